@@ -1,0 +1,151 @@
+package link
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/egressbox/egressbox/approvals"
+)
+
+// The hub's limits over all runs. A question past them is not listed, and counts as dropped.
+const (
+	maxQuestions     = 4096
+	maxQuestionBytes = 32 << 20
+	// This many ended questions can be told from ones that never were.
+	maxRemembered = 4096
+)
+
+// Errors from [Hub.Answer], beside those of an [approvals.Settle].
+var (
+	ErrUnknown = errors.New("there is no such question")
+	ErrNoReply = errors.New("the run did not confirm the answer; it may be suspended, or have ended")
+)
+
+type questionTable struct {
+	open       map[string]listedQuestion
+	bytes      int
+	ended      map[string]bool
+	endedOrder []string
+}
+
+type listedQuestion struct {
+	approvals.Question
+	asker *run
+	size  int
+}
+
+func newQuestionTable() questionTable {
+	return questionTable{open: map[string]listedQuestion{}, ended: map[string]bool{}}
+}
+
+// list needs h.mu.
+func (h *Hub) list(asker *run, encoded json.RawMessage) {
+	table := &h.questions
+	var question approvals.Question
+	if json.Unmarshal(encoded, &question) != nil || len(table.open) >= maxQuestions || table.bytes+len(encoded) > maxQuestionBytes {
+		h.metrics.Dropped(1)
+		return
+	}
+	// A run that has linked afresh takes its questions over from its old connection.
+	h.withdraw(table.open[question.ID].asker, question.ID)
+	table.open[question.ID] = listedQuestion{Question: question, asker: asker, size: len(encoded)}
+	table.bytes += len(encoded)
+	h.metrics.Pending(1)
+	h.observer.Asked(question)
+}
+
+// withdraw needs h.mu.
+func (h *Hub) withdraw(asker *run, id string) {
+	table := &h.questions
+	question, open := table.open[id]
+	if !open || question.asker != asker {
+		return
+	}
+	delete(table.open, id)
+	table.bytes -= question.size
+	if !table.ended[id] {
+		table.ended[id] = true
+		table.endedOrder = append(table.endedOrder, id)
+	}
+	if len(table.endedOrder) > maxRemembered {
+		delete(table.ended, table.endedOrder[0])
+		table.endedOrder = table.endedOrder[1:]
+	}
+	h.metrics.Pending(-1)
+	h.observer.Withdrawn(id)
+}
+
+// Questions returns the open questions, the first to expire first.
+func (h *Hub) Questions() []approvals.Question {
+	questions := []approvals.Question{}
+	h.mu.Lock()
+	for _, listed := range h.questions.open {
+		if !listed.expired() {
+			questions = append(questions, listed.Question)
+		}
+	}
+	h.mu.Unlock()
+	slices.SortFunc(questions, func(a, b approvals.Question) int {
+		return cmp.Or(a.ExpiresAt.Compare(b.ExpiresAt), cmp.Compare(a.ID, b.ID))
+	})
+	return questions
+}
+
+// expired matters for a run that is suspended, and so cannot withdraw its questions.
+func (q listedQuestion) expired() bool { return time.Now().After(q.ExpiresAt) }
+
+// Answer settles a question in the run that asked it, and returns what that returned.
+func (h *Hub) Answer(ctx context.Context, id string, given approvals.Answer) error {
+	settled := make(chan error, 1)
+	asker, serial, err := h.expectResult(id, given, settled)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		delete(asker.waiting, serial)
+	}()
+	if asker.send(message{Answer: &answer{Serial: serial, ID: id, Answer: given}}) != nil {
+		return ErrNoReply
+	}
+	select {
+	case err = <-settled:
+	case <-ctx.Done():
+		return ErrNoReply
+	case <-asker.gone:
+		if len(settled) == 0 {
+			return ErrNoReply
+		}
+		err = <-settled
+	}
+	if err == nil || errors.Is(err, approvals.ErrNotSaved) {
+		// The run will withdraw it too, but the very next list must not hold it.
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.withdraw(asker, id)
+	}
+	return err
+}
+
+func (h *Hub) expectResult(id string, given approvals.Answer, settled chan<- error) (asker *run, serial int, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	question, open := h.questions.open[id]
+	switch {
+	case !open && !h.questions.ended[id]:
+		return nil, 0, ErrUnknown
+	case !open || question.expired():
+		return nil, 0, approvals.ErrSettled
+	case !question.Accepts(given):
+		return nil, 0, approvals.ErrBadAnswer
+	}
+	asker = question.asker
+	asker.serial++
+	asker.waiting[asker.serial] = settled
+	return asker, asker.serial, nil
+}
