@@ -1,0 +1,230 @@
+package approvals
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/egressbox/egressbox/internal/printable"
+	"github.com/egressbox/egressbox/policy"
+)
+
+// An inquiry is an open question. Without an answer it may end at any time. With
+// one it is claimed, and only the call of settle that claimed it can end it.
+type inquiry struct {
+	key      string
+	question Question
+	ended    chan struct{}
+
+	// Guarded by Desk.mu.
+	answer Answer
+	// Ports 80 and 443 share a question, but an edit to the rules may decide only one.
+	waiting map[policy.Target]*result
+}
+
+// isOpen needs Desk.mu.
+func (i *inquiry) isOpen() bool { return i.answer == "" && len(i.waiting) > 0 }
+
+// A result is the verdict that all the connections to one target wait for.
+type result struct {
+	ready   chan struct{}
+	verdict policy.Verdict
+}
+
+func resultOf(verdict policy.Verdict) *result {
+	known := &result{ready: make(chan struct{}), verdict: verdict}
+	close(known.ready)
+	return known
+}
+
+func (r *result) wait(ctx context.Context) policy.Verdict {
+	select {
+	case <-r.ready:
+		return r.verdict
+	case <-ctx.Done():
+		return policy.Block(policy.ReasonTimeout)
+	}
+}
+
+// conduct sees a question through from start to end.
+func (d *Desk) conduct(asked *inquiry) {
+	if !d.recheck(asked) {
+		return
+	}
+	began := time.Now()
+	ctx, withdraw := context.WithDeadline(context.Background(), asked.question.ExpiresAt)
+	defer withdraw()
+	if d.options.Asked != nil {
+		d.options.Asked(asked.question)
+	}
+	if d.options.Reviewer != nil {
+		d.present(ctx, asked, []Approver{d.options.Reviewer})
+	}
+	d.present(ctx, asked, d.options.Approvers)
+	if ctx.Err() != nil {
+		d.abandon(asked, policy.Block(policy.ReasonTimeout))
+	} else {
+		d.abandon(asked, unanswered())
+	}
+	<-asked.ended
+	withdraw()
+	if d.options.Ended != nil {
+		d.options.Ended(Outcome{Question: asked.question, Answer: asked.answer, Waited: time.Since(began)})
+	}
+}
+
+// present shows the question to all of approvers. It returns when the question
+// ends or expires, or when none of those still showing it is connected.
+func (d *Desk) present(ctx context.Context, asked *inquiry, approvers []Approver) {
+	d.mu.Lock()
+	open := asked.isOpen()
+	d.mu.Unlock()
+	if !open || ctx.Err() != nil {
+		return
+	}
+	showing := slices.Clone(approvers)
+	gaveUp := make(chan int, len(approvers))
+	for i, approver := range approvers {
+		d.running.Go(func() {
+			err := approver.Present(ctx, asked.question, func(answer Answer) error { return d.settle(asked, answer) })
+			if err != nil && ctx.Err() == nil && !errors.Is(err, ErrSettled) && !errors.Is(err, ErrNotSaved) {
+				d.reportFailure(err)
+			}
+			gaveUp <- i
+		})
+	}
+	for slices.ContainsFunc(showing, func(a Approver) bool { return a != nil && a.Connected() }) {
+		select {
+		case i := <-gaveUp:
+			showing[i] = nil
+		case <-asked.ended:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (d *Desk) settle(asked *inquiry, answer Answer) error {
+	question := asked.question
+	if !question.Accepts(answer) {
+		return ErrBadAnswer
+	}
+	d.mu.Lock()
+	if !asked.isOpen() {
+		d.mu.Unlock()
+		return ErrSettled
+	}
+	asked.answer = answer
+	d.mu.Unlock()
+
+	rule := policy.RuleFor(policy.Target{Host: question.Host, Port: question.Port})
+	var saveErr error
+	if answer == Save || answer == SaveProject {
+		saveErr = d.save(rule, answer == SaveProject)
+	}
+	verdict := policy.Verdict{Decision: policy.Allowed, Reason: policy.ReasonApproved}
+	if answer == Deny {
+		verdict = policy.Block(policy.ReasonDeclined)
+	}
+	lasting := question.Kind == KindNetwork && answer != Once
+	if lasting {
+		verdict.Rule = question.Rule
+	}
+
+	d.mu.Lock()
+	if lasting && (answer == Run || answer == Deny || saveErr != nil) {
+		d.memory.keep(question.Host, verdict)
+		// An answer about a whole host also settles the questions about its ports.
+		for _, other := range d.open {
+			if other.isOpen() && rule.Matches(policy.Target{Host: other.question.Host, Port: other.question.Port}) {
+				d.releaseAll(other, verdict)
+			}
+		}
+	}
+	d.releaseAll(asked, verdict)
+	d.mu.Unlock()
+	d.Recheck()
+	return saveErr
+}
+
+func (d *Desk) save(rule policy.Rule, forProject bool) error {
+	err := errors.New("there is no settings file to save it in")
+	if d.options.Save != nil {
+		err = d.options.Save(rule, forProject)
+	}
+	if err == nil {
+		return nil
+	}
+	d.notify(fmt.Sprintf("%s is allowed for this run, but was not saved: %v", rule, err))
+	return fmt.Errorf("%w: %w", ErrNotSaved, err)
+}
+
+// recheck releases what the rules now decide, and reports whether the question is still open.
+func (d *Desk) recheck(asked *inquiry) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.options.Rules == nil || asked.question.Kind != KindNetwork {
+		return asked.isOpen()
+	}
+	for _, target := range slices.Collect(maps.Keys(asked.waiting)) {
+		d.mu.Unlock()
+		verdict := d.options.Rules(target)
+		d.mu.Lock()
+		if asked.isOpen() && (verdict.Decision == policy.Allowed || verdict.Decision == policy.Blocked) {
+			d.release(asked, target, verdict)
+		}
+	}
+	return asked.isOpen()
+}
+
+// abandon ends a question that has no answer.
+func (d *Desk) abandon(asked *inquiry, verdict policy.Verdict) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if asked.isOpen() {
+		d.releaseAll(asked, verdict)
+	}
+}
+
+// releaseAll needs d.mu.
+func (d *Desk) releaseAll(asked *inquiry, verdict policy.Verdict) {
+	for target := range asked.waiting {
+		d.release(asked, target, verdict)
+	}
+}
+
+// release needs d.mu. The last target to go ends the question.
+func (d *Desk) release(asked *inquiry, target policy.Target, verdict policy.Verdict) {
+	result := asked.waiting[target]
+	if result == nil {
+		return
+	}
+	result.verdict = verdict
+	close(result.ready)
+	delete(asked.waiting, target)
+	if len(asked.waiting) == 0 {
+		delete(d.open, asked.key)
+		close(asked.ended)
+	}
+}
+
+// reportFailure drops repeats: a broken approver fails the same way for every question.
+func (d *Desk) reportFailure(err error) {
+	d.mu.Lock()
+	repeated := d.lastFailure == err.Error()
+	d.lastFailure = err.Error()
+	d.mu.Unlock()
+	if !repeated {
+		d.notify(err.Error())
+	}
+}
+
+func (d *Desk) notify(line string) {
+	if d.options.Notify != nil {
+		d.options.Notify(printable.Line(line))
+	}
+}

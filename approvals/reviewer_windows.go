@@ -1,0 +1,6 @@
+package approvals
+
+import "os/exec"
+
+// killAsGroup leaves the default, which kills the process alone.
+func killAsGroup(*exec.Cmd) {}

@@ -1,0 +1,181 @@
+package approvals
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"github.com/egressbox/egressbox/policy"
+)
+
+const (
+	// minSecretBytes is the least that Standard Webhooks allows.
+	minSecretBytes = 24
+	connectTimeout = 10 * time.Second
+	secretHint     = `make one with: echo "whsec_$(openssl rand -base64 32)"`
+)
+
+type webhook struct {
+	url string
+	// origin names the webhook in errors. The rest of its URL may be a secret.
+	origin string
+	signer *standardwebhooks.Webhook // nil only on loopback
+	client *http.Client
+}
+
+// NewWebhook returns an approver that posts each question to address, signed as
+// Standard Webhooks specifies. The secret is whsec_ and at least 24 bytes in
+// base64; it may be empty only for an address on loopback.
+//
+// A reply of 200 with {"decision": "run"} answers, 202 leaves the question open
+// for another approver, and anything else is no answer. No redirect is followed
+// and no proxy is used. Replies are not signed, so only https protects one that
+// crosses a network.
+func NewWebhook(address, secret string) (Approver, error) {
+	parsed, err := url.Parse(strings.TrimSpace(address))
+	if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Hostname() == "" {
+		return nil, errors.New("the webhook's address is not a URL such as https://example.com/approve")
+	}
+	hook := &webhook{url: parsed.String(), origin: parsed.Scheme + "://" + parsed.Host}
+	dialer := &net.Dialer{Timeout: connectTimeout}
+	switch secret = strings.TrimSpace(strings.TrimPrefix(secret, "\uFEFF")); {
+	case secret != "":
+		if hook.signer, err = newSigner(secret); err != nil {
+			return nil, err
+		}
+	case isLoopback(parsed.Hostname()):
+		dialer.Control = stayOnLoopback
+	default:
+		return nil, fmt.Errorf("the webhook at %s is not on loopback, so it needs a secret; %s", hook.origin, secretHint)
+	}
+	hook.client = &http.Client{
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		Transport: &http.Transport{
+			DialContext:            dialer.DialContext,
+			TLSHandshakeTimeout:    connectTimeout,
+			DisableKeepAlives:      true,
+			MaxResponseHeaderBytes: maxReplyBytes,
+		},
+	}
+	return hook, nil
+}
+
+func newSigner(secret string) (*standardwebhooks.Webhook, error) {
+	key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(secret, "whsec_"))
+	if err != nil {
+		return nil, errors.New("the webhook secret is not whsec_ followed by base64; " + secretHint)
+	}
+	if len(key) < minSecretBytes {
+		return nil, fmt.Errorf("the webhook secret is too short: it has %d of the %d bytes needed; %s", len(key), minSecretBytes, secretHint)
+	}
+	return standardwebhooks.NewWebhookRaw(key)
+}
+
+func isLoopback(name string) bool {
+	host, err := policy.ParseHost(name)
+	addr, _ := host.Addr()
+	return err == nil && (host.IsLocalhost() || addr.IsLoopback())
+}
+
+// stayOnLoopback holds even if a resolver sends "localhost" elsewhere.
+func stayOnLoopback(_, address string, _ syscall.RawConn) error {
+	if peer, err := netip.ParseAddrPort(address); err != nil || !peer.Addr().IsLoopback() {
+		return errors.New("the address is not on loopback, so it needs a secret")
+	}
+	return nil
+}
+
+func (w *webhook) Connected() bool { return true }
+
+func (w *webhook) Present(ctx context.Context, question Question, settle Settle) error {
+	answer, err := w.post(ctx, question)
+	switch {
+	case err != nil:
+	case answer == "":
+		<-ctx.Done()
+	default:
+		err = deliver(question, answer, settle)
+	}
+	if err != nil {
+		return fmt.Errorf("no answer from the webhook at %s: %w", w.origin, err)
+	}
+	return nil
+}
+
+// post returns an empty answer if one is promised for later.
+func (w *webhook) post(ctx context.Context, question Question) (Answer, error) {
+	request, err := w.newRequest(ctx, question)
+	if err != nil {
+		return "", withoutURL(err)
+	}
+	response, err := w.client.Do(request)
+	if err != nil {
+		return "", withoutURL(err)
+	}
+	defer response.Body.Close()
+	switch status := response.StatusCode; {
+	case status == http.StatusAccepted:
+		return "", nil
+	case status/100 == 3:
+		return "", fmt.Errorf("it redirects (status %d); give its final address", status)
+	case status != http.StatusOK:
+		return "", fmt.Errorf("it replied with status %d, not 200 or 202", status)
+	}
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxReplyBytes+1))
+	if err != nil {
+		return "", err
+	}
+	if len(body) > maxReplyBytes {
+		return "", errLongReply
+	}
+	return decodeReply(body)
+}
+
+func (w *webhook) newRequest(ctx context.Context, question Question) (*http.Request, error) {
+	now := time.Now().UTC().Truncate(time.Second)
+	body, err := json.Marshal(struct {
+		Type      string    `json:"type"`
+		Timestamp time.Time `json:"timestamp"`
+		Data      Question  `json:"data"`
+	}{"approval.requested", now, question})
+	if err != nil {
+		return nil, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, w.url, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set("User-Agent", "egressbox")
+	request.Header.Set(standardwebhooks.HeaderWebhookID, question.ID)
+	request.Header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
+	if w.signer != nil {
+		signature, err := w.signer.Sign(question.ID, now, body)
+		if err != nil {
+			return nil, err
+		}
+		request.Header.Set(standardwebhooks.HeaderWebhookSignature, signature)
+	}
+	return request, nil
+}
+
+func withoutURL(err error) error {
+	if wrapper, ok := errors.AsType[*url.Error](err); ok {
+		return wrapper.Err
+	}
+	return err
+}
