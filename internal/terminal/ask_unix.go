@@ -1,0 +1,167 @@
+//go:build unix
+
+package terminal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+	"unicode"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/egressbox/egressbox/approvals"
+)
+
+const (
+	markPastes, unmarkPastes  = "\x1b[?2004h", "\x1b[?2004l"
+	borrowScreen, leaveScreen = "\x1b[?1049h\x1b[H", "\x1b[?1049l"
+	eraseBelow                = "\r\x1b[J"
+	// redrawPause gives the command time to see a wrong size before the right one.
+	redrawPause = 100 * time.Millisecond
+)
+
+func (r *relay) connected() bool { return !r.isClosing() && r.device.available() }
+
+func (r *relay) present(ctx context.Context, question approvals.Question, settle approvals.Settle) error {
+	if !r.awaitTurn(ctx) {
+		return nil
+	}
+	defer func() { <-r.turn }()
+	r.pause()
+	defer r.resume()
+	wasRaw := r.device.raw.Load()
+	if err := r.device.makeRaw(true); err != nil {
+		return fmt.Errorf("cannot ask on the terminal: %w", err)
+	}
+
+	size := r.device.size()
+	card := newCard(question, int(size.Col), int(size.Row), os.Getenv("NO_COLOR") == "")
+	// A program that draws in line with the shell's output, as agents do, counts on
+	// finding the screen as it left it. A card that must scroll needs the main screen.
+	drawsInLine := r.commandReadsKeys() && !r.screen.isAlternate()
+	borrowed := drawsInLine && len(card.rows) < int(size.Row)
+	opening := r.screen.undo() + plainText
+	if r.screen.recoloured {
+		opening += defaultColours
+	}
+	if borrowed {
+		opening += borrowScreen
+	} else {
+		opening += r.screen.freshLine()
+	}
+	r.device.print(opening + markPastes + eraseBelow + card.String())
+
+	keys := &keyFilter{lastText: time.Now()}
+	look, outcome := r.ask(ctx, question, settle, card, keys)
+
+	closing := card.status(look, outcome) + "\r\n" + unmarkPastes
+	if borrowed {
+		closing += leaveScreen
+	}
+	r.device.print(closing + r.screen.redo())
+	if r.screen.isAlternate() || drawsInLine {
+		r.forceRedraw()
+	}
+	r.passOn(keys, wasRaw)
+	return nil
+}
+
+// awaitTurn waits until no other question shows and the keyboard can be had.
+func (r *relay) awaitTurn(ctx context.Context) bool {
+	for {
+		select {
+		case r.turn <- struct{}{}:
+		case <-ctx.Done():
+			return false
+		case <-r.closing:
+			return false
+		}
+		if ctx.Err() == nil && r.connected() {
+			return true
+		}
+		<-r.turn
+		if ctx.Err() != nil {
+			return false
+		}
+		time.Sleep(tick)
+	}
+}
+
+// ask waits for a key, and returns the words that end the card.
+func (r *relay) ask(ctx context.Context, question approvals.Question, settle approvals.Settle, card *card, keys *keyFilter) (style, string) {
+	choices := choicesFor(question)
+	buffer := make([]byte, chunkBytes)
+	var shown string
+	for ctx.Err() == nil && r.connected() {
+		// A key that waits to be seen alone leaves the prompt as it is.
+		ready := keys.isReady(time.Now()) || keys.candidate != 0
+		if prompt := card.prompt(ready, time.Until(question.ExpiresAt)); prompt != shown {
+			r.device.print(prompt)
+			shown = prompt
+		}
+		await(tick, noFD, r.device.keyboard)
+		if typed, ok := r.device.read(buffer); ok {
+			keys.feed(typed, time.Now())
+		}
+		key := unicode.ToLower(rune(keys.pressed(time.Now())))
+		for _, choice := range choices {
+			if key == rune(choice.key) && !keys.interrupted || keys.interrupted && choice.answer == approvals.Deny {
+				return describe(choice, settle(choice.answer))
+			}
+		}
+	}
+	if time.Now().Before(question.ExpiresAt) {
+		return faint, "– answered elsewhere, or no longer needed"
+	}
+	return red, "✗ denied: no answer in time"
+}
+
+func describe(chosen choice, err error) (style, string) {
+	switch {
+	case errors.Is(err, approvals.ErrNotSaved):
+		return yellow, "✓ allowed for this run, but not saved"
+	case err != nil:
+		return faint, "– already settled"
+	case chosen.answer == approvals.Deny:
+		return red, "✗ " + chosen.outcome
+	default:
+		return green, "✓ " + chosen.outcome
+	}
+}
+
+func (r *relay) commandReadsKeys() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	modes, err := modesOf(r.master)
+	return err == nil && !r.started.IsZero() && modes.Lflag&unix.ICANON == 0
+}
+
+// forceRedraw changes the size and changes it back, since many programs ignore a
+// SIGWINCH that changes nothing.
+func (r *relay) forceRedraw() {
+	size := r.device.size()
+	size.Col = max(size.Col, 2) - 1
+	r.mu.Lock()
+	_ = unix.IoctlSetWinsize(r.master, unix.TIOCSWINSZ, size)
+	r.mu.Unlock()
+	time.Sleep(redrawPause)
+	r.mu.Lock()
+	r.followSize()
+	r.mu.Unlock()
+}
+
+// passOn gives the command the terminal's replies and a Ctrl-C. It gets no text
+// that was typed during the question, since that may be an answer that came early.
+func (r *relay) passOn(keys *keyFilter, hadKeyboard bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if hadKeyboard && len(r.input) < chunkBytes {
+		r.input = append(r.input, keys.replies...)
+	}
+	if keys.interrupted && !r.started.IsZero() {
+		r.input = append(r.input, ctrlC)
+	}
+}

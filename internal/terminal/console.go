@@ -1,0 +1,115 @@
+// Package terminal stands between the user's terminal and a sandboxed command.
+//
+// The command gets a pty of its own, so it cannot read or answer a question that
+// is asked on the real terminal. The real one keeps its modes until the command
+// shows that it wants the keyboard, so type-ahead and the other programs of a
+// pipeline behave as they do without a sandbox.
+//
+// The command's output is not filtered: between questions it can draw what it
+// likes, a false question included. No key pressed at a false one allows anything.
+package terminal
+
+import (
+	"context"
+	"io"
+	"os"
+	"sync"
+
+	"github.com/egressbox/egressbox/approvals"
+	"github.com/egressbox/egressbox/internal/printable"
+)
+
+// A Console is the user's side of one run, and an [approvals.Approver]. If none
+// of its streams is a terminal it opens nothing and is never connected.
+type Console struct {
+	files [3]*os.File // the command's
+	relay *relay      // nil without a terminal
+
+	stderrMu sync.Mutex
+	stderr   io.Writer // nil if it is the terminal
+}
+
+// Open makes a pty if one of the streams is a terminal. It changes nothing on
+// that terminal yet, and questions can be asked at once.
+func Open(stdin, stdout, stderr *os.File) (*Console, error) {
+	console := &Console{files: [3]*os.File{stdin, stdout, stderr}}
+	var err error
+	if console.relay, err = openRelay(&console.files); err != nil {
+		return nil, err
+	}
+	if console.files[2] == stderr || !console.relay.shows(stderr) {
+		console.stderr = stderr
+	}
+	return console, nil
+}
+
+// Files returns the command's streams: the pty in place of each terminal, and
+// pipes and files as they were. The caller does not close them.
+func (c *Console) Files() (stdin, stdout, stderr *os.File) {
+	return c.files[0], c.files[1], c.files[2]
+}
+
+// Pty returns the file that is to be the command's controlling terminal, or nil.
+func (c *Console) Pty() *os.File {
+	if c.relay == nil {
+		return nil
+	}
+	return c.relay.pty()
+}
+
+// Start begins to relay keys, output, resizes and Ctrl-Z. Call it once, as the
+// command starts on [Console.Files]; not for a command on the real terminal.
+func (c *Console) Start() {
+	if c.relay != nil {
+		c.relay.start()
+	}
+}
+
+// Signal sends SIGINT or SIGQUIT to the pty's foreground job, as its key would,
+// and reports whether it did. Until the command takes the keyboard, those keys
+// signal this process, which should pass them on here.
+func (c *Console) Signal(signal os.Signal) bool {
+	return c.relay != nil && c.relay.signal(signal)
+}
+
+// Suspend is for when the command has stopped. It restores the terminal, stops
+// this process's job, and returns once that is continued. It returns at once if
+// there is no terminal, or no shell that could continue the job.
+func (c *Console) Suspend() {
+	if c.relay != nil {
+		c.relay.suspend()
+	}
+}
+
+// Notice writes line to standard error as printable text. On a terminal it waits
+// while a question or a full-screen program is showing. It works after Close.
+func (c *Console) Notice(line string) {
+	line = printable.Line(line)
+	if c.stderr == nil {
+		c.relay.notice(line)
+		return
+	}
+	c.stderrMu.Lock()
+	defer c.stderrMu.Unlock()
+	_, _ = io.WriteString(c.stderr, line+"\n")
+}
+
+// Connected reports whether a question could be asked now: this job is in the
+// foreground, and no other program, such as a pager, has the keyboard.
+func (c *Console) Connected() bool { return c.relay != nil && c.relay.connected() }
+
+// Present asks the question once the terminal is free, and waits for one key.
+func (c *Console) Present(ctx context.Context, question approvals.Question, settle approvals.Settle) error {
+	if c.relay == nil {
+		return nil
+	}
+	return c.relay.present(ctx, question, settle)
+}
+
+// Close shows the command's remaining output and the waiting notices, and
+// restores the terminal. It may be called more than once.
+func (c *Console) Close() {
+	if c.relay != nil {
+		c.relay.close()
+	}
+}

@@ -1,0 +1,85 @@
+//go:build unix
+
+package terminal
+
+import "time"
+
+// A key answers only if it stands alone, for a person who is typing at the
+// command must not answer a question that they have not seen.
+const (
+	quietBefore = 500 * time.Millisecond
+	quietAfter  = 250 * time.Millisecond
+	// sequenceTimeout ends a sequence or a paste that never ends, such as Alt-].
+	sequenceTimeout = 3 * time.Second
+	maxReplyBytes   = 4096
+	ctrlC           = 0x03
+)
+
+// A keyFilter picks deliberate key presses out of type-ahead, pastes and the
+// terminal's replies to escape sequences.
+type keyFilter struct {
+	scanner   scanner
+	pasting   bool
+	operands  int // bytes that still belong to the last sequence
+	lastInput time.Time
+	lastText  time.Time // at first, when the question appeared
+	candidate byte
+	// interrupted is set by Ctrl-C, which allows nothing and so counts at any time.
+	interrupted bool
+	// replies are the sequences that came in, for which the command may be waiting.
+	replies []byte
+}
+
+func (k *keyFilter) feed(input []byte, now time.Time) {
+	silence := now.Sub(k.lastInput)
+	if silence > sequenceTimeout || silence > quietBefore && k.scanner.state == afterEscape && !k.pasting {
+		k.scanner.state, k.pasting, k.operands = inText, false, 0
+	}
+	k.lastInput = now
+	for _, b := range input {
+		k.interrupted = k.interrupted || b == ctrlC && !k.pasting
+		isText, ended := k.scanner.scan(b)
+		switch {
+		case ended != nil:
+			k.takeSequence(ended)
+		case isText && k.operands > 0:
+			k.operands--
+		case isText:
+			k.candidate = 0
+			if !k.pasting && k.isReady(now) {
+				k.candidate = b
+			}
+			k.lastText = now
+		}
+	}
+}
+
+func (k *keyFilter) takeSequence(sequence []byte) {
+	switch string(sequence) {
+	case "\x1b[200~":
+		k.pasting = true
+	case "\x1b[201~":
+		k.pasting = false
+	case "\x1bO": // a keypad or function key
+		k.operands = 1
+	case "\x1b[M": // a mouse report in the oldest form
+		k.operands = 3
+	default:
+		if !k.pasting && len(sequence) < maxSequenceBytes && len(k.replies) < maxReplyBytes {
+			k.replies = append(k.replies, sequence...)
+		}
+	}
+}
+
+// isReady reports whether a key pressed now could count.
+func (k *keyFilter) isReady(now time.Time) bool { return now.Sub(k.lastText) >= quietBefore }
+
+// pressed returns a key that has stood alone for long enough, once; otherwise 0.
+func (k *keyFilter) pressed(now time.Time) byte {
+	if k.candidate == 0 || now.Sub(k.lastText) < quietAfter {
+		return 0
+	}
+	key := k.candidate
+	k.candidate = 0
+	return key
+}

@@ -1,0 +1,273 @@
+//go:build unix
+
+package terminal
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// tick is how often we look for what sends no event: a change of the pty's
+	// modes, a reader on it, or a move to the foreground.
+	tick = 50 * time.Millisecond
+	// typeAheadGrace is how long whole lines are left for the shell if the command
+	// is not seen to read. After it they are passed on, since one that waits in
+	// poll(2) cannot be seen.
+	typeAheadGrace = time.Second
+	chunkBytes     = 32 << 10
+	// maxDrainChunks is well above what a pty holds, and ends a drain against a live writer.
+	maxDrainChunks = 64
+	maxHeldNotices = 200
+)
+
+// A relay joins the real terminal to the command's pty.
+//
+// While the command leaves the pty's modes alone, the real terminal edits lines
+// and raises signals, and we pass those on. Once the command changes them, the
+// real terminal is made raw and the pty does that work.
+type relay struct {
+	device     device
+	feedsStdin bool // the command's standard input is the pty
+	slave      *os.File
+	probe      int // the slave again, non-blocking
+
+	wakeReader, wakeWriter *os.File
+	// turn is held for a question, a suspension or closing.
+	turn      chan struct{}
+	closing   chan struct{}
+	closeOnce sync.Once
+	workers   sync.WaitGroup
+
+	mu        sync.Mutex
+	master    int       // noFD after a hang-up
+	started   time.Time // zero until the command starts
+	signals   chan os.Signal
+	paused    bool // whoever has the turn has the device, and uses it without mu
+	claimed   bool // the command has shown that it is interactive
+	wasInBack bool
+	screen    screenState
+	input     []byte // typed, and not yet taken by the pty
+	echo      []byte // what the pty will echo, though the real terminal already has
+	held      []string
+	dropped   int
+	buffer    []byte
+}
+
+func (r *relay) start() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.started = time.Now()
+	r.buffer = make([]byte, chunkBytes)
+	r.watchSignals()
+	r.followSize()
+	r.workers.Go(r.run)
+}
+
+func (r *relay) run() {
+	wake := descriptor(r.wakeReader)
+	var wakeUps [64]byte
+	for !r.isClosing() {
+		timeout, toWrite, master, keyboard := r.step()
+		if await(timeout, toWrite, master, keyboard, wake) {
+			_, _ = unix.Read(wake, wakeUps[:])
+		}
+	}
+}
+
+func (r *relay) wake() { _, _ = unix.Write(descriptor(r.wakeWriter), []byte{0}) }
+
+func (r *relay) isClosing() bool {
+	select {
+	case <-r.closing:
+		return true
+	default:
+		return false
+	}
+}
+
+// step moves what is ready, and returns what to wait for next.
+func (r *relay) step() (timeout time.Duration, toWrite, master, keyboard int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if _, err := r.device.modes(); err != nil {
+		r.hangUp()
+	}
+	if r.paused || r.master == noFD {
+		return time.Hour, noFD, noFD, noFD
+	}
+	if !r.relayOutput() {
+		r.followModes()
+	}
+	timeout, toWrite, keyboard = tick, noFD, noFD
+	if r.relayInput() {
+		keyboard = r.device.keyboard
+	}
+	if len(r.input) > 0 {
+		toWrite = r.master
+	}
+	if r.claimed && r.device.raw.Load() {
+		timeout = time.Hour
+	}
+	return timeout, toWrite, r.master, keyboard
+}
+
+// followModes takes the keyboard if the command wants it. In a pipeline it also gives it back.
+func (r *relay) followModes() {
+	modes, err := modesOf(r.master)
+	if err != nil {
+		return
+	}
+	if inBack := !r.device.inForeground(); inBack != r.wasInBack {
+		r.wasInBack = inBack
+		r.followSize() // a job in the background hears of no resize
+	}
+	wanted := r.claimed || !editsLines(modes)
+	if r.device.exclusive {
+		wanted = wanted || hasBlockedReader(r.probe)
+		r.claimed = wanted
+	}
+	if wanted && r.device.available() {
+		_ = r.device.makeRaw(addsReturns(modes))
+	} else {
+		r.device.restore()
+	}
+}
+
+func (r *relay) followSize() { _ = unix.IoctlSetWinsize(r.master, unix.TIOCSWINSZ, r.device.size()) }
+
+// relayOutput shows one chunk of the command's output, and reports whether there was one.
+func (r *relay) relayOutput() bool {
+	if r.master == noFD || r.started.IsZero() {
+		return false
+	}
+	n, err := unix.Read(r.master, r.buffer)
+	if n <= 0 {
+		if err != unix.EAGAIN && err != unix.EINTR {
+			r.hangUp()
+		}
+		return false
+	}
+	// Modes first: the output may be a password prompt, or a query that the terminal answers.
+	r.followModes()
+	output := r.buffer[:n]
+	r.screen.observe(output)
+	if len(r.echo) > 0 {
+		output, r.echo = bytes.Replace(output, r.echo, nil, 1), nil
+	}
+	r.device.write(output)
+	r.showNotices()
+	return true
+}
+
+func (r *relay) drainOutput() {
+	for i := 0; i < maxDrainChunks && r.relayOutput(); i++ {
+	}
+}
+
+// relayInput passes on what has been typed, and reports whether more is wanted.
+func (r *relay) relayInput() bool {
+	raw := r.device.raw.Load()
+	wanted := raw || r.wantsLines()
+	if wanted && len(r.input) == 0 && len(r.echo) == 0 {
+		if typed, ok := r.device.read(r.buffer); ok && raw {
+			r.input = append(r.input, typed...)
+		} else if ok {
+			r.queueLine(typed)
+		}
+	} else {
+		r.echo = nil // it has had its one chance to appear
+	}
+	if len(r.input) > 0 {
+		n, _ := unix.Write(r.master, r.input)
+		r.input = r.input[max(n, 0):]
+	}
+	return wanted && len(r.input) == 0 && len(r.echo) == 0
+}
+
+func (r *relay) wantsLines() bool {
+	return r.device.available() &&
+		(hasBlockedReader(r.probe) || r.feedsStdin && time.Since(r.started) > typeAheadGrace)
+}
+
+// queueLine passes on a line that the real terminal has edited and echoed.
+func (r *relay) queueLine(line []byte) {
+	r.input = append(r.input, line...)
+	r.echo = bytes.ReplaceAll(line, []byte("\n"), []byte("\r\n"))
+	if modes, err := modesOf(r.master); err == nil && !bytes.HasSuffix(line, []byte("\n")) {
+		r.input = append(r.input, modes.Cc[unix.VEOF])
+	}
+}
+
+func (r *relay) notice(line string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.paused {
+		r.drainOutput() // what the command wrote earlier comes first
+	}
+	if len(r.held) < maxHeldNotices {
+		r.held = append(r.held, line)
+	} else {
+		r.dropped++
+	}
+	r.showNotices()
+}
+
+func (r *relay) showNotices() {
+	if len(r.held) == 0 || r.paused || r.screen.isAlternate() || r.screen.isMidSequence() {
+		return
+	}
+	text := r.screen.freshLine()
+	for _, line := range r.held {
+		text += line + "\r\n"
+	}
+	if r.dropped > 0 {
+		text += fmt.Sprintf("egressbox: %d more notices are not shown; see `egressbox log`\r\n", r.dropped)
+	}
+	r.held, r.dropped = nil, 0
+	r.device.print(text)
+}
+
+// pause hands the device to the holder of the turn, with the command's output shown so far.
+func (r *relay) pause() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.drainOutput()
+	r.paused = true
+}
+
+func (r *relay) resume() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.paused = false
+	if r.started.IsZero() || r.master == noFD {
+		r.device.restore()
+	} else {
+		r.followModes()
+	}
+	r.showNotices()
+	r.wake()
+}
+
+func (r *relay) close() {
+	r.closeOnce.Do(func() {
+		close(r.closing)
+		r.turn <- struct{}{} // for good
+		r.wake()
+		r.workers.Wait()
+
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.drainOutput()
+		r.device.print(r.screen.undo())
+		r.screen = screenState{midLine: r.screen.midLine}
+		r.device.restore()
+		r.showNotices()
+		r.closeFiles()
+	})
+}
