@@ -1,0 +1,213 @@
+package bridge
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"net/netip"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// Our ports lie below 1024, where no program inside can listen. 1021 and 1022
+// are set aside for experiments (RFC 4727).
+const (
+	dnsPort     = 53
+	proxyPort   = 1021
+	capturePort = 1022
+)
+
+// A family holds all that differs between IPv4 and IPv6.
+type family struct {
+	domain   uint8
+	loopback netip.Prefix
+	// localhost is the one loopback address that can lead to the host.
+	localhost, wildcard netip.Addr
+	// own is given to lo: with loopback addresses alone, getaddrinfo takes the
+	// machine to be offline. Both are dummy addresses (RFC 7600, RFC 9780).
+	own                             netip.Addr
+	level, transparent              int
+	destinationOffset               uint32
+	capture, dnsPackets, dnsStreams role
+}
+
+func ipv4() family {
+	return family{
+		domain: unix.AF_INET, loopback: netip.MustParsePrefix("127.0.0.0/8"),
+		localhost: loopback4, wildcard: netip.IPv4Unspecified(), own: netip.MustParseAddr("192.0.0.8"),
+		level: unix.SOL_IP, transparent: unix.IP_TRANSPARENT, destinationOffset: 16,
+		capture: roleCapture4, dnsPackets: roleDNSPackets4, dnsStreams: roleDNSStreams4,
+	}
+}
+
+func ipv6() family {
+	return family{
+		domain: unix.AF_INET6, loopback: netip.MustParsePrefix("::1/128"),
+		localhost: netip.IPv6Loopback(), wildcard: netip.IPv6Unspecified(), own: netip.MustParseAddr("100:0:0:1::8"),
+		level: unix.SOL_IPV6, transparent: unix.IPV6_TRANSPARENT, destinationOffset: 24,
+		capture: roleCapture6, dnsPackets: roleDNSPackets6, dnsStreams: roleDNSStreams6,
+	}
+}
+
+// Accept takes the sockets that [Offer] sent and sets the sandbox's network up.
+// It must finish before the command starts, while init can still be trusted.
+// Connections to hostPorts on the sandbox's localhost are captured too.
+//
+// Accept obeys conn's deadline, and takes ownership of conn.
+func Accept(conn *net.UnixConn, hostPorts []PortRange) (*Network, error) {
+	received, err := receiveSockets(conn)
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	defer received.close()
+
+	servers := newServers(conn, received, hostPorts)
+	network := &Network{inside: servers}
+	network.closers = append(network.closers, servers)
+	routes, routesErr := received.takeNetlink(roleRoutes)
+	if routesErr == nil {
+		defer routes.close()
+		routesErr = raiseLoopback(routes)
+	}
+	if err := network.openProxy(received); err != nil {
+		network.Close()
+		return nil, fmt.Errorf("cannot open the proxy port: %w", errors.Join(err, routesErr))
+	}
+	servers.proxyPort = network.ProxyAddr.Port()
+
+	if network.CaptureErr = routesErr; routesErr == nil {
+		network.CaptureErr = network.openCapture(received, routes, hostPorts)
+	}
+	return network, nil
+}
+
+func (n *Network) openProxy(received sockets) error {
+	fd, err := received.take(roleProxy)
+	if err != nil {
+		return err
+	}
+	err = bind(fd, loopback4, proxyPort)
+	if errors.Is(err, unix.EACCES) {
+		// A setuid bwrap owns the namespace, so we have no more rights there than the command.
+		err = bind(fd, loopback4, 0)
+	}
+	if err != nil {
+		unix.Close(fd)
+		return err
+	}
+	listener, err := listen(fd)
+	if err != nil {
+		return err
+	}
+	n.ProxyAddr = netip.AddrPortFrom(loopback4, listener.Addr().(*net.TCPAddr).AddrPort().Port())
+	n.addProxy(listener)
+	return nil
+}
+
+// openCapture adds the routes last, so that after a failure a connection to the
+// outside is told at once that the network is unreachable.
+func (n *Network) openCapture(received sockets, routes netlinkSocket, hostPorts []PortRange) error {
+	families := []family{ipv4()}
+	if err := addAddress(routes, families[0]); err != nil {
+		return err
+	}
+	// This is also the test of whether the kernel has IPv6, and has it switched on.
+	if v6 := ipv6(); addAddress(routes, v6) == nil {
+		families = append(families, v6)
+	}
+	var opened Network
+	for _, f := range families {
+		if err := opened.openFamily(received, f); err != nil {
+			opened.Close()
+			return err
+		}
+	}
+	if err := divert(received, routes, families, hostPorts); err != nil {
+		opened.Close()
+		return err
+	}
+	n.Captured, n.DNSPackets, n.DNSStreams = opened.Captured, opened.DNSPackets, opened.DNSStreams
+	n.closers = append(n.closers, opened.closers...)
+	return nil
+}
+
+func divert(received sockets, routes netlinkSocket, families []family, hostPorts []PortRange) error {
+	netfilter, err := received.takeNetlink(roleNetfilter)
+	if err == nil {
+		err = addCaptureRules(netfilter, families, hostPorts)
+		// Closing this socket can wait for milliseconds in the kernel.
+		go netfilter.close()
+	}
+	if err != nil {
+		return fmt.Errorf("cannot add an nftables tproxy rule (kernel modules nf_tables and nft_tproxy): %w", err)
+	}
+	for _, f := range families {
+		if err := routeAllToLoopback(routes, f); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (n *Network) openFamily(received sockets, f family) error {
+	captured, err := openSocket(received, f.capture, f, netip.AddrPortFrom(f.localhost, capturePort), listen)
+	if err != nil {
+		return err
+	}
+	n.Captured, n.closers = append(n.Captured, captured), append(n.closers, captured)
+
+	anyResolver := netip.AddrPortFrom(f.wildcard, dnsPort)
+	streams, err := openSocket(received, f.dnsStreams, f, anyResolver, listen)
+	if err != nil {
+		return err
+	}
+	n.DNSStreams, n.closers = append(n.DNSStreams, streams), append(n.closers, streams)
+
+	packets, err := openSocket(received, f.dnsPackets, f, anyResolver, connFrom[*net.UDPConn])
+	if err != nil {
+		return err
+	}
+	n.DNSPackets, n.closers = append(n.DNSPackets, packets), append(n.closers, packets)
+	return nil
+}
+
+// openSocket binds a socket that can speak as any address, and gives it to wrap.
+func openSocket[S any](received sockets, r role, f family, at netip.AddrPort, wrap func(fd int) (S, error)) (S, error) {
+	var none S
+	fd, err := received.take(r)
+	if err != nil {
+		return none, err
+	}
+	err = unix.SetsockoptInt(fd, f.level, f.transparent, 1)
+	if err == nil && f.domain == unix.AF_INET6 {
+		err = unix.SetsockoptInt(fd, unix.SOL_IPV6, unix.IPV6_V6ONLY, 1)
+	}
+	if err == nil {
+		err = bind(fd, at.Addr(), at.Port())
+	}
+	if err != nil {
+		unix.Close(fd)
+		return none, fmt.Errorf("cannot open a transparent socket on %s: %w", at, err)
+	}
+	return wrap(fd)
+}
+
+func bind(fd int, addr netip.Addr, port uint16) error {
+	if addr.Is4() {
+		return unix.Bind(fd, &unix.SockaddrInet4{Addr: addr.As4(), Port: int(port)})
+	}
+	return unix.Bind(fd, &unix.SockaddrInet6{Addr: addr.As16(), Port: int(port)})
+}
+
+// listen takes ownership of fd. The kernel cuts the backlog down to its own limit.
+func listen(fd int) (net.Listener, error) {
+	file := os.NewFile(uintptr(fd), "listener")
+	defer file.Close()
+	if err := unix.Listen(fd, math.MaxUint16); err != nil {
+		return nil, os.NewSyscallError("listen", err)
+	}
+	return net.FileListener(file)
+}

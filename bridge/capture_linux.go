@@ -1,0 +1,119 @@
+package bridge
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+	"net/netip"
+	"slices"
+
+	"github.com/google/nftables"
+	"github.com/google/nftables/expr"
+	"github.com/mdlayher/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// maxHostPortRanges keeps the rules within one netlink batch.
+const maxHostPortRanges = 128
+
+// addCaptureRules has the nftables library build the messages, and sends them
+// over our own socket: the library's would lie in the wrong namespace.
+func addCaptureRules(netfilter netlinkSocket, families []family, hostPorts []PortRange) error {
+	if len(hostPorts) > maxHostPortRanges {
+		return fmt.Errorf("there are more than %d localhost rules; join them into port ranges", maxHostPortRanges)
+	}
+	var batch []netlink.Message
+	builder, err := nftables.New(nftables.WithTestDial(func(messages []netlink.Message) ([]netlink.Message, error) {
+		if len(messages) == 0 {
+			return nil, io.EOF
+		}
+		batch = append(batch, messages...)
+		return nil, nil
+	}))
+	if err != nil {
+		return err
+	}
+	for _, f := range families {
+		// nftables numbers its ip and ip6 families as sockets do.
+		table := builder.AddTable(&nftables.Table{Family: nftables.TableFamily(f.domain), Name: "egressbox"})
+		addChain(builder, table, "capture", nftables.ChainHookPrerouting, nftables.ChainPolicyAccept, captureRules(f, hostPorts))
+		addChain(builder, table, "refuse", nftables.ChainHookOutput, nftables.ChainPolicyDrop, outputRules(f))
+	}
+	if err := builder.Flush(); err != nil {
+		return err
+	}
+	return netfilter.exchange(batch, nil)
+}
+
+type steps = []expr.Any
+
+func addChain(builder *nftables.Conn, table *nftables.Table, name string, hook *nftables.ChainHook, policy nftables.ChainPolicy, rules []steps) {
+	chain := builder.AddChain(&nftables.Chain{
+		Table: table, Name: name, Type: nftables.ChainTypeFilter,
+		Hooknum: hook, Priority: nftables.ChainPriorityMangle, Policy: &policy,
+	})
+	for _, rule := range rules {
+		accepting := slices.Concat(rule, steps{&expr.Verdict{Kind: expr.VerdictAccept}})
+		builder.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: accepting})
+	}
+}
+
+// captureRules hands the capture port all TCP that is not the sandbox's own business.
+func captureRules(f family, hostPorts []PortRange) []steps {
+	tcp := protocolIs(unix.IPPROTO_TCP)
+	toCapturePort := steps{
+		&expr.Immediate{Register: 1, Data: f.localhost.AsSlice()},
+		&expr.Immediate{Register: 2, Data: portBytes(capturePort)},
+		&expr.TProxy{Family: f.domain, RegAddr: 1, RegPort: 2},
+	}
+	rules := []steps{destinationIs(f, f.own), slices.Concat(tcp, portIs(dnsPort))}
+	if len(hostPorts) > 0 {
+		rules = append(rules, slices.Concat(destinationIs(f, f.localhost), tcp, portIs(proxyPort)))
+	}
+	for _, ports := range hostPorts {
+		rules = append(rules, slices.Concat(destinationIs(f, f.localhost), tcp, portIn(ports), toCapturePort))
+	}
+	return append(rules, destinationIn(f, f.loopback), slices.Concat(tcp, toCapturePort))
+}
+
+// outputRules lists what may be sent. The rest fails at once with EPERM, so QUIC
+// falls back to TCP without waiting, and ping does not answer for the whole world.
+func outputRules(f family) []steps {
+	return []steps{
+		protocolIs(unix.IPPROTO_TCP),
+		slices.Concat(protocolIs(unix.IPPROTO_UDP), portIs(dnsPort)),
+		destinationIs(f, f.own),
+		destinationIn(f, f.loopback),
+	}
+}
+
+func protocolIs(protocol byte) steps {
+	return steps{&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: 1}, &expr.Cmp{Register: 1, Data: []byte{protocol}}}
+}
+
+func destinationIs(f family, addr netip.Addr) steps {
+	return destinationIn(f, netip.PrefixFrom(addr, addr.BitLen()))
+}
+
+// destinationIn takes only prefixes of whole bytes.
+func destinationIn(f family, prefix netip.Prefix) steps {
+	length := prefix.Bits() / 8
+	return steps{
+		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: f.destinationOffset, Len: uint32(length)},
+		&expr.Cmp{Register: 1, Data: prefix.Addr().AsSlice()[:length]},
+	}
+}
+
+func portIs(port uint16) steps {
+	return steps{loadPort(), &expr.Cmp{Register: 1, Data: portBytes(port)}}
+}
+
+func portIn(ports PortRange) steps {
+	return steps{loadPort(), &expr.Range{Register: 1, FromData: portBytes(ports.First), ToData: portBytes(ports.Last)}}
+}
+
+func loadPort() expr.Any {
+	return &expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2}
+}
+
+func portBytes(port uint16) []byte { return binary.BigEndian.AppendUint16(nil, port) }

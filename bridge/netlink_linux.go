@@ -1,0 +1,98 @@
+package bridge
+
+import (
+	"encoding/binary"
+	"errors"
+	"io"
+	"slices"
+	"syscall"
+
+	"github.com/mdlayher/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// A netlinkSocket was made by init, and speaks to the kernel about the
+// sandbox's network namespace.
+type netlinkSocket int
+
+func (s sockets) takeNetlink(r role) (netlinkSocket, error) {
+	fd, err := s.take(r)
+	return netlinkSocket(fd), err
+}
+
+func (s netlinkSocket) close() { unix.Close(int(s)) }
+
+// exchange sends the messages as one batch, and passes the data of each reply to found.
+func (s netlinkSocket) exchange(messages []netlink.Message, found func(data []byte)) error {
+	var batch []byte
+	for _, message := range messages {
+		// Errors are reported without being asked for, and acknowledgements could overflow the socket.
+		flags := message.Header.Flags&^(netlink.Acknowledge|netlink.Echo) | netlink.Request
+		header := unix.NlMsghdr{
+			Len:  uint32(unix.NLMSG_HDRLEN + len(message.Data)),
+			Type: uint16(message.Header.Type), Flags: uint16(flags),
+		}
+		batch = slices.Concat(batch, encode(header), message.Data, make([]byte, -len(message.Data)&(unix.NLMSG_ALIGNTO-1)))
+	}
+	// Only with an explicit destination does the kernel judge the sender's rights,
+	// and not those of the socket's maker.
+	if err := unix.Sendto(int(s), batch, 0, &unix.SockaddrNetlink{Family: unix.AF_NETLINK}); err != nil {
+		return err
+	}
+	return s.drain(found)
+}
+
+// drain never waits: the kernel has answered by the time that sendto returns.
+func (s netlinkSocket) drain(found func(data []byte)) error {
+	var first error
+	buffer := make([]byte, 8<<10)
+	for {
+		n, _, err := unix.Recvfrom(int(s), buffer, unix.MSG_DONTWAIT)
+		if errors.Is(err, unix.EAGAIN) {
+			return first
+		}
+		if err != nil {
+			return err
+		}
+		replies, err := syscall.ParseNetlinkMessage(buffer[:n])
+		if err != nil {
+			return err
+		}
+		for _, reply := range replies {
+			isStatus := reply.Header.Type == unix.NLMSG_ERROR || reply.Header.Type == unix.NLMSG_DONE
+			if isStatus && first == nil {
+				first = statusOf(reply.Data)
+			} else if !isStatus && found != nil {
+				found(reply.Data)
+			}
+		}
+	}
+}
+
+func statusOf(data []byte) error {
+	if len(data) < 4 {
+		return io.ErrUnexpectedEOF
+	}
+	if code := int32(binary.NativeEndian.Uint32(data)); code < 0 {
+		return unix.Errno(-code)
+	}
+	return nil
+}
+
+func (s netlinkSocket) request(kind netlink.HeaderType, flags netlink.HeaderFlags, head []byte, attributes ...netlink.Attribute) error {
+	tail, err := netlink.MarshalAttributes(attributes)
+	if err != nil {
+		return err
+	}
+	message := netlink.Message{Header: netlink.Header{Type: kind, Flags: flags}, Data: append(head, tail...)}
+	return s.exchange([]netlink.Message{message}, nil)
+}
+
+type kernelStruct interface {
+	unix.NlMsghdr | unix.IfInfomsg | unix.IfAddrmsg | unix.RtMsg | diagRequest | uint32
+}
+
+func encode[T kernelStruct](value T) []byte {
+	encoded, _ := binary.Append(nil, binary.NativeEndian, value) // every kernelStruct has a fixed size
+	return encoded
+}

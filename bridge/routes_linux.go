@@ -1,0 +1,45 @@
+package bridge
+
+import (
+	"fmt"
+
+	"github.com/mdlayher/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// loopbackIndex is lo's number in every network namespace.
+const loopbackIndex uint32 = 1
+
+func raiseLoopback(routes netlinkSocket) error {
+	link := unix.IfInfomsg{Index: int32(loopbackIndex), Flags: unix.IFF_UP, Change: unix.IFF_UP}
+	if err := routes.request(unix.RTM_NEWLINK, 0, encode(link)); err != nil {
+		return fmt.Errorf("cannot configure the sandbox's loopback: %w", err)
+	}
+	return nil
+}
+
+func addAddress(routes netlinkSocket, f family) error {
+	address := unix.IfAddrmsg{Family: f.domain, Prefixlen: uint8(f.own.BitLen()), Flags: unix.IFA_F_NODAD, Index: loopbackIndex}
+	err := routes.request(unix.RTM_NEWADDR, netlink.Create|netlink.Excl, encode(address),
+		netlink.Attribute{Type: unix.IFA_LOCAL, Data: f.own.AsSlice()})
+	if err != nil {
+		return fmt.Errorf("cannot give the sandbox an address: %w", err)
+	}
+	return nil
+}
+
+// routeAllToLoopback makes every address local. Clients speak as our own
+// address, so that replies to them are not captured in turn.
+func routeAllToLoopback(routes netlinkSocket, f family) error {
+	route := unix.RtMsg{
+		Family: f.domain, Table: unix.RT_TABLE_MAIN, Protocol: unix.RTPROT_BOOT,
+		Scope: unix.RT_SCOPE_HOST, Type: unix.RTN_LOCAL,
+	}
+	err := routes.request(unix.RTM_NEWROUTE, netlink.Create|netlink.Excl, encode(route),
+		netlink.Attribute{Type: unix.RTA_OIF, Data: encode(loopbackIndex)},
+		netlink.Attribute{Type: unix.RTA_PREFSRC, Data: f.own.AsSlice()})
+	if err != nil {
+		return fmt.Errorf("cannot add the sandbox's default route: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,144 @@
+package bridge
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mdlayher/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// dialTimeout is reached only when a server's backlog is full.
+const dialTimeout = 3 * time.Second
+
+// servers finds and reaches the programs that listen inside the sandbox.
+type servers struct {
+	hostPorts []PortRange
+	proxyPort uint16
+
+	dialing sync.Mutex // init answers one request at a time
+	init    *net.UnixConn
+
+	asking      sync.Mutex
+	diagnostics netlinkSocket // -1 if closed or missing
+}
+
+func newServers(init *net.UnixConn, received sockets, hostPorts []PortRange) *servers {
+	// Without this socket only listening fails, and it says so.
+	diagnostics, _ := received.takeNetlink(roleDiagnostics)
+	return &servers{init: init, diagnostics: diagnostics, hostPorts: hostPorts}
+}
+
+// belongsToCommand reports whether a connection to port would reach the command's own server.
+func (s *servers) belongsToCommand(port uint16) bool {
+	leadsToHost := func(ports PortRange) bool { return ports.First <= port && port <= ports.Last }
+	return port != dnsPort && port != capturePort && port != s.proxyPort && !slices.ContainsFunc(s.hostPorts, leadsToHost)
+}
+
+func (s *servers) dial(port uint16) (*net.TCPConn, error) {
+	if !s.belongsToCommand(port) {
+		return nil, fmt.Errorf("port %d inside the sandbox is egressbox's own", port)
+	}
+	s.dialing.Lock()
+	defer s.dialing.Unlock()
+	if err := s.init.SetDeadline(time.Time{}); err != nil {
+		return nil, err
+	}
+	if _, err := s.init.Write(portBytes(port)); err != nil {
+		return nil, err
+	}
+	_, fds, err := receive(s.init, 1)
+	if err != nil {
+		return nil, err
+	}
+	if len(fds) != 1 {
+		closeAll(fds)
+		return nil, fmt.Errorf("nothing listens on port %d inside the sandbox", port)
+	}
+	return connFrom[*net.TCPConn](fds[0])
+}
+
+// serveDials runs inside. It answers each port number with a connected socket, or with none.
+func serveDials(host *os.File) {
+	defer host.Close()
+	for {
+		var request [2]byte
+		if n, err := host.Read(request[:]); err != nil || n != len(request) {
+			return
+		}
+		var rights []byte
+		socket, dialErr := dialLoopback(binary.BigEndian.Uint16(request[:]))
+		if dialErr == nil {
+			rights = unix.UnixRights(int(socket.Fd()))
+		}
+		err := unix.Sendmsg(int(host.Fd()), []byte{0}, rights, nil, unix.MSG_NOSIGNAL)
+		if dialErr == nil {
+			socket.Close()
+		}
+		if err != nil {
+			return
+		}
+	}
+}
+
+func dialLoopback(port uint16) (*os.File, error) {
+	var errs error
+	for _, addr := range []netip.Addr{loopback4, netip.IPv6Loopback()} {
+		conn, err := net.DialTimeout("tcp", netip.AddrPortFrom(addr, port).String(), dialTimeout)
+		if err == nil {
+			defer conn.Close()
+			return conn.(*net.TCPConn).File()
+		}
+		errs = errors.Join(errs, err)
+	}
+	return nil, errs
+}
+
+// diagRequest is the kernel's inet_diag_req_v2.
+type diagRequest struct {
+	Family, Protocol uint8
+	_                [2]byte
+	States           uint32
+	_                [48]byte
+}
+
+func (s *servers) listening() ([]uint16, error) {
+	const stateListen, portOffset = 10, 4
+	s.asking.Lock()
+	defer s.asking.Unlock()
+	var ports []uint16
+	found := func(socket []byte) {
+		if port := binary.BigEndian.Uint16(socket[portOffset:]); s.belongsToCommand(port) {
+			ports = append(ports, port)
+		}
+	}
+	for _, domain := range []uint8{unix.AF_INET, unix.AF_INET6} {
+		request := netlink.Message{
+			Header: netlink.Header{Type: unix.SOCK_DIAG_BY_FAMILY, Flags: netlink.Dump},
+			Data:   encode(diagRequest{Family: domain, Protocol: unix.IPPROTO_TCP, States: 1 << stateListen}),
+		}
+		// A kernel without IPv6 refuses the second request.
+		if err := s.diagnostics.exchange([]netlink.Message{request}, found); err != nil && domain == unix.AF_INET {
+			return nil, fmt.Errorf("cannot list the sandbox's ports (kernel module tcp_diag): %w", err)
+		}
+	}
+	slices.Sort(ports)
+	return slices.Compact(ports), nil
+}
+
+func (s *servers) Close() error {
+	s.asking.Lock()
+	defer s.asking.Unlock()
+	if s.diagnostics >= 0 {
+		s.diagnostics.close()
+		s.diagnostics = -1
+	}
+	return s.init.Close()
+}

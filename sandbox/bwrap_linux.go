@@ -1,0 +1,147 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+var errNoBwrap = errors.New("it is not on PATH")
+
+func findBwrap(untrusted func(path string) bool) (string, error) {
+	missing := errNoBwrap
+	for _, folder := range filepath.SplitList(os.Getenv("PATH")) {
+		if !filepath.IsAbs(folder) {
+			continue
+		}
+		program, err := exec.LookPath(filepath.Join(folder, "bwrap"))
+		if err != nil {
+			continue
+		}
+		if untrusted == nil || !untrusted(program) {
+			return program, nil
+		}
+		missing = fmt.Errorf("%w, except at %q, where a sandbox can write", errNoBwrap, program)
+	}
+	return "", missing
+}
+
+func spawnBwrap(order setup, options Options, bridgeEnd *os.File) (*process, error) {
+	program, err := findBwrap(options.Untrusted)
+	if err != nil {
+		return nil, err
+	}
+	// Our own file may be hidden inside, so bwrap executes a descriptor.
+	self, err := os.Open("/proc/self/exe")
+	if err != nil {
+		return nil, err
+	}
+	defer self.Close()
+	args, contents, err := bwrapArguments(order)
+	if err != nil {
+		return nil, err
+	}
+	files := []*os.File{bridgeEnd, self}
+	for _, content := range contents {
+		file, err := memoryFile(content)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		files = append(files, file)
+	}
+	return spawn(append([]string{program}, args...), &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}, options, files...)
+}
+
+func memoryFile(content []byte) (*os.File, error) {
+	fd, err := unix.MemfdCreate("generated", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, os.NewSyscallError("memfd_create", err)
+	}
+	file := os.NewFile(uintptr(fd), "generated")
+	if _, err := file.WriteAt(content, 0); err != nil {
+		file.Close()
+		return nil, err
+	}
+	return file, nil
+}
+
+// bwrapArguments renders the plan. The contents belong on the descriptors from
+// firstDataFD on. Every option is in bwrap 0.8, except --overlay (0.11).
+func bwrapArguments(order setup) (args []string, contents [][]byte, err error) {
+	var r bwrapRendering
+	r.add("--unshare-user", "--unshare-net", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try")
+	r.add("--as-pid-1", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
+	if os.Geteuid() == 0 {
+		// For init alone, which drops them once it has made the device nodes read-only.
+		r.add("--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_SETPCAP")
+	}
+	if order.Plan.Hostname != "" {
+		r.add("--hostname", order.Plan.Hostname)
+	}
+	before, after := splitAtRoot(order.Plan.Mounts)
+	if err := r.addMounts(before); err != nil {
+		return nil, nil, err
+	}
+	r.add("--dev", "/dev", "--proc", "/proc")
+	if order.Console != "" {
+		// ttyname finds the terminal there.
+		r.add("--dev-bind", order.Console, "/dev/console")
+	}
+	if guardsProc(order.Plan) {
+		r.add("--ro-bind", "/proc/sys", "/proc/sys")
+	}
+	if err := r.addMounts(after); err != nil {
+		return nil, nil, err
+	}
+	if len(before) == 0 {
+		r.add("--remount-ro", "/")
+	}
+	r.add("--", descriptorPath(executableFD), initArgument)
+	return r.args, r.contents, nil
+}
+
+type bwrapRendering struct {
+	args     []string
+	contents [][]byte
+}
+
+func (r *bwrapRendering) add(args ...string) { r.args = append(r.args, args...) }
+
+func (r *bwrapRendering) addMounts(mounts []Mount) error {
+	for _, mount := range mounts {
+		switch mount.Kind {
+		case ReadOnly:
+			r.add("--ro-bind", mount.Source, mount.Path)
+		case Writable:
+			if mount.isDevice() {
+				r.add("--dev-bind", mount.Source, mount.Path)
+			} else {
+				r.add("--bind", mount.Source, mount.Path)
+			}
+		case Scratch:
+			r.add("--tmpfs", mount.Path)
+		case HiddenFolder:
+			r.add("--perms", "0000", "--tmpfs", mount.Path, "--remount-ro", mount.Path)
+		case HiddenFile:
+			// The mount disables devices, so opening it is refused.
+			r.add("--ro-bind", os.DevNull, mount.Path)
+		case Generated:
+			r.add("--perms", "0444", "--ro-bind-data", strconv.Itoa(firstDataFD+len(r.contents)), mount.Path)
+			r.contents = append(r.contents, mount.Content)
+		case Symlink:
+			r.add("--symlink", mount.Source, mount.Path)
+		case Overlay:
+			r.add("--overlay-src", mount.Source, "--overlay", mount.Upper, mount.Work, mount.Path)
+		default:
+			return fmt.Errorf("cannot make a mount of kind %q", mount.Kind)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,117 @@
+//go:build unix
+
+package sandbox
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/egressbox/egressbox/internal/printable"
+)
+
+// The host and init talk over a stream socket. The host sends a setup and a
+// launch, as gobs, and then one byte for each signal. Init sends reports. When
+// either side goes away, the sandbox ends.
+
+// initArgument makes a program that calls Init act as a sandbox's init.
+const initArgument = "egressbox-sandbox-init"
+
+// The descriptors that init inherits. Its own standard error leads to the host,
+// which reads it only to explain a failed launch.
+const (
+	controlFD = iota + 3
+	stdinFD
+	stdoutFD
+	stderrFD
+	terminalFD
+	bridgeFD
+	executableFD
+	firstDataFD
+)
+
+// A setup tells init how to finish the sandbox.
+type setup struct {
+	Backend  Backend
+	Plan     Plan
+	Console  string // the host's path of the terminal, if there is one
+	Expected []expectation
+}
+
+// An expectation is what init must find at a path once the mounts are made.
+type expectation struct {
+	Path          string
+	Device, Inode uint64 // zero for a mask
+	ReadOnly      bool
+}
+
+// A launch tells init that the network is ready.
+type launch struct {
+	Prefix, Command, Env []string
+	Dir                  string
+	HasTerminal          bool
+}
+
+type reportKind uint8
+
+const (
+	reportStarted reportKind = iota + 1
+	reportStopped
+	reportFailed
+	reportNotFound
+	reportNotExecutable
+	reportSocketsGap
+	reportDevicesGap
+)
+
+// A report is a kind, a 16-bit length and that much text. Once the command
+// runs, reports are hostile.
+type report struct {
+	kind reportKind
+	text string
+}
+
+const maxReportText = 4096
+
+func (r report) send(host io.Writer) error {
+	text := r.text[:min(len(r.text), maxReportText)]
+	head := binary.BigEndian.AppendUint16([]byte{byte(r.kind)}, uint16(len(text)))
+	_, err := host.Write(append(head, text...))
+	return err
+}
+
+func readReport(init io.Reader) (report, error) {
+	var head [3]byte
+	if _, err := io.ReadFull(init, head[:]); err != nil {
+		return report{}, err
+	}
+	length := binary.BigEndian.Uint16(head[1:])
+	if length > maxReportText {
+		return report{}, errors.New("the sandbox's init sent an oversized report")
+	}
+	text := make([]byte, length)
+	if _, err := io.ReadFull(init, text); err != nil {
+		return report{}, err
+	}
+	return report{reportKind(head[0]), printable.Line(string(text))}, nil
+}
+
+// A report of failure is an error, on both sides.
+func (r report) Error() string {
+	if cause := r.Unwrap(); cause != nil {
+		return fmt.Sprintf("%v: %s", cause, r.text)
+	}
+	return r.text
+}
+
+func (r report) Unwrap() error {
+	switch r.kind {
+	case reportNotFound:
+		return ErrNotFound
+	case reportNotExecutable:
+		return ErrNotExecutable
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,101 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+)
+
+// A failure is why one back end could not build the sandbox.
+type failure struct {
+	backend Backend
+	err     error
+}
+
+// hostFacts holds the settings that are known to keep sandboxes from starting.
+type hostFacts struct {
+	kernelRelease     string
+	maxUserNamespaces string
+	unprivilegedClone string
+	appArmorRestricts string
+	inContainer       bool
+}
+
+func readHostFacts() hostFacts {
+	read := func(name string) string {
+		value, _ := os.ReadFile("/proc/sys/" + name) // most kernels lack some of them
+		return strings.TrimSpace(string(value))
+	}
+	exists := func(name string) bool {
+		_, err := os.Stat(name)
+		return err == nil
+	}
+	return hostFacts{
+		kernelRelease:     read("kernel/osrelease"),
+		maxUserNamespaces: read("user/max_user_namespaces"),
+		unprivilegedClone: read("kernel/unprivileged_userns_clone"),
+		appArmorRestricts: read("kernel/apparmor_restrict_unprivileged_userns"),
+		inContainer:       exists("/.dockerenv") || exists("/run/.containerenv") || os.Getenv("KUBERNETES_SERVICE_HOST") != "",
+	}
+}
+
+// explain returns an error that says what each back end met, and the likely cause and fix.
+func explain(failures []failure, facts hostFacts) error {
+	var text strings.Builder
+	text.WriteString("cannot build the sandbox")
+	for _, f := range failures {
+		fmt.Fprintf(&text, "\n  %s: %v", f.backend, f.err)
+	}
+	if cause, fix := diagnose(failures, facts); cause != "" {
+		fmt.Fprintf(&text, "\n  cause: %s\n  fix: %s", cause, fix)
+	}
+	return errors.New(text.String())
+}
+
+func diagnose(failures []failure, facts hostFacts) (cause, fix string) {
+	met := func(target error) bool {
+		return slices.ContainsFunc(failures, func(f failure) bool { return errors.Is(f.err, target) })
+	}
+	said := func(phrases ...string) bool {
+		return slices.ContainsFunc(failures, func(f failure) bool {
+			message := strings.ToLower(f.err.Error())
+			return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(message, phrase) })
+		})
+	}
+	refused := met(errNoNamespaces) || said("new namespace", "uid map")
+	switch {
+	case strings.HasSuffix(facts.kernelRelease, "-Microsoft"):
+		return "WSL 1 has no namespaces", "convert the distribution with `wsl --set-version NAME 2`"
+	case facts.maxUserNamespaces == "0":
+		return "user namespaces are switched off", "sudo sysctl -w user.max_user_namespaces=15000"
+	case refused && facts.unprivilegedClone == "0":
+		return "user namespaces are switched off for ordinary users", "sudo sysctl -w kernel.unprivileged_userns_clone=1"
+	case said("mount proc"):
+		return "parts of /proc are masked, as in a Docker container, so a new one cannot be mounted",
+			"start the container with --security-opt systempaths=unconfined (in Kubernetes, procMount: Unmasked)"
+	case facts.appArmorRestricts == "1" && !facts.inContainer && said("not permitted", "permission denied"):
+		return "AppArmor restricts user namespaces, as on Ubuntu 23.10 and later",
+			"load the profile for bwrap: sudo apt install bubblewrap apparmor-profiles && " +
+				"sudo ln -s /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && " +
+				"sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict\n" +
+				"  or, as a last resort, lift the limit for every program: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0"
+	case refused && said("no space left", "enospc"):
+		return "the limit on namespaces is used up", "end some sandboxes, or raise the user.max_*_namespaces sysctls"
+	case refused && facts.inContainer:
+		return "the container's seccomp or AppArmor profile forbids namespaces",
+			"start it with --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined"
+	case refused:
+		return "the system refuses user namespaces to this process",
+			"inside another sandbox, allow nesting there (isolation.allowNestedNamespaces); or use --backend app, which is no boundary"
+	case met(errNoAnswer):
+		return "the launcher hangs", "look for a dead network mount, or reinstall bubblewrap; --backend builtin does without it"
+	case said("function not implemented"):
+		return "the built-in launcher needs Linux 5.12 or later", "install bubblewrap"
+	case met(errNoBwrap) && len(failures) == 1:
+		return "bubblewrap is not installed", "install the package bubblewrap, or use --backend builtin"
+	default:
+		return "", ""
+	}
+}

@@ -1,0 +1,136 @@
+// Package sandbox runs a command where it sees only the files of a [Plan], and
+// where its only way out is a set of sockets that the caller serves.
+//
+// A program that uses it must call [Init] first in main.
+//
+// The command shares the host's kernel, and nothing limits its processor time,
+// memory or disk. It can reopen a file that it was given as a standard stream.
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"strings"
+
+	"github.com/egressbox/egressbox/bridge"
+)
+
+// Options says how a [Plan] is launched.
+type Options struct {
+	// Backend is [Auto] if empty.
+	Backend Backend
+	// The command's standard streams. A nil one is the null device.
+	Stdin, Stdout, Stderr *os.File
+	// Terminal is the slave of a new pty, and becomes the command's controlling terminal.
+	Terminal *os.File
+	// HostPorts are the ports of the sandbox's localhost that lead to the host.
+	HostPorts []bridge.PortRange
+	// ProxyVariables adds HTTP_PROXY, HTTPS_PROXY and NO_PROXY to the
+	// environment. EGRESSBOX_SOCKS is there in any case.
+	ProxyVariables bool
+	// NoProxy starts the command with no proxy port and no variables for one. It is for [App].
+	NoProxy bool
+	// Untrusted reports the paths at which a sandbox could have planted a bwrap program.
+	Untrusted func(path string) bool
+}
+
+// Errors from [Start] about the command itself. The sandbox was sound.
+var (
+	ErrNotFound      = errors.New("command not found")
+	ErrNotExecutable = errors.New("cannot execute")
+)
+
+// A Sandbox is a running command.
+type Sandbox struct {
+	// Backend is the one in use, and never [Auto].
+	Backend Backend
+	// Network holds the sockets to serve. It is nil with [Options.NoProxy].
+	Network *bridge.Network
+	// ProxyPassword is set where other programs can reach the proxy port too.
+	// The proxy must then ask for it.
+	ProxyPassword string
+	// Gaps says what the back end was unable to protect.
+	Gaps []Gap
+
+	process *process
+}
+
+// A Layer is one of the protections around a command.
+type Layer string
+
+// The layers that a sandbox can do without.
+const (
+	LayerSockets Layer = "sockets" // closes the host's Unix sockets in readable folders
+	LayerDevices Layer = "devices" // keeps root from changing the modes of /dev/null and the like
+)
+
+// A Gap is a layer that is missing, and the cause.
+type Gap struct {
+	Layer Layer
+	Cause string
+}
+
+// Start builds the sandbox and starts the command in it. Connections wait until
+// the caller serves [Sandbox.Network]. After an error, the command has not run.
+func Start(plan Plan, options Options) (*Sandbox, error) {
+	if err := plan.validate(); err != nil {
+		return nil, err
+	}
+	for _, stream := range []**os.File{&options.Stdin, &options.Stdout, &options.Stderr} {
+		if *stream == nil {
+			null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+			if err != nil {
+				return nil, err
+			}
+			defer null.Close()
+			*stream = null
+		} else if info, err := (*stream).Stat(); err == nil && info.IsDir() {
+			return nil, errors.New("a standard stream is a folder, which would lead out of the sandbox; redirect from a file")
+		}
+	}
+	if options.Backend == App {
+		return startOnLoopback(App, plan, options, nil)
+	}
+	if options.NoProxy {
+		return nil, errors.New("only the app back end runs without a proxy")
+	}
+	return startConfined(plan, options)
+}
+
+func (p Plan) validate() error {
+	if len(p.Command) == 0 {
+		return errors.New("there is no command to run")
+	}
+	for _, mount := range p.Mounts {
+		if !path.IsAbs(mount.Path) || path.Clean(mount.Path) != mount.Path {
+			return fmt.Errorf("the mount path %q is not absolute and clean", mount.Path)
+		}
+		if mount.isBind() && (within(mount.Source, "/proc") || mount.Source == "/dev" || within(mount.Source, "/dev/pts")) {
+			return fmt.Errorf("%q cannot be granted: it would show the host's processes or terminals", mount.Source)
+		}
+	}
+	return nil
+}
+
+func (m Mount) isBind() bool { return m.Kind == ReadOnly || m.Kind == Writable }
+
+func within(name, folder string) bool {
+	return name == folder || strings.HasPrefix(name, strings.TrimSuffix(folder, "/")+"/")
+}
+
+// Signal passes a signal on. Those that a terminal sends go to the command's
+// whole process group, and the rest to the command alone.
+func (s *Sandbox) Signal(signal os.Signal) error { return s.process.signal(signal) }
+
+// Stopped receives when job control has stopped the command. SIGCONT resumes it.
+func (s *Sandbox) Stopped() <-chan struct{} { return s.process.stopped }
+
+// Kill ends the command and all that it started.
+func (s *Sandbox) Kill() { s.process.kill() }
+
+// Wait returns the command's exit status, or 128+N after signal N. On Linux,
+// [App] aside, every process of the sandbox has ended by then. The caller still
+// has to close [Sandbox.Network].
+func (s *Sandbox) Wait() int { return s.process.wait() }

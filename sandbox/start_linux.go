@@ -1,0 +1,112 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/egressbox/egressbox/bridge"
+)
+
+const descriptorFolder = "/proc/self/fd"
+
+// executable is right even if the program's file is gone, as under `go run`.
+func executable() (string, error) { return "/proc/self/exe", nil }
+
+func startConfined(plan Plan, options Options) (*Sandbox, error) {
+	var backends []Backend
+	switch options.Backend {
+	case Auto, "":
+		backends = []Backend{Bwrap, Builtin}
+	case Bwrap, Builtin:
+		backends = []Backend{options.Backend}
+	default:
+		return nil, fmt.Errorf("the %s back end does not run on Linux; use auto, bwrap or builtin", options.Backend)
+	}
+	var failures []failure
+	for _, backend := range backends {
+		box, committed, err := startInNamespaces(backend, plan, options)
+		if err == nil || committed {
+			return box, err
+		}
+		failures = append(failures, failure{backend, err})
+	}
+	return nil, explain(failures, readHostFacts())
+}
+
+// startInNamespaces reports as committed an attempt that got as far as ordering
+// the command to start. No other back end may be tried after that.
+func startInNamespaces(backend Backend, plan Plan, options Options) (_ *Sandbox, committed bool, _ error) {
+	order := setup{Backend: backend, Plan: plan}
+	order.Plan.Command, order.Plan.Env = nil, nil
+	if options.Terminal != nil {
+		var err error
+		if order.Console, err = pathOf(int(options.Terminal.Fd())); err != nil {
+			return nil, false, err
+		}
+	}
+	hostEnd, initEnd, err := bridge.Pair()
+	if err != nil {
+		return nil, false, err
+	}
+	box := &Sandbox{Backend: backend}
+	if backend == Bwrap {
+		box.process, err = spawnBwrap(order, options, initEnd)
+	} else {
+		box.process, err = spawnBuiltin(options, initEnd)
+	}
+	initEnd.Close()
+	if err != nil {
+		hostEnd.Close()
+		return nil, false, err
+	}
+
+	deadline := time.Now().Add(launchTimeout)
+	if backend == Bwrap {
+		order.Expected, err = expectations(plan.Mounts)
+		order.Plan.Mounts = nil
+	}
+	if err == nil {
+		err = errors.Join(box.process.sendSetup(order, deadline), hostEnd.SetDeadline(deadline))
+	}
+	if err != nil {
+		hostEnd.Close()
+		return nil, false, box.process.abandon(err)
+	}
+	if box.Network, err = bridge.Accept(hostEnd, options.HostPorts); err != nil {
+		return nil, false, box.process.abandon(err)
+	}
+	box.Gaps, err = box.process.launch(launch{
+		Command: plan.Command, Env: box.environment(plan, options), Dir: plan.Dir, HasTerminal: options.Terminal != nil,
+	})
+	if err != nil {
+		box.Network.Close()
+		return nil, true, box.process.abandon(err)
+	}
+	return box, true, nil
+}
+
+func descriptorPath(fd int) string { return descriptorFolder + "/" + strconv.Itoa(fd) }
+
+func pathOf(fd int) (string, error) { return os.Readlink(descriptorPath(fd)) }
+
+// splitAtRoot parts the mounts after the last one at /, which is where /dev and
+// /proc have to be made.
+func splitAtRoot(mounts []Mount) (before, after []Mount) {
+	for i, mount := range slices.Backward(mounts) {
+		if mount.Path == "/" {
+			return mounts[:i+1], mounts[i+1:]
+		}
+	}
+	return nil, mounts
+}
+
+// guardsProc reports whether parts of /proc have to be covered: root can write
+// there with no capability. A covered /proc cannot be mounted again by a nested sandbox.
+func guardsProc(plan Plan) bool { return os.Geteuid() == 0 || !plan.NestedNamespaces }
+
+// isDevice reports whether a grant is for device nodes, which every other mount disables.
+func (m Mount) isDevice() bool { return m.Kind == Writable && within(m.Source, "/dev") }

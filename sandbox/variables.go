@@ -1,0 +1,47 @@
+package sandbox
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// environment returns the plan's variables with those that lead to the proxy.
+// There is no SOCKS URL in ALL_PROXY, because it breaks common clients.
+func (s *Sandbox) environment(plan Plan, options Options) []string {
+	if s.Network == nil {
+		return plan.Env
+	}
+	address := url.URL{Scheme: "socks5h", Host: s.Network.ProxyAddr.String()}
+	if s.ProxyPassword != "" {
+		address.User = url.UserPassword("egressbox", s.ProxyPassword)
+	}
+	env := withVariable(slices.Clone(plan.Env), "EGRESSBOX_SOCKS", address.String())
+	if !options.ProxyVariables {
+		return env
+	}
+	address.Scheme = "http"
+	direct := "localhost,.localhost,127.0.0.1,::1,0.0.0.0"
+	if plan.Hostname != "" && s.Network.HasOwnLoopback() {
+		direct += "," + plan.Hostname
+	}
+	for _, variable := range [][2]string{{"HTTP_PROXY", address.String()}, {"HTTPS_PROXY", address.String()}, {"NO_PROXY", direct}} {
+		env = withVariable(env, variable[0], variable[1])
+		env = withVariable(env, strings.ToLower(variable[0]), variable[1])
+	}
+	return env
+}
+
+func withVariable(env []string, name, value string) []string {
+	env = slices.DeleteFunc(env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
+	return append(env, name+"="+value)
+}
+
+func lookupVariable(env []string, name string) (value string, found bool) {
+	for _, entry := range env {
+		if value, found = strings.CutPrefix(entry, name+"="); found {
+			return value, true
+		}
+	}
+	return "", false
+}
