@@ -1,0 +1,17 @@
+//go:build !unix
+
+package relay
+
+import (
+	"errors"
+	"io"
+)
+
+// Here every connection is copied as a stream, and no socket is ever made.
+type socket struct{}
+
+func asSocket(io.Reader) *socket { return nil }
+
+func (*socket) appendTo([]byte) ([]byte, error) { return nil, errors.ErrUnsupported }
+
+func (*socket) copyTo(io.Writer, func(int64)) error { return errors.ErrUnsupported }

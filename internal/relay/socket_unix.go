@@ -1,0 +1,95 @@
+//go:build unix
+
+package relay
+
+import (
+	"io"
+	"net"
+	"syscall"
+)
+
+// A socket reads a descriptor directly, so that it can wait without a buffer.
+type socket struct {
+	raw syscall.RawConn
+	// The outcome of the last read.
+	buffer *buffer
+	n      int
+	err    error
+}
+
+// rawConn takes concrete types only: a wrapper may hold bytes of its own.
+func rawConn(conn any) syscall.RawConn {
+	var raw syscall.RawConn
+	switch conn := conn.(type) {
+	case *net.TCPConn:
+		raw, _ = conn.SyscallConn()
+	case *net.UnixConn:
+		raw, _ = conn.SyscallConn()
+	}
+	return raw
+}
+
+func asSocket(src io.Reader) *socket {
+	if raw := rawConn(src); raw != nil {
+		return &socket{raw: raw}
+	}
+	return nil
+}
+
+func (s *socket) tryRead(fd uintptr) bool {
+	s.buffer = buffers.Get().(*buffer)
+	for s.err = syscall.EINTR; s.err == syscall.EINTR; { //nolint:errorlint // A bare errno.
+		s.n, s.err = syscall.Read(int(fd), s.buffer[:])
+	}
+	if s.n <= 0 {
+		s.release()
+	}
+	return s.err != syscall.EAGAIN //nolint:errorlint // A bare errno.
+}
+
+func (s *socket) release() {
+	buffers.Put(s.buffer)
+	s.buffer = nil
+}
+
+// outcome is nil if the last read, whose wait gave waitErr, brought bytes.
+func (s *socket) outcome(waitErr error) error {
+	switch {
+	case waitErr != nil:
+		return waitErr
+	case s.err != nil:
+		return s.err
+	case s.n == 0:
+		return io.EOF
+	}
+	return nil
+}
+
+func (s *socket) appendTo(data []byte) ([]byte, error) {
+	if err := s.outcome(s.raw.Read(s.tryRead)); err != nil {
+		return data, err
+	}
+	defer s.release()
+	return append(data, s.buffer[:s.n]...), nil
+}
+
+// copyTo uses a buffer for small messages, where that is cheaper than a pipe.
+func (s *socket) copyTo(dst io.Writer, count func(int64)) error {
+	tryRead := s.tryRead
+	for {
+		if err := s.outcome(s.raw.Read(tryRead)); err != nil {
+			return err
+		}
+		_, err := dst.Write(s.buffer[:s.n])
+		s.release()
+		if err != nil {
+			return writeError{err}
+		}
+		count(int64(s.n))
+		if s.n == bufferSize {
+			if err := s.spliceTo(dst, count); err != nil {
+				return err
+			}
+		}
+	}
+}

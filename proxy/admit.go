@@ -1,0 +1,173 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"net/url"
+	"strings"
+
+	"github.com/egressbox/egressbox/policy"
+)
+
+// A route is how to reach an allowed target.
+type route struct {
+	target    policy.Target
+	verdict   policy.Verdict
+	epoch     uint64           // when it was judged
+	addresses []policy.Address // each one allowed; not dialled if there is an upstream
+	upstream  *url.URL
+	intercept bool
+	hint      string // the Interceptor's
+}
+
+// parseTarget is the one place where a client's text becomes a target.
+func (p *Proxy) parseTarget(text string, defaultPort uint16) (policy.Target, error) {
+	target, err := policy.ParseTarget(text, defaultPort)
+	if err != nil {
+		return policy.Target{}, err
+	}
+	if target.Port == 0 {
+		return policy.Target{}, errors.New("the port is missing")
+	}
+	addr, _ := target.Host.Addr()
+	if p.options.NameOf == nil || !netip.PrefixFrom(netip.AddrFrom4([4]byte{198, 18, 0, 0}), 15).Contains(addr) {
+		return target, nil
+	}
+	name, known := p.options.NameOf(addr)
+	if !known {
+		return target, errors.New("no name has been given the address " + addr.String())
+	}
+	return policy.Target{Host: name, Port: target.Port}, nil
+}
+
+// open starts a flow to the HOST[:PORT] that a client asked for.
+func (p *Proxy) open(ctx context.Context, via policy.Via, text string, defaultPort uint16) (*flow, *refusal) {
+	target, err := p.parseTarget(text, defaultPort)
+	if err != nil {
+		refused := invalidHost(err)
+		p.front.report(via, target, refused.verdict, refused.detail)
+		return nil, refused
+	}
+	return p.newFlow(ctx, via, target, false)
+}
+
+// admit takes the decision on a flow and reports it. If it has to wait for an
+// approver, it watches waiting, which may be nil, for a hang-up.
+func (f *flow) admit(waiting *client) (*route, *refusal) {
+	p := f.proxy
+	r := &route{target: f.target, epoch: p.flows.currentEpoch()}
+	r.verdict = f.decide(waiting)
+	if !r.verdict.Allows() {
+		return nil, f.report(blocked(f.target, r.verdict))
+	}
+	if p.options.Interceptor != nil {
+		handling, hint := p.options.Interceptor.Handling(f.target)
+		if handling != Tunnel && handling != Intercept {
+			return nil, f.report(unreadable(f.target, hint))
+		}
+		r.intercept, r.hint = handling == Intercept, hint
+	}
+	refused := p.locate(f.ctx, r)
+	if refused == nil {
+		refused = f.rest(r.epoch, func(g *grounds) { g.verdict = r.verdict })
+	}
+	if refused == nil || refused.verdict.Decision == "" {
+		p.front.report(f.via, f.target, r.verdict, "")
+	}
+	if refused != nil {
+		return nil, f.report(refused)
+	}
+	return r, nil
+}
+
+func (f *flow) decide(waiting *client) policy.Verdict {
+	decider := f.proxy.options.Decider
+	if waiting != nil && decider.Check(f.target).Decision == policy.Deferred {
+		defer waiting.watchHangUp(f.cancel)()
+	}
+	return decider.Decide(f.ctx, f.target)
+}
+
+// locate fills in the upstream proxy or the allowed addresses.
+func (p *Proxy) locate(ctx context.Context, r *route) *refusal {
+	host := r.target.Host
+	r.upstream, r.addresses = nil, nil
+	if p.options.Upstream != nil && !host.IsLocalhost() && !strings.HasSuffix(host.String(), ".localhost") {
+		if r.upstream = p.options.Upstream(r.target); r.upstream != nil && host.IsName() {
+			return nil
+		}
+	}
+	addrs, err := p.resolve(ctx, host)
+	if err != nil {
+		return failure(r.target, err)
+	}
+	own, err := p.own.current()
+	if err != nil {
+		p.notices.send("the proxy cannot list this machine's addresses, so it dials nothing: " + err.Error())
+		return badGateway("proxy_internal_error", "the proxy cannot tell whether "+r.target.String()+" is safe to dial")
+	}
+	var refused *refusal
+	for _, addr := range addrs {
+		address := policy.Address{IP: addr, Own: own[addr]}
+		if verdict := p.options.Decider.CheckAddress(r.target, address); verdict.Allows() {
+			r.addresses = append(r.addresses, address)
+		} else if refused == nil {
+			refused = blocked(r.target, verdict)
+			refused.detail = addr.String()
+		}
+	}
+	if len(r.addresses) == 0 {
+		return refused
+	}
+	if r.addresses[0].IsLocal() {
+		r.upstream = nil
+	}
+	return nil
+}
+
+// checkAuthority judges a name that a client uses inside a tunnel. It asks nobody.
+func (f *flow) checkAuthority(r *route, authority string) *refusal {
+	p := f.proxy
+	if authority == "" && !r.intercept {
+		return nil
+	}
+	named, err := p.parseTarget(authority, f.target.Port)
+	if err != nil {
+		return nameMismatch(f.target, "it names an invalid host")
+	}
+	if named.Host == f.target.Host && (!r.intercept || named.Port == f.target.Port) {
+		return nil
+	}
+	if r.intercept {
+		return nameMismatch(f.target, "it names "+named.String())
+	}
+	named.Port = f.target.Port
+	if p.isClaimed(named) || p.isClaimed(policy.Target{Host: named.Host, Port: httpsPort}) {
+		return nameMismatch(f.target, "it names "+named.Host.String()+", which must be reached directly")
+	}
+	if r.isByAddress() {
+		return nil
+	}
+	epoch := p.flows.currentEpoch()
+	if !p.options.Decider.Check(named).Allows() {
+		return nameMismatch(f.target, "it names "+named.Host.String()+", which is not allowed")
+	}
+	return f.rest(epoch, func(g *grounds) {
+		// A head can name two hosts. Older names belong to requests that are over.
+		g.aliases = append([]policy.Host{named.Host}, g.aliases[:min(len(g.aliases), 1)]...)
+	})
+}
+
+func (p *Proxy) isClaimed(target policy.Target) bool {
+	if p.options.Interceptor == nil {
+		return false
+	}
+	handling, _ := p.options.Interceptor.Handling(target)
+	return handling != Tunnel
+}
+
+// isByAddress reports whether someone allowed this very address, whatever it serves.
+func (r *route) isByAddress() bool {
+	return !r.target.Host.IsName() && r.verdict.Reason != policy.ReasonOpen
+}

@@ -1,0 +1,148 @@
+package proxy
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/egressbox/egressbox/internal/relay"
+	"github.com/egressbox/egressbox/policy"
+	"github.com/egressbox/egressbox/proxy/internal/sniff"
+)
+
+// A client is an accepted connection. One goroutine at a time reads it, and
+// whichever holds it last closes it.
+type client struct {
+	peer
+	front *front
+	via   policy.Via
+
+	tunnel      atomic.Pointer[flow] // ends with the connection
+	session     *session             // set if the HTTP engine serves the tunnel
+	handshaking atomic.Bool
+	closed      atomic.Bool
+	heads       headWatch
+}
+
+func (c *client) Close() error {
+	if c.closed.Swap(true) {
+		return nil
+	}
+	defer c.front.forget(c)
+	err := c.Conn.Close()
+	c.leaveHandshakes()
+	if f := c.tunnel.Load(); f != nil {
+		f.end()
+	}
+	return err
+}
+
+func (c *client) reset() {
+	relay.Reset(c.Conn)
+	c.Close()
+}
+
+// contain is deferred by each goroutine, so that a panic ends one connection only.
+func (c *client) contain() {
+	if fault := recover(); fault != nil {
+		c.reset()
+		c.front.notify(panicNotice(fault))
+	}
+}
+
+func panicNotice(fault any) string {
+	return fmt.Sprintf("the proxy dropped a connection after an internal error: %v", fault)
+}
+
+func (c *client) isIdle() bool { return c.handshaking.Load() || c.heads.idle.Load() }
+
+func (c *client) report(refused *refusal) {
+	if f := c.tunnel.Load(); f != nil {
+		f.report(refused)
+	} else {
+		c.front.report(c.via, policy.Target{}, refused.verdict, refused.detail)
+	}
+}
+
+// beginHandshake starts the clock on bytes that the client owes. If too many
+// clients owe some, it resets this one and returns false.
+func (c *client) beginHandshake() bool {
+	c.handshaking.Store(true)
+	if c.front.handshakes.Add(1) > c.front.maxHandshakes {
+		c.report(overLimit("too many unfinished handshakes"))
+		c.abandon(nil)
+		return false
+	}
+	_ = c.SetDeadline(time.Now().Add(c.front.handshakeTimeout))
+	return true
+}
+
+func (c *client) endHandshake() {
+	c.leaveHandshakes()
+	_ = c.SetDeadline(time.Time{})
+}
+
+func (c *client) leaveHandshakes() {
+	if c.handshaking.Swap(false) {
+		c.front.handshakes.Add(-1)
+	}
+}
+
+// abandon ends a handshake that failed with err.
+func (c *client) abandon(err error) {
+	if refused := limitBehind(err); refused != nil {
+		c.report(refused)
+	}
+	c.leaveHandshakes()
+	c.reset()
+}
+
+// limitBehind returns nil unless err says that a handshake met a limit.
+func limitBehind(err error) *refusal {
+	switch {
+	case errors.Is(err, errTooLarge):
+		return overLimit("a request head or TLS hello is too large")
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return overLimit("a handshake was not finished in time")
+	}
+	return nil
+}
+
+// farewell sends last words and closes. Closing over unread bytes would reset
+// the connection, which can destroy those words, so it reads on for a moment.
+func (c *client) farewell(words []byte) {
+	defer c.Close()
+	c.leaveHandshakes()
+	_ = c.SetDeadline(time.Now().Add(farewellTimeout))
+	if _, err := c.Write(words); err == nil {
+		relay.CloseWrite(c.Conn)
+		_ = relay.Copy(io.Discard, c.Conn, nil)
+	}
+}
+
+// watchHangUp calls gone if the client leaves before stop is called.
+func (c *client) watchHangUp(gone func()) (stop func()) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		defer c.contain()
+		var err error
+		for err == nil {
+			err = c.fill()
+		}
+		// A client that has spoken may half-close and wait, unless it spoke TLS or HTTP.
+		protocol := new(sniff.Classifier).Feed(c.pending)
+		mayWait := errors.Is(err, io.EOF) && len(c.pending) > 0 && protocol != sniff.TLS && protocol != sniff.HTTP
+		if !mayWait && !errors.Is(err, errTooLarge) && !errors.Is(err, os.ErrDeadlineExceeded) {
+			gone()
+		}
+	}()
+	return func() {
+		_ = c.SetReadDeadline(time.Unix(1, 0))
+		<-done
+		_ = c.SetReadDeadline(time.Time{})
+	}
+}

@@ -1,0 +1,119 @@
+package proxy
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/egressbox/egressbox/policy"
+)
+
+// attemptDelay is the head start that each address gets over the next (RFC 8305).
+const attemptDelay = 250 * time.Millisecond
+
+func newDialer() *net.Dialer {
+	// Probes keep an idle tunnel alive in a NAT. Each further setting costs a system call.
+	return &net.Dialer{
+		Timeout:         dialTimeout,
+		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 30 * time.Second, Interval: -1, Count: -1},
+	}
+}
+
+// dial connects a flow along its route, and closes the connection when the flow
+// ends. With forward, it stops at the upstream proxy and asks for no tunnel.
+func (f *flow) dial(ctx context.Context, r *route, forward bool) (*peer, *refusal) {
+	var (
+		far     *peer
+		address policy.Address
+		err     error
+	)
+	started := time.Now()
+	if r.upstream != nil {
+		far, err = f.proxy.dialUpstream(ctx, r, forward)
+		if len(r.addresses) > 0 {
+			address = r.addresses[0]
+		}
+	} else {
+		far = new(peer)
+		far.Conn, address, err = dialFirst(ctx, r.addresses, r.target.Port, dialAddress)
+	}
+	if err != nil {
+		return nil, failure(r.target, err)
+	}
+	conn := far.Conn
+	f.atEnd(func(bool) { closeNow(conn) })
+	f.proxy.options.Meter.Dialed(time.Since(started))
+	if forward {
+		return far, nil // It will carry requests for other targets too, each a flow itself.
+	}
+	if refused := f.rest(r.epoch, func(g *grounds) { g.verdict, g.address = r.verdict, address }); refused != nil {
+		return nil, f.report(refused)
+	}
+	return far, nil
+}
+
+// closeNow skips TLS's goodbye, which can wait for seconds on a stalled peer.
+func closeNow(conn net.Conn) {
+	if layered, ok := conn.(interface{ NetConn() net.Conn }); ok {
+		conn = layered.NetConn()
+	}
+	conn.Close()
+}
+
+func dialAddress(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
+	conn, err := newDialer().DialTCP(ctx, "tcp", netip.AddrPort{}, to)
+	if err != nil {
+		return nil, err
+	}
+	return conn, nil
+}
+
+// dialFirst races the addresses in Happy Eyeballs fashion.
+func dialFirst(ctx context.Context, addresses []policy.Address, port uint16,
+	dial func(context.Context, netip.AddrPort) (net.Conn, error),
+) (net.Conn, policy.Address, error) {
+	if len(addresses) == 1 {
+		conn, err := dial(ctx, netip.AddrPortFrom(addresses[0].IP, port))
+		return conn, addresses[0], err
+	}
+	type attempt struct {
+		conn    net.Conn
+		address policy.Address
+		err     error
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	results, over := make(chan attempt), make(chan struct{})
+	defer close(over)
+	var firstErr error
+	for running := 0; running > 0 || len(addresses) > 0; {
+		var nextDue <-chan time.Time
+		if len(addresses) > 0 {
+			address := addresses[0]
+			addresses, nextDue = addresses[1:], time.After(attemptDelay)
+			running++
+			go func() {
+				conn, err := dial(ctx, netip.AddrPortFrom(address.IP, port))
+				select {
+				case results <- attempt{conn, address, err}:
+				case <-over:
+					if err == nil {
+						conn.Close()
+					}
+				}
+			}()
+		}
+		select {
+		case <-nextDue:
+		case result := <-results:
+			if result.err == nil {
+				return result.conn, result.address, nil
+			}
+			if running--; firstErr == nil {
+				firstErr = result.err
+			}
+		}
+	}
+	return nil, policy.Address{}, firstErr
+}

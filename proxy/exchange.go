@@ -1,0 +1,216 @@
+package proxy
+
+import (
+	"context"
+	"io"
+	"log"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+
+	"github.com/elazarl/goproxy"
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/egressbox/egressbox/internal/relay"
+	"github.com/egressbox/egressbox/policy"
+)
+
+// An exchange is one admitted request and its response.
+type exchange struct {
+	flow    *flow
+	route   *route
+	session *session // nil outside tunnels
+	scheme  string
+
+	writer   http.ResponseWriter
+	upload   *upload
+	upgrade  string         // the protocol that the client asks to switch to
+	response *http.Response // nil until the request has been sent
+}
+
+type exchangeKey struct{}
+
+// engine uses goproxy's plain path alone. It has no transport or dialer: its
+// one hook answers every request, so nothing can leave by goproxy's defaults.
+var engine = sync.OnceValue(func() *goproxy.ProxyHttpServer {
+	server := &goproxy.ProxyHttpServer{Logger: log.New(io.Discard, "", 0)}
+	server.OnRequest().DoFunc(func(request *http.Request, _ *goproxy.ProxyCtx) (*http.Request, *http.Response) {
+		return request, request.Context().Value(exchangeKey{}).(*exchange).answer(request)
+	})
+	return server
+})
+
+// servePlain serves a request for an absolute URL.
+func (p *Proxy) servePlain(w http.ResponseWriter, request *http.Request) {
+	port := uint16(httpPort)
+	if request.URL.Scheme == "https" {
+		port = httpsPort
+	} else if request.URL.Scheme != "http" {
+		badRequest(http.StatusBadRequest, "this is a proxy: it takes CONNECT, or a whole http:// or https:// URL").ServeHTTP(w, request)
+		return
+	}
+	f, refused := p.open(request.Context(), policy.ViaHTTP, request.URL.Host, port)
+	if refused != nil {
+		refused.ServeHTTP(w, request)
+		return
+	}
+	defer f.end()
+	r, refused := f.admit(nil)
+	if refused != nil {
+		refused.ServeHTTP(w, request)
+		return
+	}
+	c := request.Context().Value(clientKey{}).(*client)
+	f.atEnd(func(aborted bool) {
+		if aborted {
+			c.reset() // Cancelling would not wake a write to a client that does not read.
+		}
+	})
+	(&exchange{flow: f, route: r, scheme: request.URL.Scheme}).serve(w, request.WithContext(f.ctx))
+}
+
+func (x *exchange) serve(w http.ResponseWriter, in *http.Request) {
+	x.writer = w
+	request := x.outgoing(in)
+	if x.upgrade != "" {
+		if x.send(request); x.response.StatusCode == http.StatusSwitchingProtocols {
+			x.switchProtocols()
+			return
+		}
+	}
+	engine().ServeHTTP(w, request)
+}
+
+// outgoing returns the request as the far side should see it.
+func (x *exchange) outgoing(in *http.Request) *http.Request {
+	out := in.WithContext(context.WithValue(in.Context(), exchangeKey{}, x))
+	out.RequestURI, out.Close = "", false
+	out.URL = &url.URL{
+		Scheme: x.scheme, Host: authorityOf(x.route.target, x.scheme),
+		Path: in.URL.Path, RawPath: in.URL.RawPath, RawQuery: in.URL.RawQuery, ForceQuery: in.URL.ForceQuery,
+	}
+	if x.route.intercept || x.route.target.Host.IsName() && strings.HasPrefix(in.Host, "198.1") && x.isTarget(in.Host) {
+		out.Host = out.URL.Host // A stand-in address means nothing out there.
+	}
+	if httpguts.HeaderValuesContainsToken(in.Header["Connection"], "upgrade") && in.ProtoAtLeast(1, 1) {
+		// After a switch to HTTP/2, or to what we do not know, requests would go unread.
+		asked := in.Header.Get("Upgrade")
+		if strings.EqualFold(asked, "websocket") || !x.route.intercept && !strings.Contains(strings.ToLower(asked), "h2") {
+			x.upgrade = asked
+		}
+	}
+	wantsTrailers := httpguts.HeaderValuesContainsToken(in.Header["Te"], "trailers")
+	removeHopByHop(out.Header)
+	if wantsTrailers {
+		out.Header.Set("Te", "trailers")
+	}
+	if x.upgrade != "" {
+		out.Header.Set("Connection", "Upgrade")
+		out.Header.Set("Upgrade", x.upgrade)
+	}
+	if _, ok := out.Header["User-Agent"]; !ok {
+		out.Header["User-Agent"] = nil // Or Go would add its own.
+	}
+	if in.ContentLength == 0 {
+		out.Body = http.NoBody
+	} else if in.ProtoMajor == 1 {
+		_ = http.NewResponseController(x.writer).EnableFullDuplex()
+		x.upload = &upload{body: in.Body}
+		out.Body = x.upload
+	}
+	return out
+}
+
+func (x *exchange) isTarget(authority string) bool {
+	named, err := x.flow.proxy.parseTarget(authority, x.route.target.Port)
+	return err == nil && named == x.route.target
+}
+
+// authorityOf leaves out the scheme's own port.
+func authorityOf(target policy.Target, scheme string) string {
+	if scheme == "https" {
+		return strings.TrimSuffix(target.String(), ":443")
+	}
+	return strings.TrimSuffix(target.String(), ":80")
+}
+
+func removeHopByHop(header http.Header) {
+	for _, names := range header["Connection"] {
+		for name := range strings.SplitSeq(names, ",") {
+			header.Del(strings.TrimSpace(name))
+		}
+	}
+	for _, name := range [...]string{
+		"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authentication-Info", "Proxy-Authorization",
+		"Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Upgrade",
+	} {
+		delete(header, name)
+	}
+}
+
+// send sets the response, to one of our own if the request fails.
+func (x *exchange) send(request *http.Request) {
+	var err error
+	if x.route.intercept {
+		x.response, err = x.flow.proxy.options.Interceptor.RoundTrip(request, x.route.target, x.flow.via, x)
+	} else {
+		x.response, err = x.RoundTrip(request)
+	}
+	if err == nil && x.response.StatusCode < http.StatusOK && !x.isSwitch() {
+		x.response.Body.Close()
+		err = badGateway("http_protocol_error", x.route.target.String()+" switched to a protocol that was not asked for")
+	}
+	if err != nil {
+		x.response = failure(x.route.target, err).response()
+	}
+}
+
+func (x *exchange) isSwitch() bool {
+	_, isStream := x.response.Body.(io.ReadWriteCloser)
+	return isStream && x.response.StatusCode == http.StatusSwitchingProtocols && x.upgrade != "" &&
+		httpguts.HeaderValuesContainsToken([]string{x.upgrade}, x.response.Header.Get("Upgrade"))
+}
+
+// answer returns the response as the client should see it.
+func (x *exchange) answer(request *http.Request) *http.Response {
+	if x.response == nil {
+		x.send(request)
+	}
+	response := x.response
+	if response.Header == nil {
+		response.Header = http.Header{}
+	}
+	if response.Body == nil {
+		response.Body = http.NoBody
+	}
+	removeHopByHop(response.Header)
+	if _, ok := response.Header["Content-Type"]; !ok {
+		response.Header["Content-Type"] = nil // Or Go would guess one.
+	}
+	if x.upload != nil && !x.upload.finished.Load() {
+		response.Header.Set("Connection", "close") // The rest of the body is in the way of a next request.
+	}
+	response.Body = &download{ReadCloser: response.Body, client: x.writer, isStream: response.ContentLength < 0}
+	return response
+}
+
+func (x *exchange) switchProtocols() {
+	far := x.response.Body.(io.ReadWriteCloser)
+	defer far.Close()
+	conn, early, err := hijack(x.writer)
+	if err != nil {
+		panic(http.ErrAbortHandler)
+	}
+	defer conn.Close()
+	x.flow.atEnd(func(bool) { far.Close() })
+	header, protocol := x.response.Header, x.response.Header.Get("Upgrade")
+	removeHopByHop(header)
+	header.Set("Connection", "Upgrade")
+	header.Set("Upgrade", protocol)
+	var head strings.Builder
+	_ = header.Write(&head) // Memory to memory.
+	if _, err := io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\n"+head.String()+"\r\n"); err == nil {
+		relay.Join(&peer{Conn: conn, pending: early}, far, nil, nil)
+	}
+}

@@ -1,0 +1,193 @@
+package proxy
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/egressbox/egressbox/policy"
+)
+
+// A flow is something open that rests on a decision: a tunnel, a request, or a
+// pooled connection. A change of rules can end it.
+type flow struct {
+	proxy  *Proxy
+	via    policy.Via
+	target policy.Target
+	pooled bool
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	mu       sync.Mutex
+	grounds  grounds
+	ended    bool
+	cleanups []func(aborted bool)
+}
+
+// grounds are what must stay allowed for a flow to stay open.
+type grounds struct {
+	verdict policy.Verdict // zero until the flow is admitted
+	address policy.Address // zero unless we dialled the target ourselves
+	aliases []policy.Host  // other names that a tunnel has asked for
+}
+
+// A flowSet holds the open flows.
+type flowSet struct {
+	mu     sync.Mutex
+	open   map[*flow]struct{}
+	active int    // those that are not pooled
+	epoch  uint64 // counts the changes of rules
+	closed bool
+}
+
+func (p *Proxy) newFlow(parent context.Context, via policy.Via, target policy.Target, pooled bool) (*flow, *refusal) {
+	f := &flow{proxy: p, via: via, target: target, pooled: pooled}
+	f.ctx, f.cancel = context.WithCancel(parent)
+	if refused := p.flows.add(f, p.options.MaxConnections); refused != nil {
+		f.cancel()
+		return nil, f.report(refused)
+	}
+	if !pooled {
+		p.options.Meter.Connections(1)
+	}
+	return f, nil
+}
+
+func (s *flowSet) add(f *flow, limit int) *refusal {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.closed:
+		return badGateway("proxy_internal_error", "the proxy has stopped")
+	case f.pooled:
+	case s.active >= limit:
+		return overLimit("too many open connections")
+	default:
+		s.active++
+	}
+	if s.open == nil {
+		s.open = map[*flow]struct{}{}
+	}
+	s.open[f] = struct{}{}
+	return nil
+}
+
+func (s *flowSet) remove(f *flow) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.open, f)
+	if !f.pooled {
+		s.active--
+	}
+}
+
+func (s *flowSet) currentEpoch() uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.epoch
+}
+
+func (s *flowSet) nextEpoch() []*flow {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.epoch++
+	return slices.Collect(maps.Keys(s.open))
+}
+
+func (s *flowSet) close() []*flow {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+	return slices.Collect(maps.Keys(s.open))
+}
+
+func (s *flowSet) isIdle() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.active == 0
+}
+
+// report makes an event of a refusal that is a decision, and returns the refusal.
+func (f *flow) report(refused *refusal) *refusal {
+	if refused.verdict.Decision != "" {
+		f.proxy.front.report(f.via, f.target, refused.verdict, refused.detail)
+	}
+	return refused
+}
+
+// rest records grounds that were judged during epoch. A Recheck since then may
+// have missed them, so they are then judged again.
+func (f *flow) rest(epoch uint64, record func(*grounds)) *refusal {
+	f.mu.Lock()
+	record(&f.grounds)
+	f.mu.Unlock()
+	if f.proxy.flows.currentEpoch() == epoch {
+		return nil
+	}
+	return f.recheck()
+}
+
+func (f *flow) recheck() *refusal {
+	f.mu.Lock()
+	held := f.grounds
+	f.mu.Unlock()
+	if !held.verdict.Allows() {
+		return nil
+	}
+	decider := f.proxy.options.Decider
+	if now := decider.Check(f.target); !now.Allows() && !outlasts(held.verdict, now) {
+		return blocked(f.target, now)
+	}
+	if held.address.IP.IsValid() {
+		if now := decider.CheckAddress(f.target, held.address); !now.Allows() && !outlasts(held.verdict, now) {
+			return blocked(f.target, now)
+		}
+	}
+	for _, alias := range held.aliases {
+		if !decider.Check(policy.Target{Host: alias, Port: f.target.Port}).Allows() {
+			return nameMismatch(f.target, "it names "+alias.String()+", which is not allowed")
+		}
+	}
+	return nil
+}
+
+// outlasts reports whether then was an approval for once that no rule has overruled.
+func outlasts(then, now policy.Verdict) bool {
+	return then.Reason == policy.ReasonApproved && then.Rule == "" &&
+		(now.Reason == policy.ReasonNotListed || now.Reason == policy.ReasonDeclined || now.Reason == policy.ReasonTimeout)
+}
+
+// atEnd runs cleanup when the flow ends, or now if it has.
+func (f *flow) atEnd(cleanup func(aborted bool)) {
+	f.mu.Lock()
+	ended := f.ended
+	if !ended {
+		f.cleanups = append(f.cleanups, cleanup)
+	}
+	f.mu.Unlock()
+	if ended {
+		cleanup(true)
+	}
+}
+
+func (f *flow) end()   { f.finish(false) }
+func (f *flow) abort() { f.finish(true) }
+
+func (f *flow) finish(aborted bool) {
+	f.mu.Lock()
+	ended, cleanups := f.ended, f.cleanups
+	f.ended, f.cleanups = true, nil
+	f.mu.Unlock()
+	if ended {
+		return
+	}
+	defer f.proxy.flows.remove(f)
+	f.cancel()
+	for _, cleanup := range cleanups {
+		cleanup(aborted)
+	}
+	if !f.pooled {
+		f.proxy.options.Meter.Connections(-1)
+	}
+}

@@ -1,0 +1,182 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/egressbox/egressbox/internal/relay"
+	"github.com/egressbox/egressbox/policy"
+)
+
+// A front owns listeners and the connections that they accept.
+type front struct {
+	choose           func(user, password string) *Proxy
+	events           func(policy.Event)
+	notify           func(string)
+	maxClients       int
+	maxHandshakes    int64
+	handshakeTimeout time.Duration
+	handshakes       atomic.Int64
+
+	mu        sync.Mutex
+	stopped   chan struct{} // closed once no listener may be served
+	listeners map[*net.Listener]struct{}
+	clients   map[*client]struct{}
+	server    *httpServer // nil until first needed
+	closed    bool
+}
+
+func newFront(choose func(user, password string) *Proxy, events func(policy.Event), maxClients int) *front {
+	return &front{
+		choose:           choose,
+		events:           events,
+		notify:           func(string) {},
+		maxClients:       maxClients,
+		maxHandshakes:    maxHandshakes,
+		handshakeTimeout: handshakeTimeout,
+		stopped:          make(chan struct{}),
+		listeners:        map[*net.Listener]struct{}{},
+		clients:          map[*client]struct{}{},
+	}
+}
+
+func (f *front) isStopped() bool {
+	select {
+	case <-f.stopped:
+		return true
+	default:
+		return false
+	}
+}
+
+func (f *front) serve(listener net.Listener, via policy.Via, handle func(*client)) error {
+	defer listener.Close()
+	f.mu.Lock()
+	f.listeners[&listener] = struct{}{}
+	f.mu.Unlock()
+	defer func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		delete(f.listeners, &listener)
+	}()
+	var pause time.Duration
+	for !f.isStopped() {
+		conn, err := listener.Accept()
+		if err == nil {
+			pause = 0
+			f.accept(conn, via, handle)
+			continue
+		}
+		// An errno is about one connection or a passing shortage, such as EMFILE.
+		if _, passing := errors.AsType[syscall.Errno](err); !f.isStopped() && (!passing || errors.Is(err, syscall.EINVAL)) {
+			return err
+		}
+		if pause = min(2*pause+time.Millisecond, 250*time.Millisecond); !f.isStopped() {
+			f.notify("the proxy cannot accept connections for now: " + err.Error())
+			time.Sleep(pause)
+		}
+	}
+	return nil
+}
+
+func (f *front) accept(conn net.Conn, via policy.Via, handle func(*client)) {
+	c := &client{peer: peer{Conn: conn}, front: f, via: via}
+	defer c.contain()
+	f.mu.Lock()
+	stopped, full := f.isStopped(), len(f.clients) >= f.maxClients
+	if !stopped && !full {
+		f.clients[c] = struct{}{}
+	}
+	f.mu.Unlock()
+	switch {
+	case stopped:
+		relay.Reset(conn)
+	case full:
+		c.report(overLimit("too many open connections"))
+		relay.Reset(conn)
+	default:
+		go func() {
+			defer c.contain()
+			handle(c)
+		}()
+	}
+}
+
+func (f *front) forget(c *client) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	delete(f.clients, c)
+}
+
+func (f *front) report(via policy.Via, target policy.Target, verdict policy.Verdict, detail string) {
+	if f.events != nil {
+		f.events(policy.Event{Time: time.Now(), Via: via, Host: target.Host, Port: target.Port, Verdict: verdict, Detail: detail})
+	}
+}
+
+// stop closes the listeners, and returns what is still open.
+func (f *front) stop() ([]*client, *httpServer) {
+	f.mu.Lock()
+	if !f.isStopped() {
+		close(f.stopped)
+	}
+	listeners, clients, server := slices.Collect(maps.Keys(f.listeners)), slices.Collect(maps.Keys(f.clients)), f.server
+	f.mu.Unlock()
+	for _, listener := range listeners {
+		(*listener).Close()
+	}
+	return clients, server
+}
+
+// drain waits for the clients, and closes those that are between requests.
+func (f *front) drain(ctx context.Context) error {
+	idleSince := map[*client]time.Time{}
+	return waitUntil(ctx, func() bool {
+		clients, server := f.stop()
+		if server != nil {
+			server.SetKeepAlivesEnabled(false)
+		}
+		for _, c := range clients {
+			// The wait lets a request that is on its way arrive, and last frames leave.
+			if since, known := idleSince[c]; !c.isIdle() {
+				delete(idleSince, c)
+			} else if !known {
+				idleSince[c] = time.Now()
+			} else if time.Since(since) > farewellTimeout {
+				c.Close()
+			}
+		}
+		return len(clients) == 0
+	})
+}
+
+func (f *front) close() {
+	f.mu.Lock()
+	f.closed = true
+	f.mu.Unlock()
+	clients, server := f.stop()
+	for _, c := range clients {
+		c.reset()
+	}
+	if server != nil {
+		server.Close()
+	}
+}
+
+func waitUntil(ctx context.Context, done func() bool) error {
+	for pause := time.Millisecond; !done(); pause = min(2*pause, 100*time.Millisecond) {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause):
+		}
+	}
+	return nil
+}

@@ -1,0 +1,58 @@
+package proxy
+
+import (
+	"context"
+	"encoding/base64"
+	"net"
+	"strings"
+
+	"github.com/egressbox/egressbox/policy"
+)
+
+// A Gate serves many proxies on one port, to clients that give a password by
+// Basic proxy authorization or SOCKS5.
+type Gate struct{ front *front }
+
+// NewGate returns a gate that calls choose for each request and tunnel, with
+// empty strings if the client gave no password. choose returns nil to refuse,
+// and should compare secrets in constant time.
+//
+// To replace a client's proxy, return the new one from choose. What the old one
+// has open stays under its rules until it is rechecked, shut down or closed.
+//
+// report, which may be nil, hears of limits met before the client was known.
+func NewGate(choose func(user, password string) *Proxy, report func(policy.Event)) *Gate {
+	if choose == nil {
+		choose = func(string, string) *Proxy { return nil }
+	}
+	return &Gate{newFront(choose, report, defaultMaxConnections())}
+}
+
+// Serve is like [Proxy.Serve].
+func (g *Gate) Serve(listener net.Listener) error {
+	return g.front.serve(listener, policy.ViaHTTP, g.front.greet)
+}
+
+// Shutdown stops listening and waits for the tunnels and requests in progress.
+// When they or ctx end, it calls Close.
+func (g *Gate) Shutdown(ctx context.Context) error {
+	defer g.Close()
+	return g.front.drain(ctx)
+}
+
+// Close ends the gate's listeners and connections, but not the proxies. It returns nil.
+func (g *Gate) Close() error {
+	g.front.close()
+	return nil
+}
+
+// basicCredentials returns empty strings for anything but valid Basic credentials.
+func basicCredentials(header string) (user, password string) {
+	scheme, encoded, _ := strings.Cut(header, " ")
+	decoded, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded))
+	if err != nil || !strings.EqualFold(scheme, "Basic") {
+		return "", ""
+	}
+	user, password, _ = strings.Cut(string(decoded), ":")
+	return user, password
+}

@@ -1,0 +1,30 @@
+package proxy
+
+import "time"
+
+// What a client can make the proxy hold, and for how long.
+const (
+	maxConnections   = 16384
+	maxHandshakes    = 2048     // connections part-way through a first head, greeting or hello
+	maxHeadSize      = 64 << 10 // a request's head, or a TLS hello with its records
+	maxResponseHead  = 1 << 20
+	maxPooled        = 256  // idle connections to the far side
+	maxLookups       = 1024 // in flight
+	maxCachedNames   = 4096
+	maxAddresses     = 32 // of one name
+	handshakeTimeout = 30 * time.Second
+	lookupTimeout    = 15 * time.Second
+	dialTimeout      = 30 * time.Second
+	pooledTimeout    = 60 * time.Second
+	keepAliveTimeout = 10 * time.Minute // between a client's HTTP requests; tunnels have none
+	farewellTimeout  = time.Second      // to deliver a refusal
+)
+
+func defaultMaxConnections() int { return connectionsFor(openFileLimit()) }
+
+// connectionsFor gives each connection two descriptors, after setting some
+// aside for pooled connections, look-ups and the rest of the program.
+func connectionsFor(descriptors uint64) int {
+	spare := min(descriptors/4, 1024)
+	return int(min((descriptors-spare)/2, maxConnections))
+}

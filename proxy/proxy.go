@@ -1,0 +1,162 @@
+// Package proxy is a filtering proxy for HTTP, CONNECT, SOCKS5 and captured TCP.
+//
+// Every way in takes the same path: parse the host, ask the [policy.Decider],
+// resolve once, judge each address, and dial that very address.
+//
+// Shared front ends route by the name in the TLS hello or the Host header. So
+// in a tunnel that was not allowed by its address, that name must be the target
+// or be allowed already. On port 80 each HTTP/1 request is checked. STARTTLS,
+// ECH, a second hello, later requests on other ports and all that is inside TLS
+// go unchecked, unless an [Interceptor] claims the host.
+package proxy
+
+import (
+	"context"
+	"crypto/x509"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/egressbox/egressbox/policy"
+)
+
+// Options configures a [Proxy]. Its functions are called concurrently.
+type Options struct {
+	// Decider judges all traffic. If it is nil, all is refused.
+	Decider policy.Decider
+	// Report gets one event for each decision, with Run left empty. The
+	// connection waits for it.
+	Report func(policy.Event)
+	// Resolver looks up allowed names. The default is the system's.
+	Resolver Resolver
+	// NameOf maps an address in 198.18.0.0/15 back to the name it stands for.
+	// If it is set, an address there that it does not know is refused.
+	NameOf func(netip.Addr) (policy.Host, bool)
+	// Upstream returns the http, https, socks5 or socks5h proxy for an allowed
+	// target, or nil to dial it directly. Names are passed on unresolved, so
+	// their addresses are not judged. This machine is always dialled directly.
+	Upstream func(policy.Target) *url.URL
+	// Interceptor reads the requests to the hosts that it claims.
+	Interceptor Interceptor
+	// Notify gets lines for the person on the host about faults that are not
+	// decisions. They are printable and few, and do not repeat within a minute.
+	Notify func(string)
+	// Meter measures the traffic.
+	Meter Meter
+	// MaxConnections bounds the open connections and, separately, the requests
+	// in flight. The default is 16,384, or what the limit on open files allows.
+	MaxConnections int
+}
+
+// A Resolver looks up addresses, as [net.Resolver] does. It is given names that
+// end in a dot, so that no search list applies.
+type Resolver interface {
+	LookupNetIP(ctx context.Context, network, host string) ([]netip.Addr, error)
+}
+
+// A Meter measures traffic. It is called on the data path and must be quick.
+type Meter interface {
+	// Connections hears of each tunnel or plain request that starts or ends.
+	Connections(delta int)
+	// Transferred hears of bytes to and from the far side as they move.
+	Transferred(sent, received int64)
+	// Dialed hears how long each successful dial took.
+	Dialed(time.Duration)
+}
+
+type noMeter struct{}
+
+func (noMeter) Connections(int)          {}
+func (noMeter) Transferred(int64, int64) {}
+func (noMeter) Dialed(time.Duration)     {}
+
+// A Proxy serves one sandbox or client. It shares no connection or cache with another.
+type Proxy struct {
+	options Options
+	front   *front
+	ctx     context.Context // ends with Close
+	cancel  context.CancelFunc
+
+	flows    flowSet
+	requests atomic.Int64 // in flight inside tunnels
+	names    nameCache
+	own      ownAddresses
+	notices  notices
+	pool     func() *http.Transport
+	roots    *x509.CertPool // nil for the system's
+}
+
+// New returns a proxy. It starts nothing until it is given a connection.
+func New(options Options) *Proxy {
+	if options.Decider == nil {
+		options.Decider = policy.Compile(policy.Settings{Mode: policy.Off})
+	}
+	if options.Resolver == nil {
+		options.Resolver = systemResolver{}
+	}
+	if options.Meter == nil {
+		options.Meter = noMeter{}
+	}
+	if options.MaxConnections <= 0 {
+		options.MaxConnections = defaultMaxConnections()
+	}
+	p := &Proxy{options: options, notices: notices{deliver: options.Notify}}
+	p.ctx, p.cancel = context.WithCancel(context.Background())
+	p.pool = sync.OnceValue(p.newTransport)
+	p.front = newFront(func(string, string) *Proxy { return p }, options.Report, options.MaxConnections)
+	p.front.notify = p.notices.send
+	return p
+}
+
+// Serve answers HTTP, CONNECT and SOCKS5 on listener, and closes it when it
+// returns. It returns nil after [Proxy.Shutdown] or [Proxy.Close].
+func (p *Proxy) Serve(listener net.Listener) error {
+	return p.front.serve(listener, policy.ViaHTTP, p.front.greet)
+}
+
+// ServeCaptured is like [Proxy.Serve] for connections whose local address is
+// their destination. A refused one is reset, but HTTP on port 80 gets an answer.
+func (p *Proxy) ServeCaptured(listener net.Listener) error {
+	return p.front.serve(listener, policy.ViaTransparent, p.serveCaptured)
+}
+
+// Recheck closes all that the Decider no longer allows. Call it after the rules
+// have changed. What was approved once stays, unless a rule now denies it.
+func (p *Proxy) Recheck() {
+	for _, f := range p.flows.nextEpoch() {
+		if refused := f.recheck(); refused != nil {
+			f.abort()
+			if !f.pooled {
+				refused.detail = "closed after the rules changed"
+				f.report(refused)
+			}
+		}
+	}
+}
+
+// Shutdown stops listening and waits for the tunnels and requests in progress,
+// those that came through a [Gate] too. When they or ctx end, it calls Close.
+func (p *Proxy) Shutdown(ctx context.Context) error {
+	defer p.Close()
+	if err := p.front.drain(ctx); err != nil {
+		return err
+	}
+	return waitUntil(ctx, p.flows.isIdle)
+}
+
+// Close ends all listeners and connections without waiting. It returns nil.
+func (p *Proxy) Close() error {
+	p.cancel()
+	for _, f := range p.flows.close() {
+		f.abort()
+	}
+	p.front.close()
+	return nil
+}
+
+func (p *Proxy) countSent(n int64)     { p.options.Meter.Transferred(n, 0) }
+func (p *Proxy) countReceived(n int64) { p.options.Meter.Transferred(0, n) }

@@ -1,0 +1,160 @@
+package proxy
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/egressbox/egressbox/policy"
+)
+
+// A refusal is why a client does not get what it asked for.
+type refusal struct {
+	status int
+	code   string // the error type of RFC 9209
+	text   string // for the client, so it names nothing of the host's
+	// verdict and detail make the event. A failure that is no decision has neither.
+	verdict policy.Verdict
+	detail  string
+}
+
+func (r *refusal) Error() string { return r.text }
+
+func denial(verdict policy.Verdict, text, detail string) *refusal {
+	verdict.Decision = policy.Blocked
+	return &refusal{status: http.StatusForbidden, code: "http_request_denied", text: text, verdict: verdict, detail: detail}
+}
+
+func blocked(target policy.Target, verdict policy.Verdict) *refusal {
+	rule := policy.RuleFor(target).String()
+	if strings.HasPrefix(rule, "[") {
+		rule = "'" + rule + "'" // A shell would expand the brackets.
+	}
+	advice := " To allow it, run this outside the sandbox: egressbox allow " + rule
+	why := "it is not on the allowlist." + advice
+	switch verdict.Reason {
+	case policy.ReasonDenylist:
+		why = "the deny rule " + verdict.Rule + " matches it."
+	case policy.ReasonDeclined:
+		why = "the request to allow it was declined." + advice
+	case policy.ReasonTimeout:
+		why = "nobody answered the request to allow it." + advice
+	case policy.ReasonNetworkOff:
+		why = "the network is switched off."
+	case policy.ReasonLimit:
+		why = "too many requests are waiting for approval." + advice
+	case policy.ReasonPrivateAddress:
+		why = "it is a private or local address." + advice
+		if target.Host.IsName() {
+			why = "it leads to a private or local address. Add the name to network.allowPrivate, or allow that address."
+		}
+	}
+	return denial(verdict, "blocked "+target.String()+": "+why, "")
+}
+
+func invalidHost(err error) *refusal {
+	return denial(policy.Block(policy.ReasonInvalidHost), "blocked an invalid host: "+err.Error(), err.Error())
+}
+
+func nameMismatch(target policy.Target, detail string) *refusal {
+	return denial(policy.Block(policy.ReasonNameMismatch), "blocked a connection to "+target.String()+": "+detail, detail)
+}
+
+func unreadable(target policy.Target, hint string) *refusal {
+	if hint == "" {
+		hint = "only HTTP and HTTPS may go there"
+	}
+	return denial(policy.Block(policy.ReasonRequestRule), "blocked "+target.String()+": "+hint, strings.Trim(strconv.QuoteToASCII(hint), `"`))
+}
+
+func overLimit(detail string) *refusal {
+	refused := denial(policy.Block(policy.ReasonLimit), detail, detail)
+	refused.status, refused.code = http.StatusServiceUnavailable, "connection_limit_reached"
+	return refused
+}
+
+func badRequest(status int, text string) *refusal {
+	return &refusal{status: status, code: "http_request_error", text: text}
+}
+
+func needsPassword() *refusal {
+	return badRequest(http.StatusProxyAuthRequired, "this proxy needs a valid user name and password")
+}
+
+func badGateway(code, text string) *refusal {
+	return &refusal{status: http.StatusBadGateway, code: code, text: text}
+}
+
+// failure puts err in our own words: its text may name the host's resolver or addresses.
+func failure(target policy.Target, err error) *refusal {
+	if refused, ok := errors.AsType[*refusal](err); ok {
+		return refused
+	}
+	status, code, why := http.StatusBadGateway, "connection_terminated", "the exchange failed"
+	network, isNetwork := errors.AsType[net.Error](err)
+	operation, _ := errors.AsType[*net.OpError](err)
+	_, isLookup := errors.AsType[*net.DNSError](err)
+	_, isCertificate := errors.AsType[*tls.CertificateVerificationError](err)
+	switch timeout := isNetwork && network.Timeout() || errors.Is(err, context.DeadlineExceeded); {
+	case isLookup && timeout:
+		status, code, why = http.StatusGatewayTimeout, "dns_timeout", "looking up its name timed out"
+	case isLookup:
+		code, why = "dns_error", "its name does not resolve"
+	case timeout:
+		status, code, why = http.StatusGatewayTimeout, "connection_timeout", "it did not answer in time"
+	case isCertificate:
+		code, why = "tls_certificate_error", "its certificate is not trusted"
+	case errors.Is(err, syscall.ECONNREFUSED):
+		code, why = "connection_refused", "it refused the connection"
+	case operation != nil && operation.Op == "dial":
+		code, why = "destination_unavailable", "no connection could be made"
+	}
+	return &refusal{status: status, code: code, text: "cannot reach " + target.String() + ": " + why}
+}
+
+func (r *refusal) response() *http.Response {
+	body := "egressbox: " + r.text + "\n"
+	status := "egressbox; error=" + r.code
+	if r.verdict.Reason != "" {
+		status += fmt.Sprintf("; details=%+q", r.verdict.Reason)
+	}
+	header := http.Header{
+		"Cache-Control":          {"no-store"},
+		"Content-Length":         {strconv.Itoa(len(body))},
+		"Content-Type":           {"text/plain; charset=utf-8"},
+		"Proxy-Status":           {status},
+		"X-Content-Type-Options": {"nosniff"},
+	}
+	if r.status == http.StatusProxyAuthRequired {
+		header.Set("Proxy-Authenticate", `Basic realm="egressbox"`)
+	}
+	return &http.Response{
+		StatusCode: r.status, ProtoMajor: 1, ProtoMinor: 1, Close: true,
+		Header: header, ContentLength: int64(len(body)), Body: io.NopCloser(strings.NewReader(body)),
+	}
+}
+
+// bytes returns the response in HTTP/1.1.
+func (r *refusal) bytes() []byte {
+	var wire bytes.Buffer
+	_ = r.response().Write(&wire) // Memory to memory.
+	return wire.Bytes()
+}
+
+func (r *refusal) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+	response := r.response()
+	defer response.Body.Close()
+	for name, values := range response.Header {
+		w.Header()[name] = values
+	}
+	w.WriteHeader(r.status)
+	_, _ = io.Copy(w, response.Body)
+}

@@ -1,0 +1,113 @@
+package proxy
+
+import (
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/http"
+	"sync/atomic"
+
+	"github.com/egressbox/egressbox/proxy/internal/sniff"
+)
+
+// A session is a tunnel whose requests the HTTP engine serves.
+type session struct {
+	flow   *flow
+	route  *route
+	secure bool
+	// A tunnel that was dialled before it turned out to be HTTP has a transport
+	// of its own, which starts with that spare connection.
+	transport *http.Transport
+	spare     atomic.Pointer[peer]
+}
+
+// serve hands conn, which is c or TLS over it, to the engine.
+func (s *session) serve(c *client, conn net.Conn) {
+	c.session = s
+	s.flow.proxy.front.serveHTTP(conn)
+}
+
+// intercept serves a tunnel to a host that the Interceptor claims.
+func (s *session) intercept(c *client) {
+	if !c.beginHandshake() {
+		return
+	}
+	var conn net.Conn = c
+	protocol, err := c.classify()
+	switch {
+	case protocol == sniff.TLS:
+		s.secure = true
+		conn, err = s.handshake(c)
+	case protocol == sniff.Other, limitBehind(err) != nil:
+		err = unreadable(s.flow.target, s.route.hint)
+	}
+	if refused, ok := errors.AsType[*refusal](err); ok {
+		s.flow.report(refused)
+	}
+	if err != nil {
+		c.abandon(err)
+		return
+	}
+	c.endHandshake()
+	s.serve(c, conn)
+}
+
+func (s *session) handshake(c *client) (*tls.Conn, error) {
+	p, target := s.flow.proxy, s.flow.target
+	name, err := sniff.ServerName(&lookahead{peer: &c.peer})
+	if err != nil {
+		return nil, err
+	}
+	if name != "" {
+		if refused := s.flow.checkAuthority(s.route, name); refused != nil {
+			return nil, refused
+		}
+	}
+	certificate, err := p.options.Interceptor.Certificate(target.Host)
+	if err != nil {
+		p.notices.send("cannot make a certificate for " + target.Host.String() + ": " + err.Error())
+		return nil, err
+	}
+	conn := tls.Server(c, &tls.Config{
+		Certificates:           []tls.Certificate{*certificate},
+		NextProtos:             []string{"h2", "http/1.1"},
+		SessionTicketsDisabled: true, // Their key would last for this connection only.
+	})
+	err = conn.Handshake()
+	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" {
+		p.notices.send("a client gave up on the intercepted host " + target.Host.String() + ", perhaps for not trusting the proxy's certificate: " + alert.Err.Error())
+	}
+	return conn, err
+}
+
+// ServeHTTP serves one request. The tunnel's decision covers it, so nobody is asked.
+func (s *session) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	p := s.flow.proxy
+	defer p.requests.Add(-1)
+	if p.requests.Add(1) > int64(p.options.MaxConnections) {
+		s.flow.report(overLimit("too many requests in flight")).ServeHTTP(w, request)
+		return
+	}
+	if request.Method == http.MethodConnect {
+		badRequest(http.StatusMethodNotAllowed, "CONNECT is not allowed inside this tunnel").ServeHTTP(w, request)
+		return
+	}
+	r := *s.route
+	r.epoch = p.flows.currentEpoch()
+	refused := s.flow.checkAuthority(&r, request.Host)
+	if refused == nil {
+		refused = s.flow.recheck()
+	}
+	if refused == nil {
+		refused = p.locate(request.Context(), &r)
+	}
+	if refused != nil {
+		s.flow.report(refused).ServeHTTP(w, request)
+		return
+	}
+	x := &exchange{flow: s.flow, route: &r, session: s, scheme: "http"}
+	if s.secure {
+		x.scheme = "https"
+	}
+	x.serve(w, request)
+}

@@ -1,0 +1,139 @@
+package proxy
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+)
+
+func (p *Proxy) newTransport() *http.Transport {
+	return &http.Transport{
+		Proxy: func(request *http.Request) (*url.URL, error) {
+			x := request.Context().Value(exchangeKey{}).(*exchange)
+			if !x.isForwarded() {
+				return nil, nil
+			}
+			// Always http: any TLS to the upstream proxy is the dialer's work.
+			return &url.URL{Scheme: "http", Host: x.route.upstream.Host, User: x.route.upstream.User}, nil
+		},
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return ctx.Value(exchangeKey{}).(*exchange).dial()
+		},
+		TLSClientConfig:        &tls.Config{RootCAs: p.roots},
+		TLSHandshakeTimeout:    dialTimeout,
+		ForceAttemptHTTP2:      true,
+		DisableCompression:     true,
+		ExpectContinueTimeout:  time.Second,
+		MaxIdleConns:           maxPooled,
+		MaxIdleConnsPerHost:    maxPooled,
+		IdleConnTimeout:        pooledTimeout,
+		MaxResponseHeaderBytes: maxResponseHead,
+	}
+}
+
+// isForwarded reports whether the upstream proxy gets the request itself. Many
+// such proxies allow no tunnel to port 80.
+func (x *exchange) isForwarded() bool {
+	return x.route.upstream != nil && speaksHTTP(x.route.upstream) && x.scheme == "http" && x.upgrade == ""
+}
+
+// RoundTrip sends a request to the exchange's target, and to no other.
+func (x *exchange) RoundTrip(request *http.Request) (*http.Response, error) {
+	p := x.flow.proxy
+	if x.route.intercept {
+		if request.URL.Scheme != x.scheme || !x.isTarget(request.URL.Host) {
+			return nil, badGateway("proxy_internal_error", "the request was rewritten to another destination")
+		}
+		request = request.WithContext(context.WithValue(request.Context(), exchangeKey{}, x))
+	}
+	forwarded := x.isForwarded()
+	if forwarded {
+		if strings.EqualFold(request.Method, http.MethodTrace) {
+			return nil, badRequest(http.StatusMethodNotAllowed, "TRACE is not sent to an upstream proxy, which would echo its credentials")
+		}
+		request.Host = request.URL.Host // Go builds the URL for a proxy from it.
+	} else if raw := request.URL.RawPath; raw != "" && !x.route.intercept && !strings.HasPrefix(raw, "//") {
+		request.URL.Opaque = raw // Go would respell a path that holds characters such as |.
+	}
+	transport := p.pool
+	if x.session != nil && x.session.transport != nil {
+		transport = func() *http.Transport { return x.session.transport }
+	}
+	response, err := transport().RoundTrip(request)
+	if err == nil && forwarded {
+		if refused := p.screenForwarded(x.route, response); refused != nil {
+			response.Body.Close()
+			return nil, refused
+		}
+	}
+	return response, err
+}
+
+// dial makes a connection for the pool. It can outlive the exchange, so it is a flow of its own.
+func (x *exchange) dial() (conn net.Conn, err error) {
+	p := x.flow.proxy
+	f, refused := p.newFlow(context.Background(), x.flow.via, x.route.target, true)
+	if refused != nil {
+		return nil, refused
+	}
+	defer func() {
+		if fault := recover(); fault != nil {
+			p.notices.send(panicNotice(fault))
+			err = badGateway("proxy_internal_error", "the proxy failed")
+		}
+		if err != nil {
+			f.end()
+		}
+	}()
+	if x.session != nil && !x.isForwarded() {
+		if spare := x.session.spare.Swap(nil); spare != nil {
+			f.atEnd(func(bool) { closeNow(spare.Conn) })
+			return &pooledConn{spare, f}, nil
+		}
+	}
+	far, refused := f.dial(x.flow.ctx, x.route, x.isForwarded())
+	if refused != nil {
+		return nil, refused
+	}
+	return &pooledConn{far, f}, nil
+}
+
+// A pooledConn is a transport's connection to the far side.
+type pooledConn struct {
+	*peer
+	flow *flow
+}
+
+func (c *pooledConn) Read(space []byte) (int, error) {
+	n, err := c.peer.Read(space)
+	c.count(0, n)
+	return n, err
+}
+
+func (c *pooledConn) Write(data []byte) (int, error) {
+	n, err := c.peer.Write(data)
+	c.count(n, 0)
+	return n, err
+}
+
+// count runs on net/http's goroutines, which recover from nothing.
+func (c *pooledConn) count(sent, received int) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			c.flow.end()
+			c.flow.proxy.notices.send(panicNotice(fault))
+		}
+	}()
+	if sent+received > 0 {
+		c.flow.proxy.options.Meter.Transferred(int64(sent), int64(received))
+	}
+}
+
+func (c *pooledConn) Close() error {
+	c.flow.end()
+	return nil
+}
