@@ -245,6 +245,7 @@ func (r *relay) resume() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.paused = false
+	r.device.applied = unix.Termios{} // a shell may have set its own modes meanwhile
 	if r.started.IsZero() || r.master == noFD {
 		r.device.restore()
 	} else {
