@@ -1,0 +1,80 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/egressbox/egressbox/approvals"
+	"github.com/egressbox/egressbox/internal/link"
+	"github.com/egressbox/egressbox/metrics"
+)
+
+// answerWait is how long a run may take to put an answer in force and save it.
+const answerWait = 15 * time.Second
+
+type questionList struct {
+	Approvals []approvals.Question `json:"approvals"`
+}
+
+type answerBody struct {
+	Decision approvals.Answer `json:"decision"`
+}
+
+// answered is the reply to an answer, and the data of an "answer" event.
+type answered struct {
+	ID       string           `json:"id"`
+	Decision approvals.Answer `json:"decision,omitempty"`
+}
+
+func (s *Server) listApprovals(w http.ResponseWriter, _ *http.Request) error {
+	s.feed.noteListRead()
+	return reply(w, questionList{s.hub.Questions()})
+}
+
+func (s *Server) answer(w http.ResponseWriter, r *http.Request) error {
+	body, err := readJSON[answerBody](r, `{"decision": "once"}`)
+	if err != nil {
+		return err
+	}
+	if !(approvals.Question{Kind: approvals.KindNetwork}).Accepts(body.Decision) {
+		return refuse(http.StatusBadRequest, "the decision must be once, run, save, save-project or deny")
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), s.answerWait)
+	defer cancel()
+	id := r.PathValue("id")
+	switch err := s.hub.Answer(ctx, id, body.Decision); {
+	case err == nil:
+		return reply(w, answered{ID: id, Decision: body.Decision})
+	case errors.Is(err, link.ErrUnknown):
+		return refuse(http.StatusNotFound, "%v; list the open ones with: egressbox approvals", err)
+	case errors.Is(err, approvals.ErrSettled):
+		return refuse(http.StatusConflict, "%v", err)
+	case errors.Is(err, approvals.ErrBadAnswer):
+		return refuse(http.StatusBadRequest, "%v; a command or an action takes once or deny", err)
+	case errors.Is(err, link.ErrNoReply):
+		return refuse(http.StatusGatewayTimeout, "%v", err)
+	default:
+		return err
+	}
+}
+
+func (s *Server) listSandboxes(w http.ResponseWriter, _ *http.Request) error {
+	return reply(w, map[string][]link.Sandbox{"sandboxes": s.hub.Sandboxes()})
+}
+
+// CountPending returns an approver that is never connected and never answers. It
+// keeps egressbox_approvals_pending true for a run that serves its own metrics.
+func CountPending(collector *metrics.Collector) approvals.Approver { return pendingCounter{collector} }
+
+type pendingCounter struct{ collector *metrics.Collector }
+
+func (pendingCounter) Connected() bool { return false }
+
+func (p pendingCounter) Present(ctx context.Context, _ approvals.Question, _ approvals.Settle) error {
+	p.collector.Pending(1)
+	defer p.collector.Pending(-1)
+	<-ctx.Done()
+	return nil
+}

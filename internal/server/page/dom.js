@@ -1,0 +1,61 @@
+// Text reaches the page only as text nodes; the content security policy forbids markup from strings.
+
+export const byId = (id) => document.getElementById(id);
+
+// Spells out control, invisible and direction-changing characters, so that text cannot disguise itself.
+export function plain(text) {
+  return String(text).replace(/(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}]/gu, (char) =>
+    ({ "\n": "\\n", "\t": "\\t", "\r": "\\r" })[char] ?? `\\u{${char.codePointAt(0).toString(16)}}`);
+}
+
+// Makes an element from "tag.class.class". Children that are false, null or empty are left out.
+export function make(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElement(tag);
+  element.classList.add(...classes);
+  for (const child of children.flat()) {
+    if (child) element.append(child instanceof Node ? child : plain(child));
+  }
+  return element;
+}
+
+// Makes one line that may be cut short, with the whole text as its tooltip.
+export function clipped(selector, text) {
+  return Object.assign(make(`${selector}.clip`, text), { title: plain(text) });
+}
+
+export function button(selector, label, description, onclick) {
+  return Object.assign(make(`button${selector}`, label), { type: "button", ariaLabel: plain(description), onclick });
+}
+
+// Shows items in list. A row whose item is unchanged is left alone, and so keeps its focus and selection.
+export function fill(list, items, render) {
+  const old = new Map([...list.children].map((row) => [row.shows, row]));
+  const rows = items.map((item) => {
+    const shows = JSON.stringify(item);
+    const row = old.get(shows) ?? Object.assign(render(item), { shows });
+    old.delete(shows);
+    return row;
+  });
+  const kept = new Set(rows);
+  for (const row of [...list.children]) if (!kept.has(row)) row.remove();
+  rows.forEach((row, i) => list.children[i] === row || list.insertBefore(row, list.children[i] ?? null));
+}
+
+export const commandLine = (words) =>
+  words.map((word) => (/^[^\s"'\\]+$/.test(word) ? word : JSON.stringify(word))).join(" ");
+
+export const target = ({ host, port }) =>
+  !port ? host : host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
+
+export const number = (value) => value.toLocaleString("en");
+
+let toastTimer;
+
+export function toast(text, failed = false) {
+  const box = byId("toast");
+  box.textContent = plain(text);
+  box.className = failed ? "failed" : "";
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => box.replaceChildren(), failed ? 15000 : 4000);
+}
