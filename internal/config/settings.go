@@ -24,6 +24,14 @@ type Settings struct {
 	Files Files
 	// Notices say what was ignored, and why. The user must see them.
 	Notices []string
+	// Presets are those in force. Their grants are already in the fields above.
+	Presets []string
+	// Profile is the one in force, if any, and Profiles are all that could be chosen.
+	Profile  string
+	Profiles []string
+
+	sources map[string]Source
+	inputs  *inputs
 }
 
 // Files names the settings files of one run.
@@ -158,12 +166,22 @@ const (
 	AskNever     AskPolicy = "never"
 )
 
+// A Reviewer is who sees a question first.
+type Reviewer string
+
+// The reviewers.
+const (
+	ReviewByUser Reviewer = "user"
+	AutoReview   Reviewer = "auto_review"
+)
+
 // Approvals is the "approvals" key.
 type Approvals struct {
 	Policy            AskPolicy
 	Timeout           time.Duration
 	WebhookURL        *url.URL
 	WebhookSecretFile string
+	Reviewer          Reviewer
 	// ReviewerCommand is empty unless the reviewer is auto_review.
 	ReviewerCommand []string
 	AutoApprove     bool

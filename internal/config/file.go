@@ -1,0 +1,201 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/egressbox/egressbox/internal/printable"
+)
+
+const (
+	maxFileSize       = 16 << 20
+	maxRepositorySize = 1 << 20
+	// Files up to this size are compared by content, since two edits can share a time stamp.
+	maxComparedSize = 64 << 10
+)
+
+// A file is one settings file, read and checked.
+type file struct {
+	*layer
+	path  string
+	stamp stamp
+	// isBlank says that it is missing, or holds no JSON.
+	isBlank bool
+	// isStream marks a pipe, which can be read only once.
+	isStream  bool
+	notices   []string
+	protected []Path
+}
+
+// A stamp differs whenever a file has changed.
+type stamp struct {
+	missing        bool
+	size, modified int64
+	content        string
+	fault          string
+}
+
+func absentFile(path string) *file {
+	return &file{layer: &layer{}, path: path, stamp: stamp{missing: true}, isBlank: true}
+}
+
+func isAbsence(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
+
+func fileError(path string, err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return errorAt(Source(path), "cannot read the settings: %v; check the file, its folder and their permissions", err)
+}
+
+// readRegular never waits on a pipe, and opens no device.
+func readRegular(path string, limit int64) ([]byte, stamp, error) {
+	info, err := os.Stat(path)
+	if isAbsence(err) {
+		return nil, stamp{missing: true}, nil
+	}
+	var opened *os.File
+	if err == nil && info.Mode().IsRegular() {
+		if opened, err = os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0); err == nil {
+			defer opened.Close()
+			info, err = opened.Stat()
+		}
+	}
+	switch {
+	case err != nil:
+		return nil, stamp{}, fileError(path, err)
+	case path == os.DevNull:
+		return nil, stamp{}, nil
+	case !info.Mode().IsRegular():
+		return nil, stamp{}, errorAt(Source(path), "this is a folder, a pipe or a device; settings must be in a regular file")
+	case info.Size() > limit:
+		return nil, stamp{}, tooLarge(path, limit)
+	}
+	content, err := readAtMost(opened, info.Size(), limit)
+	found := stamp{size: info.Size(), modified: info.ModTime().UnixNano()}
+	if found.size <= maxComparedSize {
+		found.content = string(content)
+	}
+	return content, found, err
+}
+
+func tooLarge(path string, limit int64) error {
+	return errorAt(Source(path), "the file is larger than the limit of %d MiB; is it the right one?", limit>>20)
+}
+
+func readAtMost(opened *os.File, expected, limit int64) ([]byte, error) {
+	content := bytes.NewBuffer(make([]byte, 0, expected+bytes.MinRead))
+	size, err := content.ReadFrom(io.LimitReader(opened, limit+1))
+	if err != nil {
+		return nil, fileError(opened.Name(), err)
+	}
+	if size > limit {
+		return nil, tooLarge(opened.Name(), limit)
+	}
+	return content.Bytes(), nil
+}
+
+func (r *Request) foldersOf(path string) folders {
+	return folders{home: r.Dirs.Home, project: r.Project, own: filepath.Dir(path)}
+}
+
+func (r *Request) parseFile(path string, content []byte) (*file, error) {
+	doc, err := parseDocument(path, content, r.foldersOf(path))
+	if err != nil {
+		return nil, err
+	}
+	top, err := readLayer(doc)
+	if err != nil {
+		return nil, err
+	}
+	return &file{layer: top, path: path, isBlank: doc.root == nil}, nil
+}
+
+func (r *Request) readFile(path string, limit int64) (*file, error) {
+	content, found, err := readRegular(path, limit)
+	if err != nil {
+		return nil, err
+	}
+	if found.missing {
+		// Going on would drop the denials of a dotfile that has moved.
+		if target, err := os.Readlink(path); err == nil {
+			return nil, errorAt(Source(path), "this is a link to %s, which does not exist; mend or remove the link", target)
+		}
+		return absentFile(path), nil
+	}
+	read, err := r.parseFile(path, content)
+	if err == nil {
+		read.stamp = found
+	}
+	return read, err
+}
+
+func isPipe(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode()&fs.ModeNamedPipe != 0
+}
+
+// readStream serves --config <(program).
+func (r *Request) readStream(path string) (*file, error) {
+	opened, err := os.Open(path)
+	if err != nil {
+		return nil, fileError(path, err)
+	}
+	defer opened.Close()
+	content, err := readAtMost(opened, 0, maxFileSize)
+	if err != nil {
+		return nil, err
+	}
+	read, err := r.parseFile(path, content)
+	if err != nil {
+		return nil, err
+	}
+	if read.isBlank {
+		return nil, errorAt(Source(path), "nothing came through the pipe; did the program that writes the settings fail?")
+	}
+	read.isStream = true
+	return read, nil
+}
+
+// readRepository treats the file as hostile. A link may lead to a secret, so
+// none is followed out of the project, and nothing behind one is quoted.
+func (r *Request) readRepository() (*file, error) {
+	if r.Project == "" {
+		return absentFile(""), nil
+	}
+	relative := filepath.Join(".egressbox", "sandbox.json")
+	path := filepath.Join(r.Project, relative)
+	if _, err := os.Lstat(path); isAbsence(err) || errors.Is(err, syscall.ELOOP) {
+		return absentFile(path), nil
+	} else if err != nil {
+		return nil, fileError(path, err)
+	}
+	if _, err := os.Stat(path); isAbsence(err) || errors.Is(err, syscall.ELOOP) {
+		dangling := absentFile(path)
+		dangling.notices = []string{printable.Line(path) + " is ignored, since it is a link that leads nowhere"}
+		return dangling, nil
+	}
+	root, target := resolved(r.Project), resolved(path)
+	if target == filepath.Join(root, relative) {
+		return r.readFile(path, maxRepositorySize)
+	}
+	if !within(target, root) {
+		return nil, errorAt(Source(path), "a link leads this file out of the project; put the file itself there, or remove the link")
+	}
+	linked, err := r.readFile(path, maxRepositorySize)
+	if fault, ok := errors.AsType[*Error](err); ok {
+		return nil, errorAt(fault.Source, "a link leads to a file that is not valid settings; `egressbox config check --config FILE` says why")
+	} else if err != nil {
+		return nil, err
+	}
+	// Else one run could strike out the denials of the next.
+	linked.protected = []Path{{Path: target, Source: Source(printable.Line(path))}}
+	return linked, nil
+}

@@ -1,0 +1,180 @@
+package config
+
+import (
+	"net/url"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/egressbox/egressbox/policy"
+	"github.com/egressbox/egressbox/sandbox"
+)
+
+// keys is built on first use, so that a run with no settings does not pay for it.
+var keys = sync.OnceValue(func() []*key {
+	clients := grants("clients", "The users of the shared proxy, by name.", mapOf(checkClientName, clientShape()), (*merger).addClients, showClients)
+	clients.topLevelOnly = true
+	return slices.Concat(isolationKeys(), networkKeys(), filesystemKeys(), environmentKeys(), approvalKeys(), gateKeys(), []*key{
+		newKey("presets", "Ready-made grants for common tools.", listOf(sourced(oneOf(presetNames))), (*merger).addPresets,
+			func(s *Settings) Setting { return showWords(s, "presets", s.Presets) }),
+		clients,
+	})
+})
+
+func isolationKeys() []*key {
+	return []*key{
+		scalar[Mode]{
+			shape: modeShape(), place: func(s *Settings) *Mode { return &s.Isolation.Mode.Value }, tightens: inOrder(modes...),
+			then: func(m *merger, mode Mode) { m.confinesIf(mode != FullAccess) },
+		}.key("isolation.mode", "What a command may write. full-access means no sandbox and no filter."),
+		scalar[policy.Mode]{
+			shape: networkModeShape(), place: func(s *Settings) *policy.Mode { return &s.Network.Policy.Mode }, tightens: inOrder(networkModes...),
+			then: func(m *merger, mode policy.Mode) { m.confinesIf(mode != policy.Open) },
+		}.key("isolation.network", "filtered: the rules and approvers decide. off: nothing. open: any public host that is not denied."),
+		scalar[sandbox.Backend]{
+			shape: backendShape(), place: func(s *Settings) *sandbox.Backend { return &s.Isolation.Backend }, tightens: unchanged[sandbox.Backend],
+			then: func(m *merger, backend sandbox.Backend) {
+				m.confinesIf(backend != sandbox.App)
+				m.adminChoseApp = m.adminChoseApp || backend == sandbox.App && m.authority == administrator
+			},
+		}.key("isolation.backend", "What builds the sandbox. app is no boundary."),
+		denials("isolation.protected", "Paths that stay read-only in the project, beside .git and .egressbox.", listOf(denialShape()),
+			(*merger).addProtected, func(s *Settings) Setting { return showPaths(s.Isolation.Protected) }),
+		permission("isolation.allowNestedNamespaces", "Lets a browser or an agent make a sandbox of its own.",
+			func(s *Settings) *bool { return &s.Isolation.AllowNestedNamespaces }),
+	}
+}
+
+func networkKeys() []*key {
+	return []*key{
+		newKey("network.allowedDomains", "Rules for the hosts that a command may reach.", listOf(ruleShape(policy.ParseAllowRule)),
+			(*merger).addAllowed, func(s *Settings) Setting { return showRules(s.Network.Policy.Allow) }),
+		denials("network.deniedDomains", "Rules for the hosts that it may never reach. Deny wins.", listOf(ruleShape(policy.ParseDenyRule)),
+			func(m *merger, rules []policy.Rule) { m.Network.Policy.Deny = append(m.Network.Policy.Deny, rules...) },
+			func(s *Settings) Setting { return showRules(s.Network.Policy.Deny) }),
+		newKey("network.strictAllowlist", "Allows nothing beyond this file's allowlist and presets, by flag, approval or another file.",
+			boolean(), (*merger).setStrict, showCeilings),
+		grants("network.allowPrivate", "Names that may resolve to private or CGNAT addresses.", listOf(ruleShape(parsePrivateName)),
+			func(m *merger, rules []policy.Rule) {
+				m.Network.Policy.Private = append(m.Network.Policy.Private, rules...)
+			},
+			func(s *Settings) Setting { return showRules(s.Network.Policy.Private) }),
+		pathList(grants, "network.allowUnixSockets", "The host's Unix sockets that a command may connect to.", grantShape(),
+			func(s *Settings) *[]Path { return &s.Network.AllowUnixSockets }),
+		permission("network.allowAllUnixSockets", "Lets it connect to any Unix socket that it can see.",
+			func(s *Settings) *bool { return &s.Network.AllowAllUnixSockets }),
+		permission("network.allowLocalBinding", "Shows every port that it listens on at the host's 127.0.0.1.",
+			func(s *Settings) *bool { return &s.Network.AllowLocalBinding }),
+		grants("network.publish", `Ports to show at the host's 127.0.0.1, as PORT or "HOSTPORT:PORT".`, listOf(sourced(publishShape())),
+			(*merger).addPublished, showPublished),
+		newKey("network.upstreamProxy", `The proxy to go through. null: the host's proxy variables. "": none.`, upstreamShape(),
+			(*merger).setUpstream, showUpstream),
+		scalar[bool]{shape: boolean(), place: func(s *Settings) *bool { return &s.Network.ProxyEnv }, tightens: unchanged[bool]}.
+			key("network.proxyEnv", "Sets HTTP_PROXY and its kin inside the sandbox."),
+		newKey("network.requests", "Rules by method and path. Their hosts are intercepted.", listOf(requestRuleShape()),
+			(*merger).addRequests, showRequests),
+	}
+}
+
+func filesystemKeys() []*key {
+	return []*key{
+		pathList(grants, "filesystem.allowRead", "Paths to show read-only.", grantShape(),
+			func(s *Settings) *[]Path { return &s.Filesystem.AllowRead }),
+		pathList(grants, "filesystem.allowWrite", "Paths to show writable.", grantShape(),
+			func(s *Settings) *[]Path { return &s.Filesystem.AllowWrite }),
+		pathList(denials, "filesystem.denyRead", "Paths or globs to hide. Deny wins.", denialShape(),
+			func(s *Settings) *[]Path { return &s.Filesystem.DenyRead }),
+		pathList(denials, "filesystem.denyWrite", "Paths or globs to keep read-only. Deny wins.", denialShape(),
+			func(s *Settings) *[]Path { return &s.Filesystem.DenyWrite }),
+		permission("filesystem.allowGitConfig", "Makes the user's git config readable.",
+			func(s *Settings) *bool { return &s.Filesystem.AllowGitConfig }),
+		permission("filesystem.allowGitWrite", "Lets commits work. Hooks and config stay read-only.",
+			func(s *Settings) *bool { return &s.Filesystem.AllowGitWrite }),
+		scalar[bool]{
+			shape: boolean(), place: func(s *Settings) *bool { return &s.Filesystem.GlobsMatchExistingOnly }, tightens: inOrder(true, false),
+			then: func(m *merger, lenient bool) {
+				if m.authority == administrator {
+					m.adminHoldsGlobs = sourceIf(!lenient, m.source)
+				}
+			},
+		}.key("filesystem.globsMatchExistingOnly", "Accepts that on Linux a glob does not cover files made after the launch."),
+	}
+}
+
+func environmentKeys() []*key {
+	return []*key{
+		scalar[Inherit]{
+			shape: oneOf([]Inherit{InheritSafe, InheritMinimal}), tightens: inOrder(InheritSafe, InheritMinimal),
+			place: func(s *Settings) *Inherit { return &s.Environment.Inherit },
+		}.key("environment.inherit", "safe: every variable that does not look secret. minimal: only the basic ones."),
+		grants("environment.pass", "Variables to pass in, even if they look secret.", listOf(sourced(variableShape())),
+			(*merger).passVariables, func(s *Settings) Setting { return showWords(s, "environment.pass", s.Environment.Pass) }),
+		grants("environment.set", "Variables to set, by name.", mapOf(checkVariableName, plainText()), (*merger).setVariables, showVariables),
+	}
+}
+
+func approvalKeys() []*key {
+	return []*key{
+		scalar[AskPolicy]{
+			shape: oneOf([]AskPolicy{AskOnRequest, AskUntrusted, AskNever}), place: func(s *Settings) *AskPolicy { return &s.Approvals.Policy },
+			// Neither of untrusted and never is the stricter, and under full-access never runs commands unasked.
+			tightens: func(m *merger, from, to AskPolicy) bool {
+				return from == to || from == AskOnRequest && (to == AskUntrusted || m.Isolation.Mode.Value != FullAccess)
+			},
+		}.key("approvals.policy", "on-request: ask about unlisted hosts. untrusted: also about commands. never: deny without asking."),
+		scalar[time.Duration]{
+			shape: timeoutShape(), place: func(s *Settings) *time.Duration { return &s.Approvals.Timeout }, tightens: unchanged[time.Duration],
+			shown: func(timeout time.Duration) any { return timeout.String() },
+		}.key("approvals.timeout", `How long a question waits, such as "60s".`),
+		scalar[*url.URL]{
+			shape: parsed(parseWebURL), place: func(s *Settings) **url.URL { return &s.Approvals.WebhookURL }, tightens: unchanged[*url.URL],
+			shown: func(address *url.URL) any { return withoutSecrets(address) },
+		}.key("approvals.webhook.url", "Where questions are posted."),
+		scalar[string]{
+			shape: hostFileShape(plainText()), place: func(s *Settings) *string { return &s.Approvals.WebhookSecretFile }, tightens: unchanged[string],
+		}.key("approvals.webhook.secretFile", "The file that holds the signing secret."),
+		scalar[Reviewer]{
+			shape: oneOf([]Reviewer{ReviewByUser, AutoReview}), place: func(s *Settings) *Reviewer { return &s.Approvals.Reviewer }, tightens: unchanged[Reviewer],
+		}.key("approvals.reviewer", "auto_review: reviewerCommand answers first, and may pass to the user."),
+		scalar[[]string]{
+			shape: hostCommandShape(), place: func(s *Settings) *[]string { return &s.Approvals.ReviewerCommand },
+			tightens: func(_ *merger, from, to []string) bool { return slices.Equal(from, to) },
+			shown:    func(words []string) any { return withoutArguments(words) },
+		}.key("approvals.reviewerCommand", "The program that reviews, and its arguments."),
+		permission("approvals.autoApprove", "Runs shell strings outside the sandbox unasked, dangerous ones excepted.",
+			func(s *Settings) *bool { return &s.Approvals.AutoApprove }),
+	}
+}
+
+func gateKeys() []*key {
+	return []*key{
+		newKey("commands.rules", "Rules for commands, by their first words.", listOf(commandRuleShape()), (*merger).addCommands, showCommands),
+		grants("credentials", "Secrets that stay on the host, and the hosts that get them.", listOf(credentialShape()),
+			(*merger).addCredentials, showCredentials),
+		actionKey("actions.push", "Pushing to a repository.", func(a *Actions) *Choice { return &a.Push }),
+		actionKey("actions.openPullRequest", "Opening or editing a pull request.", func(a *Actions) *Choice { return &a.OpenPullRequest }),
+		actionKey("actions.reviewOrMerge", "Reviewing or merging a pull request.", func(a *Actions) *Choice { return &a.ReviewOrMerge }),
+		actionKey("actions.tracker", "Writing issues and comments.", func(a *Actions) *Choice { return &a.Tracker }),
+		actionKey("actions.otherWrite", "Any other write to the forge.", func(a *Actions) *Choice { return &a.OtherWrite }),
+		newKey("actions.branches", "Decisions on pushes by branch. * stands for any text.", mapOf(checkBranchPattern, choiceShape()),
+			(*merger).addBranches, showBranches),
+		grants("actions.repositories", "Repositories that may be written to, beside the project's own remotes.", listOf(sourced(parsed(parseRepository))),
+			func(m *merger, names []Sourced[string]) {
+				addWords(m, "actions.repositories", &m.actions.Repositories, names)
+			},
+			func(s *Settings) Setting {
+				return showWords(s, "actions.repositories", s.actionsOrDefault().Repositories)
+			}),
+	}
+}
+
+func actionKey(name, about string, place func(*Actions) *Choice) *key {
+	return newKey(name, about, choiceShape(),
+		func(m *merger, choice Choice) { m.setAction(name, place(&m.actions), choice) },
+		func(s *Settings) Setting {
+			if s.Actions == nil {
+				return single(Ask, "default, once a credential covers GitHub")
+			}
+			return single(*place(s.Actions), s.SourceOf(name))
+		})
+}

@@ -1,0 +1,183 @@
+// Package config reads, merges, shows, edits and follows egressbox's settings.
+//
+// [Load] merges the administrator's, the user's and the repository's files with
+// the variables and the flags. [Settings.Watch] follows later edits, and an
+// [Editor] makes them. docs/configuration.md describes every key.
+package config
+
+import (
+	"cmp"
+	"errors"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/egressbox/egressbox/internal/dirs"
+)
+
+// DefaultAdminFile is where the administrator's settings are.
+const DefaultAdminFile = "/etc/egressbox/sandbox.json"
+
+const trustVariable = "EGRESSBOX_TRUST_PROJECT_CONFIG"
+
+var errNotLoaded = errors.New("these settings did not come from config.Load")
+
+// A Request says whose settings to load. Its paths are absolute.
+type Request struct {
+	Dirs dirs.Dirs
+	// Project is the project's root. If it is empty, no repository's file and no
+	// project's entry applies, and paths relative to the project are left out.
+	Project string
+	// WorkDir is what paths in flags and variables are relative to.
+	WorkDir string
+	// Env is the caller's environment, as from [os.Environ].
+	Env []string
+	// AdminFile is [DefaultAdminFile] if empty.
+	AdminFile string
+	Flags     Flags
+}
+
+func (r *Request) getenv(name string) string {
+	for _, pair := range slices.Backward(r.Env) {
+		if len(pair) > len(name) && pair[len(name)] == '=' && strings.HasPrefix(pair, name) {
+			return pair[len(name)+1:]
+		}
+	}
+	return ""
+}
+
+// choose returns the flag's value, else the variable's.
+func (r *Request) choose(flagValue, flag, variable string) Sourced[string] {
+	if flagValue != "" {
+		return Sourced[string]{flagValue, Source(flag)}
+	}
+	return Sourced[string]{r.getenv(variable), Source(variable)}
+}
+
+// UserFile returns the path of the user's settings, or of the file that
+// --config or EGRESSBOX_CONFIG puts in their place. It reads nothing.
+func (r Request) UserFile() (string, error) {
+	path, _, err := r.userFile()
+	return path, err
+}
+
+func (r *Request) userFile() (path string, namedBy Source, err error) {
+	given := r.choose(r.Flags.Config, "--config", "EGRESSBOX_CONFIG")
+	if given.Value == "" {
+		return r.Dirs.SettingsFile(), "", nil
+	}
+	path, err = r.flagPath(given.Source, given.Value)
+	return path, given.Source, err
+}
+
+func (r *Request) flagPath(flag Source, text string) (string, error) {
+	path, err := absolute(text, r.Dirs.Home, r.WorkDir)
+	if err == nil && path == "" {
+		path, err = filepath.Abs(text)
+	}
+	if err != nil {
+		return "", errorAt(flag, "%v", err)
+	}
+	return path, nil
+}
+
+func (r *Request) selection() selection {
+	return selection{r.Project, r.choose(r.Flags.Profile, "--profile", "EGRESSBOX_PROFILE")}
+}
+
+// inputs is everything that Settings were merged from. It does not change once they are.
+type inputs struct {
+	request                 Request
+	admin, user, repository *file
+	trustsRepository        bool
+	variables, flags        *layer
+	// vanished is what the user's file held before it was emptied or removed during a run.
+	vanished *layer
+	presets  *presetStore
+}
+
+// Load reads and merges every layer. A fault in one of them is an [*Error].
+func Load(request Request) (*Settings, error) {
+	in, err := readInputs(request)
+	if err != nil {
+		return nil, err
+	}
+	return in.resolve(request.selection())
+}
+
+func readInputs(request Request) (in *inputs, err error) {
+	in = &inputs{request: request, trustsRepository: request.getenv(trustVariable) == "1", presets: &presetStore{}}
+	if in.variables, err = request.variableLayer(); err != nil {
+		return nil, err
+	}
+	if in.flags, err = request.flagLayer(); err != nil {
+		return nil, err
+	}
+	if err := in.readOwnFiles(); err != nil {
+		return nil, err
+	}
+	in.repository, err = request.readRepository()
+	return in, err
+}
+
+func (in *inputs) readOwnFiles() (err error) {
+	if in.admin, err = in.request.readFile(cmp.Or(in.request.AdminFile, DefaultAdminFile), maxFileSize); err != nil {
+		return err
+	}
+	path, namedBy, err := in.request.userFile()
+	if err != nil {
+		return err
+	}
+	if in.user != nil && in.user.isStream {
+		return nil
+	}
+	if namedBy != "" && isPipe(path) {
+		in.user, err = in.request.readStream(path)
+		return err
+	}
+	if in.user, err = in.request.readFile(path, maxFileSize); err == nil && namedBy != "" && in.user.stamp.missing {
+		return errorAt(namedBy, "%s does not exist; correct the path, or create the file", path)
+	}
+	return err
+}
+
+// Reload reads the user's and the administrator's files again. All else stays as
+// it was at [Load], the repository's file too, since a sandbox may have written it.
+//
+// A file that has become empty or is gone may be in the middle of a save, so
+// its denials are kept, with a notice.
+func (s *Settings) Reload() (*Settings, error) {
+	if s.inputs == nil {
+		return nil, errNotLoaded
+	}
+	before := s.inputs
+	in := *before
+	if err := in.readOwnFiles(); err != nil {
+		return nil, err
+	}
+	if in.admin.isBlank && !before.admin.isBlank {
+		return nil, errorAt(Source(in.admin.path), "the administrator's file is empty or gone; to clear it for running sandboxes, write {} in it")
+	}
+	if !in.user.isBlank {
+		in.vanished = nil
+	} else if !before.user.isBlank {
+		in.vanished = before.user.layer
+	}
+	return in.resolve(in.request.selection())
+}
+
+// ForProfile merges the same files again for a client of the shared proxy: with
+// that profile, and with no project. An empty name means no profile.
+func (s *Settings) ForProfile(name string) (*Settings, error) {
+	if s.inputs == nil {
+		return nil, errNotLoaded
+	}
+	in := *s.inputs
+	in.repository = absentFile("")
+	in.request.Project, in.request.Flags.Profile = "", name
+	in.request.Env = append(slices.Clone(in.request.Env), "EGRESSBOX_PROFILE=")
+	return in.resolve(selection{profile: Sourced[string]{name, "clients"}})
+}
+
+// SourceOf says where a key with a single value, such as "isolation.network", was set.
+func (s *Settings) SourceOf(key string) Source { return cmp.Or(s.sources[key], "default") }

@@ -1,0 +1,139 @@
+package config
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"github.com/tailscale/hujson"
+)
+
+// A node is a value in a document.
+type node struct {
+	doc   *document
+	value *hujson.Value
+	// key is the dotted name of the setting that the value belongs to.
+	key string
+}
+
+// A member is a named value in an object.
+type member struct {
+	name   string
+	nameAt Source
+	node
+}
+
+func (n node) source() Source    { return n.doc.sourceAt(n.value.StartOffset) }
+func (n node) kind() hujson.Kind { return n.value.Value.Kind() }
+
+func (n node) errorf(format string, args ...any) error {
+	problem := fmt.Sprintf(format, args...)
+	if n.key != "" {
+		problem = n.key + ": " + problem
+	}
+	return &Error{n.source(), problem}
+}
+
+func (n node) wrongType(wanted string) error {
+	var found string
+	switch n.kind() {
+	case '{':
+		found = "an object"
+	case '[':
+		found = "a list"
+	case '"':
+		found = "a string"
+	case '0':
+		found = "a number"
+	default:
+		found = n.literal()
+	}
+	return n.errorf("expected %s, but found %s", wanted, found)
+}
+
+// literal returns a string's content, or the spelling of any other single value.
+func (n node) literal() string {
+	literal, _ := n.value.Value.(hujson.Literal)
+	return unquote(literal)
+}
+
+func unquote(literal hujson.Literal) string {
+	if literal.Kind() == '"' && bytes.IndexByte(literal, '\\') < 0 {
+		return string(literal[1 : len(literal)-1])
+	}
+	return literal.String()
+}
+
+func (n node) text() (string, error) {
+	if n.kind() != '"' {
+		return "", n.wrongType("a string in double quotes")
+	}
+	text := n.literal()
+	if strings.ContainsRune(text, 0) {
+		return "", n.errorf(`a string cannot hold \u0000`)
+	}
+	return text, nil
+}
+
+// members refuses a repeated name.
+func (n node) members() ([]member, error) {
+	object, ok := n.value.Value.(*hujson.Object)
+	if !ok {
+		return nil, n.wrongType("an object in { }")
+	}
+	members := make([]member, len(object.Members))
+	seen := make(map[string]int, len(members))
+	for i := range object.Members {
+		pair := &object.Members[i]
+		name := unquote(pair.Name.Value.(hujson.Literal))
+		at := n.doc.sourceAt(pair.Name.StartOffset)
+		if first, repeated := seen[name]; repeated {
+			return nil, errorAt(at, "the key %.80q is repeated; merge it with the one on line %d", name, n.doc.lineAt(first))
+		}
+		seen[name] = pair.Name.StartOffset
+		members[i] = member{name, at, node{n.doc, &pair.Value, n.key}}
+	}
+	return members, nil
+}
+
+func joinKey(parent, name string) string {
+	if parent == "" {
+		return name
+	}
+	return parent + "." + name
+}
+
+// nearest returns the choice that word is probably a slip for.
+func nearest(word string, choices []string) (best string, found bool) {
+	const longestSlip = 64
+	if len(word) > longestSlip {
+		return "", false
+	}
+	word = strings.ToLower(word)
+	least := len(word)/3 + 2
+	for _, choice := range choices {
+		lower := strings.ToLower(choice)
+		distance := levenshtein.ComputeDistance(word, lower)
+		if len(word) >= 4 && strings.HasPrefix(lower, word) {
+			distance = min(distance, 2)
+		}
+		if distance < least && distance < len(choice) {
+			best, least, found = choice, distance, true
+		}
+	}
+	return best, found
+}
+
+// advice completes a message about a word that is none of the choices.
+func advice(word string, choices []string) string {
+	const mostListed = 20
+	if likely, ok := nearest(word, choices); ok {
+		return fmt.Sprintf("did you mean %q?", likely)
+	}
+	if len(choices) > mostListed {
+		choices = append(slices.Clone(choices[:mostListed]), "...")
+	}
+	return "choose from " + strings.Join(choices, ", ")
+}

@@ -1,0 +1,227 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+const (
+	maxPathLength = 4096
+	globSpecials  = `*?[]{}\`
+)
+
+// anchor splits text into the folder that it starts from and the rest. The
+// folder is empty for an absolute path.
+func anchor(text, home, base string) (folder, rest string, err error) {
+	switch {
+	case len(text) > maxPathLength:
+		return "", "", fmt.Errorf("a path is at most %d bytes long", maxPathLength)
+	case text == "":
+		return "", "", errors.New(`the path is empty; "." is the folder itself`)
+	case text == "~" || text[0] == '~' && os.IsPathSeparator(text[1]):
+		return home, text[1:], nil
+	case text[0] == '~':
+		return "", "", fmt.Errorf(`%.80q: only "~/" stands for a home folder; write the path in full, or start it with "./"`, text)
+	case filepath.IsAbs(text):
+		return "", text, nil
+	default:
+		return base, text, nil
+	}
+}
+
+// absolute returns "" for a relative path when there is no base.
+func absolute(text, home, base string) (string, error) {
+	folder, rest, err := anchor(text, home, base)
+	if joined := filepath.Join(folder, rest); err == nil && filepath.IsAbs(joined) {
+		return joined, nil
+	}
+	return "", err
+}
+
+// checkWritten refuses the slips after which a path in a file would silently name nothing.
+func checkWritten(text string) error {
+	switch {
+	case strings.TrimSpace(text) != text:
+		return fmt.Errorf("%.80q has a space at one end; remove it", text)
+	case strings.HasPrefix(text, "$") || strings.Contains(text, "${"):
+		return fmt.Errorf(`%.80q: variables are not expanded; use "~/" for the home folder, or a path relative to the project`, text)
+	}
+	return nil
+}
+
+// grantShape is a path that is never a glob.
+func grantShape() shape[[]Path] {
+	return refined(plainText(), func(n node, text string) ([]Path, error) {
+		if strings.ContainsAny(text, "*?") {
+			return nil, n.errorf("%.80q: globs work only in the deny lists; name the folder, which grants all below it", text)
+		}
+		return literalPath(n, text)
+	})
+}
+
+func literalPath(n node, text string) ([]Path, error) {
+	full, err := absolute(text, n.doc.home, n.doc.project)
+	if err == nil {
+		err = checkWritten(text)
+	}
+	if err != nil {
+		return nil, n.errorf("%v", err)
+	}
+	if full == "" {
+		return nil, nil
+	}
+	return []Path{{Path: full, Source: n.source()}}, nil
+}
+
+// denialShape is a path or a glob.
+func denialShape() shape[[]Path] {
+	return refined(plainText(), func(n node, text string) ([]Path, error) {
+		if strings.HasPrefix(text, "!") {
+			return nil, n.errorf(`%.80q: a deny list has no exceptions; for a name that starts with "!", write "./!"`, text)
+		}
+		text = filepath.ToSlash(text)
+		plain, isGlob := unescapeGlob(text)
+		asWritten, err := literalPath(n, plain)
+		if !isGlob || asWritten == nil {
+			return asWritten, err
+		}
+		folder, rest, err := anchor(text, n.doc.home, n.doc.project)
+		if err != nil {
+			return nil, n.errorf("%v", err)
+		}
+		pattern := path.Join(escapeGlob(filepath.ToSlash(folder)), rest)
+		if !doublestar.ValidatePattern(pattern) {
+			return nil, n.errorf(`the glob %.80q has an unclosed [ or {; write \\[ for the character itself`, text)
+		}
+		glob := Path{Path: pattern, IsGlob: true, Source: n.source()}
+		if strings.ContainsAny(text, "*?") {
+			return []Path{glob}, nil
+		}
+		// Names such as app/[id] are common, so both readings are denied.
+		return append(asWritten, glob), nil
+	})
+}
+
+func escapeGlob(text string) string {
+	var escaped strings.Builder
+	for i := range len(text) {
+		if strings.IndexByte(globSpecials, text[i]) >= 0 {
+			escaped.WriteByte('\\')
+		}
+		escaped.WriteByte(text[i])
+	}
+	return escaped.String()
+}
+
+func unescapeGlob(text string) (plain string, isGlob bool) {
+	var unescaped strings.Builder
+	for i := 0; i < len(text); i++ {
+		if text[i] == '\\' && i+1 < len(text) && strings.IndexByte(globSpecials, text[i+1]) >= 0 {
+			i++
+		} else if strings.IndexByte("*?[{", text[i]) >= 0 {
+			isGlob = true
+		}
+		unescaped.WriteByte(text[i])
+	}
+	return unescaped.String(), isGlob
+}
+
+// hostFileShape is a file that egressbox itself reads. It is relative to the
+// settings file and not to the project, which a sandbox can write.
+func hostFileShape(text shape[string]) shape[string] {
+	return refined(text, func(n node, name string) (string, error) {
+		if name == "" {
+			return "", nil
+		}
+		full, err := absolute(name, n.doc.home, n.doc.own)
+		if err == nil {
+			err = checkWritten(name)
+		}
+		if err != nil {
+			return "", n.errorf("%v", err)
+		}
+		return full, nil
+	})
+}
+
+// hostCommandShape is a command that runs outside the sandbox. A path to its program is as in hostFileShape.
+func hostCommandShape() shape[[]string] {
+	return refined(listOf(plainText()), func(n node, words []string) (_ []string, err error) {
+		switch {
+		case len(words) == 0:
+			return nil, nil
+		case words[0] == "":
+			return nil, n.errorf("the first word must name a program")
+		case filepath.Base(words[0]) != words[0]:
+			if words[0], err = absolute(words[0], n.doc.home, n.doc.own); err != nil {
+				return nil, n.errorf("%v", err)
+			}
+		}
+		return words, nil
+	})
+}
+
+// within reports whether name is folder or lies below it.
+func within(name, folder string) bool {
+	relative, err := filepath.Rel(folder, name)
+	return err == nil && filepath.IsLocal(relative)
+}
+
+// resolved follows links as far as name exists.
+func resolved(name string) string {
+	if target, err := filepath.EvalSymlinks(name); err == nil {
+		return target
+	}
+	if parent := filepath.Dir(name); parent != name {
+		return filepath.Join(resolved(parent), filepath.Base(name))
+	}
+	return name
+}
+
+// passesThrough reports whether the way to name, with every link on it, leads
+// through the inside of one of the folders, which hold no links themselves.
+func passesThrough(name string, folders []string) bool {
+	const maxLinks = 40
+	links := 0
+	var visit func(string) bool
+	visit = func(name string) bool {
+		for parent := filepath.Dir(name); parent != name; name, parent = parent, filepath.Dir(parent) {
+			holder := resolved(parent)
+			for _, folder := range folders {
+				if within(holder, folder) {
+					return true
+				}
+			}
+			if target, err := os.Readlink(name); err == nil {
+				if !filepath.IsAbs(target) {
+					target = holder + string(filepath.Separator) + target
+				}
+				if links++; links > maxLinks || visit(filepath.Clean(target)) {
+					return true
+				}
+			}
+		}
+		return false
+	}
+	return visit(name)
+}
+
+// namesProject reports whether a key of "projects" is a spelling of the project.
+// A link inside the project does not count, since a sandbox may have made it.
+func namesProject(key, project string) bool {
+	if project == "" || key == project {
+		return key == project
+	}
+	keyInfo, keyErr := os.Stat(key)
+	if keyErr != nil {
+		return false
+	}
+	projectInfo, err := os.Stat(project)
+	return err == nil && os.SameFile(keyInfo, projectInfo) && !passesThrough(key, []string{resolved(project)})
+}

@@ -1,0 +1,203 @@
+package config
+
+import (
+	"bytes"
+	"embed"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/egressbox/egressbox/policy"
+)
+
+//go:embed presets/*.json
+var presetFiles embed.FS
+
+var presetNames = []string{"npm", "pypi", "go", "cargo", "maven", "github", "claude", "codex"}
+
+// PresetNames lists the presets, for help and completion.
+func PresetNames() []string { return slices.Clone(presetNames) }
+
+const presetSourcePrefix = "preset "
+
+// A preset is one file of presets/. Its paths start with ~/ or are relative to the project.
+type preset struct {
+	Hosts []string `json:"hosts"`
+	// HostsOfDefaultRegistry are where the tool's own default registry redirects downloads.
+	HostsOfDefaultRegistry []string          `json:"hostsOfDefaultRegistry"`
+	Caches                 []string          `json:"caches"`
+	Pass                   []string          `json:"pass"`
+	Set                    map[string]string `json:"set"`
+	DenyWrite              []string          `json:"denyWrite"`
+	State                  *agentState       `json:"state"`
+
+	source            Source
+	allowed, registry []policy.Rule
+	notices           []string
+}
+
+// agentState is the folder in which an agent keeps its sign-in, history and settings.
+type agentState struct {
+	Folder   string `json:"folder"`
+	Variable string `json:"variable"` // tells the agent where the folder is
+	// RunsOnHost is what the agent would later run or obey outside the sandbox.
+	RunsOnHost []string `json:"runsOnHost"`
+}
+
+// A presetStore keeps the presets of one run, so that a reload asks no tool twice.
+type presetStore struct {
+	mutex  sync.Mutex
+	loaded map[string]*preset
+	// writable only grows: a running sandbox keeps a folder that an edit takes away.
+	writable []string
+	// asksNoTool is for checking settings, which should run nothing.
+	asksNoTool bool
+}
+
+func (store *presetStore) noteWritable(paths []Path) {
+	store.mutex.Lock()
+	defer store.mutex.Unlock()
+	for _, path := range paths {
+		store.writable = append(store.writable, path.Path)
+	}
+	slices.Sort(store.writable)
+	store.writable = slices.Compact(store.writable)
+}
+
+func (store *presetStore) get(name string, request *Request) (*preset, error) {
+	store.mutex.Lock()
+	defer store.mutex.Unlock()
+	if loaded, ok := store.loaded[name]; ok {
+		return loaded, nil
+	}
+	p := &preset{source: Source(presetSourcePrefix + name), Set: map[string]string{}}
+	content, err := presetFiles.ReadFile("presets/" + name + ".json")
+	if err == nil {
+		decoder := json.NewDecoder(bytes.NewReader(content))
+		decoder.DisallowUnknownFields()
+		err = decoder.Decode(p)
+	}
+	if err != nil {
+		return nil, errorAt(p.source, "%v", err)
+	}
+	if tool, ok := registryTool(name); ok && !store.asksNoTool {
+		p.addRegistries(tool.registries(newToolHost(request, store.writable)))
+	}
+	p.allowed = append(p.rules(p.Hosts), p.registry...)
+	if store.loaded == nil {
+		store.loaded = map[string]*preset{}
+	}
+	store.loaded[name] = p
+	return p, nil
+}
+
+func (p *preset) addRegistries(found registries, err error) {
+	if err != nil {
+		p.notices = append(p.notices, fmt.Sprintf("it allows no registry: %v; name the registry with --allow", err))
+		return
+	}
+	p.registry = p.rules(found.Hosts)
+	maps.Copy(p.Set, found.Variables)
+	if found.IsDefault {
+		p.Hosts = append(p.Hosts, p.HostsOfDefaultRegistry...)
+	}
+}
+
+func (p *preset) rules(hosts []string) (rules []policy.Rule) {
+	for _, host := range hosts {
+		rule, err := policy.ParseAllowRule(host)
+		if err != nil {
+			p.notices = append(p.notices, err.Error())
+			continue
+		}
+		rule.Source = string(p.source)
+		rules = append(rules, rule)
+	}
+	return rules
+}
+
+// expandPresets adds what the presets grant, and builds the files' strict allowlists, which count them in.
+func (m *merger) expandPresets(files ...*contributor) error {
+	store, request := m.inputs.presets, &m.inputs.request
+	store.noteWritable(m.Filesystem.AllowWrite)
+	for _, name := range m.Presets {
+		p, err := store.get(name, request)
+		if err != nil {
+			return err
+		}
+		m.grantPreset(p)
+	}
+	for _, from := range files {
+		if from.strict == "" {
+			continue
+		}
+		ceiling := policy.Ceiling{Rules: from.allowed, Source: string(from.strict)}
+		for _, name := range from.presets {
+			p, err := store.get(name, request)
+			if err != nil {
+				return err
+			}
+			ceiling.Rules = append(ceiling.Rules, p.allowed...)
+		}
+		m.Network.Policy.Ceilings = append(m.Network.Policy.Ceilings, ceiling)
+	}
+	return nil
+}
+
+func (m *merger) grantPreset(p *preset) {
+	for _, notice := range p.notices {
+		m.noticef("%s: %s", p.source, notice)
+	}
+	m.Network.Policy.Allow = append(m.Network.Policy.Allow, p.allowed...)
+	// A company's mirror is often on its private network.
+	m.Network.Policy.Private = append(m.Network.Policy.Private, slices.DeleteFunc(slices.Clone(p.registry), func(rule policy.Rule) bool {
+		return !splitRule(rule).isDomain()
+	})...)
+	m.Filesystem.Caches = append(m.Filesystem.Caches, m.presetPaths(p, p.Caches...)...)
+	m.Filesystem.DenyWrite = append(m.Filesystem.DenyWrite, m.presetPaths(p, p.DenyWrite...)...)
+	for _, name := range p.Pass {
+		isBrokered := slices.ContainsFunc(m.Credentials, func(c Credential) bool { return c.Env == name || c.From.Env == name })
+		if _, isSet := m.Environment.Set[name]; !isSet && !isBrokered {
+			m.passVariables([]Sourced[string]{{name, p.source}})
+		}
+	}
+	for name, value := range p.Set {
+		m.setByPreset(p, name, value)
+	}
+	if p.State != nil {
+		m.grantState(p)
+	}
+}
+
+// grantState gives the agent a folder of its own for each project, unless the
+// user grants the real one. A list of dangerous files cannot make the real one
+// safe: on Linux, one that is absent at launch can be created.
+func (m *merger) grantState(p *preset) {
+	for _, folder := range m.presetPaths(p, p.State.Folder) {
+		m.setByPreset(p, p.State.Variable, folder.Path)
+		if slices.ContainsFunc(m.Filesystem.AllowWrite, func(granted Path) bool { return within(folder.Path, granted.Path) }) {
+			m.Filesystem.DenyWrite = append(m.Filesystem.DenyWrite, m.presetPaths(p, p.State.RunsOnHost...)...)
+		} else {
+			m.Filesystem.Caches = append(m.Filesystem.Caches, folder)
+		}
+	}
+}
+
+// setByPreset yields to what any layer says of the variable.
+func (m *merger) setByPreset(p *preset, name, value string) {
+	if _, isSet := m.Environment.Set[name]; !isSet && !slices.Contains(m.Environment.Pass, name) {
+		m.setVariables([]named[string]{{name, Sourced[string]{value, p.source}}})
+	}
+}
+
+func (m *merger) presetPaths(p *preset, texts ...string) (paths []Path) {
+	request := &m.inputs.request
+	for _, text := range texts {
+		if path, _ := absolute(text, request.Dirs.Home, request.Project); path != "" {
+			paths = append(paths, Path{Path: path, Optional: true, Source: p.source})
+		}
+	}
+	return paths
+}

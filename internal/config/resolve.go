@@ -1,0 +1,234 @@
+package config
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/egressbox/egressbox/policy"
+	"github.com/egressbox/egressbox/sandbox"
+)
+
+// A selection says which entries of the files apply.
+type selection struct {
+	project string
+	profile Sourced[string]
+}
+
+func (l *layer) withProject(project string) []*layer {
+	layers := []*layer{l}
+	for _, entry := range l.projects {
+		if namesProject(entry.name, project) {
+			layers = append(layers, entry.Value)
+		}
+	}
+	return layers
+}
+
+func (l *layer) profile(name string) []*layer {
+	for _, entry := range l.profiles {
+		if entry.name == name {
+			return []*layer{entry.Value}
+		}
+	}
+	return nil
+}
+
+// trustedLayers returns the top level of each file that may grant.
+func (in *inputs) trustedLayers() []*layer {
+	layers := []*layer{in.admin.layer, in.user.layer}
+	if in.trustsRepository {
+		layers = append(layers, in.repository.layer)
+	}
+	return layers
+}
+
+func (in *inputs) profileNames() (names []string) {
+	for _, l := range in.trustedLayers() {
+		for _, entry := range l.profiles {
+			names = append(names, entry.name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (in *inputs) checkProfile(profile Sourced[string], names []string) error {
+	if _, found := slices.BinarySearch(names, profile.Value); found || profile.Value == "" {
+		return nil
+	}
+	if len(names) == 0 {
+		return errorAt(profile.Source, `there is no profile %.80q; add it under "profiles" in %s`, profile.Value, in.user.path)
+	}
+	return errorAt(profile.Source, "there is no profile %.80q; %s", profile.Value, advice(profile.Value, names))
+}
+
+// resolve merges the layers in the order of their precedence.
+func (in *inputs) resolve(chosen selection) (*Settings, error) {
+	m := newMerger()
+	m.inputs, m.Profile, m.Profiles = in, chosen.profile.Value, in.profileNames()
+	m.Files = Files{Admin: in.admin.path, User: in.user.path, Repository: in.repository.path}
+	if err := in.checkProfile(chosen.profile, m.Profiles); err != nil {
+		return nil, err
+	}
+	admin, user, repository := &contributor{authority: administrator}, &contributor{}, &contributor{}
+	variables, flags := &contributor{authority: invocation}, &contributor{authority: invocation}
+	vanished := &contributor{authority: restricting}
+
+	m.merge(admin, in.admin.withProject(chosen.project)...)
+	userLayers := in.user.withProject(chosen.project)
+	m.merge(user, userLayers[0])
+	if in.trustsRepository {
+		m.merge(repository, in.repository.withProject(chosen.project)...)
+	}
+	m.merge(user, userLayers[1:]...)
+	m.merge(admin, in.admin.profile(m.Profile)...)
+	if in.trustsRepository {
+		m.merge(repository, in.repository.profile(m.Profile)...)
+	}
+	m.merge(user, in.user.profile(m.Profile)...)
+	m.merge(variables, in.variables)
+	m.merge(flags, in.flags)
+	if !in.trustsRepository {
+		m.restrictBy(repository, in.repository.layer)
+	}
+	if in.vanished != nil {
+		m.merge(vanished, append(in.vanished.withProject(chosen.project), in.vanished.profile(m.Profile)...)...)
+		m.noticef("%s is empty or gone: its grants have ended, and its denials hold until it has settings again ({} will do)", in.user.path)
+	}
+	m.Notices = append(m.Notices, in.repository.notices...)
+	m.Isolation.Protected = append(m.Isolation.Protected, in.repository.protected...)
+
+	m.settle()
+	if err := m.holdAdministrator(admin); err != nil {
+		return nil, err
+	}
+	if err := m.checkFullAccess(flags, variables, repository); err != nil {
+		return nil, err
+	}
+	if err := m.expandPresets(admin, user, repository, vanished); err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(m.checkReviewer(), m.checkPublished(), m.checkClients()); err != nil {
+		return nil, err
+	}
+	return m.Settings, nil
+}
+
+func (m *merger) restrictBy(repository *contributor, top *layer) {
+	repository.authority = restricting
+	m.merge(repository, top)
+	if len(top.profiles) > 0 {
+		repository.ignored = append(repository.ignored, change{key: "profiles", source: top.profiles[0].Source})
+	}
+	if len(top.projects) > 0 {
+		repository.ignored = append(repository.ignored, change{key: "projects", source: top.projects[0].Source})
+	}
+	m.noticeIgnored(repository)
+}
+
+// settle fills in what can be known only after the last layer.
+func (m *merger) settle() {
+	m.Isolation.Mode.Source = m.SourceOf("isolation.mode")
+	m.Credentials = keepLast(m.Credentials, func(c Credential) string { return c.Env })
+	if m.gatesActions {
+		actions := m.actions
+		actions.PushFloor = m.actionFloors["actions.push"].Value
+		actions.Branches = keepLast(actions.Branches, func(rule BranchRule) string {
+			if rule.TightenOnly {
+				return ""
+			}
+			return rule.Pattern
+		})
+		m.Actions = &actions
+	}
+}
+
+// holdAdministrator closes the ways round the administrator's denials.
+func (m *merger) holdAdministrator(admin *contributor) error {
+	if m.Isolation.Mode.Value == FullAccess && admin.confinement != "" {
+		return errorAt(m.Isolation.Mode.Source, "full-access confines nothing, but the administrator asks for confinement at %s; choose another mode", admin.confinement)
+	}
+	if m.adminHoldsGlobs != "" && m.Filesystem.GlobsMatchExistingOnly {
+		const name = "filesystem.globsMatchExistingOnly"
+		m.noticef("%s: %s stays false, which the administrator set at %s", m.sources[name], name, m.adminHoldsGlobs)
+		m.Filesystem.GlobsMatchExistingOnly, m.sources[name] = false, m.adminHoldsGlobs
+	}
+	if admin.denial == "" {
+		return nil
+	}
+	if m.Isolation.Backend == sandbox.App && !m.adminChoseApp {
+		return errorAt(m.SourceOf("isolation.backend"), "the app back end is no boundary, so it cannot hold the administrator's denial at %s; choose another", admin.denial)
+	}
+	for i, rule := range m.Commands {
+		if rule.Outside && !m.adminCommands[rule.Source] {
+			m.Commands[i].Outside = false
+			m.noticef(`%s: "outside" is ignored, since the administrator's denial at %s would not hold there`, rule.Source, admin.denial)
+		}
+	}
+	return nil
+}
+
+func (m *merger) checkFullAccess(flags, variables, repository *contributor) error {
+	mode := m.Isolation.Mode
+	if mode.Value != FullAccess {
+		return nil
+	}
+	confinement := cmp.Or(flags.confinement, m.inputs.request.Flags.firstConfining())
+	if mode.Source != "--sandbox" {
+		// Where the mode is the variable's own, it is full-access and so is not counted here.
+		confinement = cmp.Or(confinement, variables.confinement)
+	}
+	if confinement != "" {
+		return errorAt(mode.Source, "full-access confines nothing, so %s would have no effect; drop that, or use --sandbox workspace-write", confinement)
+	}
+	if repository.denial != "" {
+		m.noticef("%s: the repository's denials do not hold under full-access (%s)", repository.denial, mode.Source)
+	}
+	return nil
+}
+
+func (m *merger) checkReviewer() error {
+	if m.Approvals.Reviewer != AutoReview {
+		m.Approvals.ReviewerCommand = nil
+	} else if len(m.Approvals.ReviewerCommand) == 0 {
+		return errorAt(m.SourceOf("approvals.reviewer"), `auto_review needs approvals.reviewerCommand, such as ["~/bin/review"]`)
+	}
+	return nil
+}
+
+func (m *merger) checkPublished() error {
+	if len(m.Network.Publish) == 0 {
+		return nil
+	}
+	var localhost []policy.Rule
+	for _, rule := range m.Network.Policy.Allow {
+		if _, _, ok := rule.LocalhostPorts(); ok {
+			localhost = append(localhost, rule)
+		}
+	}
+	reached := newCoverIndex(localhost)
+	taken := map[uint16]Source{}
+	for _, port := range m.Network.Publish {
+		source := m.sources[itemKey("network.publish", port.String())]
+		if other, ok := taken[port.Host]; ok {
+			return errorAt(source, "the host's port %d is already published, for another port, by %s; choose a free one", port.Host, other)
+		}
+		taken[port.Host] = source
+		for _, number := range []uint16{port.Sandbox, port.Host} {
+			if rule, ok := reached.coveringPorts("localhost", number, number); ok {
+				return errorAt(source, "port %d cannot be published, since the rule %s (%s) leads that port to the host; drop one of the two", number, rule, rule.Source)
+			}
+		}
+	}
+	return nil
+}
+
+func (m *merger) checkClients() error {
+	for _, name := range sortedKeys(m.Clients) {
+		profile := Sourced[string]{m.Clients[name].Profile, m.sources[itemKey("clients", name)]}
+		if err := m.inputs.checkProfile(profile, m.Profiles); err != nil {
+			return err
+		}
+	}
+	return nil
+}

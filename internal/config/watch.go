@@ -1,0 +1,74 @@
+package config
+
+import (
+	"context"
+	"os"
+	"time"
+)
+
+const (
+	pollInterval = 200 * time.Millisecond
+	// A file that is empty or gone is probably being saved, so it gets longer to settle.
+	blankPolls = 3
+)
+
+// A sighting is the state of the administrator's and the user's files.
+type sighting [2]stamp
+
+func (in *inputs) asRead() sighting { return sighting{in.admin.stamp, in.user.stamp} }
+
+func (in *inputs) asNow() sighting { return sighting{in.admin.stampNow(), in.user.stampNow()} }
+
+func (f *file) stampNow() stamp {
+	if f.isStream {
+		return f.stamp
+	}
+	info, err := os.Stat(f.path)
+	if isAbsence(err) {
+		return stamp{missing: true}
+	}
+	if err == nil && info.Size() > maxComparedSize {
+		return stamp{size: info.Size(), modified: info.ModTime().UnixNano()}
+	}
+	_, found, err := readRegular(f.path, maxFileSize)
+	if err != nil {
+		return stamp{fault: err.Error()}
+	}
+	return found
+}
+
+// Watch follows the user's and the administrator's files until ctx ends. Within
+// a second of each edit, one made since [Load] too, it calls changed with the
+// result of [Settings.Reload]. After an error the last good settings should stay in force.
+func (s *Settings) Watch(ctx context.Context, changed func(*Settings, error)) {
+	if s.inputs == nil {
+		return
+	}
+	ticker := time.NewTicker(pollInterval)
+	defer ticker.Stop()
+	handled := s.inputs.asRead()
+	previous, unchangedPolls := handled, 0
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		now := s.inputs.asNow()
+		if unchangedPolls++; now != previous {
+			previous, unchangedPolls = now, 0
+		}
+		if now == handled {
+			continue
+		}
+		next, err := s.Reload()
+		// Good settings count at once. A fault or a blank may be half a save.
+		if err == nil && (next.inputs.vanished == nil || unchangedPolls >= blankPolls) {
+			s, handled = next, next.inputs.asRead()
+			changed(next, nil)
+		} else if err != nil && unchangedPolls >= blankPolls {
+			handled = now
+			changed(nil, err)
+		}
+	}
+}
