@@ -1,0 +1,87 @@
+package dnsfilter
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+
+	"github.com/egressbox/egressbox/policy"
+)
+
+const (
+	maxCachedNames = 4096
+	existsFor      = 30 * time.Second
+	// missingFor is short, because people wait for a new name by polling it.
+	missingFor = 2 * time.Second
+)
+
+// An existenceCache remembers which names exist. It keeps no failures.
+type existenceCache struct {
+	flights singleflight.Group
+	mu      sync.Mutex
+	entries map[policy.Host]existence
+}
+
+type existence struct {
+	exists bool
+	until  time.Time
+}
+
+func (c *existenceCache) recall(host policy.Host) (exists, known bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	entry := c.entries[host]
+	return entry.exists, time.Now().Before(entry.until)
+}
+
+func (c *existenceCache) remember(host policy.Host, exists bool, lifetime time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.entries == nil || len(c.entries) >= maxCachedNames {
+		c.entries = map[policy.Host]existence{}
+	}
+	c.entries[host] = existence{exists, time.Now().Add(lifetime)}
+}
+
+// find asks the resolver once, however many queries wait for the name.
+func (c *existenceCache) find(ctx context.Context, resolver Resolver, host policy.Host) (bool, error) {
+	found, err, _ := c.flights.Do(host.String(), func() (any, error) {
+		if exists, known := c.recall(host); known {
+			return exists, nil
+		}
+		addrs, err := resolver.LookupNetIP(ctx, "ip", host.String()+".")
+		if failure, ok := errors.AsType[*net.DNSError](err); err != nil && (!ok || !failure.IsNotFound) {
+			return false, err
+		}
+		if len(addrs) == 0 {
+			c.remember(host, false, missingFor)
+			return false, nil
+		}
+		c.remember(host, true, existsFor)
+		return true, nil
+	})
+	return found == true, err
+}
+
+type systemResolver struct{}
+
+// LookupNetIP tries a name of one label against the hosts file first. Go finds
+// such a name there only without its dot, and without the dot it would apply the
+// search list, sending out names that no rule allows.
+func (systemResolver) LookupNetIP(ctx context.Context, network, host string) ([]netip.Addr, error) {
+	if label := strings.TrimSuffix(host, "."); !strings.Contains(label, ".") {
+		hostsFile := net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
+			return nil, errors.ErrUnsupported
+		}}
+		if addrs, err := hostsFile.LookupNetIP(ctx, network, label); err == nil {
+			return addrs, nil
+		}
+	}
+	return net.DefaultResolver.LookupNetIP(ctx, network, host)
+}

@@ -1,0 +1,126 @@
+// Package dnsfilter is a sandbox's DNS server. A name that is not allowed never
+// reaches another resolver, so look-ups cannot carry data out.
+//
+// A name that is allowed, or that an approver could still allow, gets an address
+// of its own from 198.18.0.0/15. [Filter.NameOf] maps it back when the connection
+// comes. An address is never given to a second name. AAAA, HTTPS and all other
+// types but SRV, TXT and MX get an empty answer. A blocked name gets NXDOMAIN
+// with an Extended DNS Error. Reverse look-ups, localhost and the names below it
+// are answered here, and are not reported.
+//
+// SRV, TXT and MX queries go upstream, built afresh, for allowed names only. A
+// rule for NAME also covers a fixed list of well-known prefixes, such as
+// _mongodb._tcp.NAME and _dmarc.NAME. Any other prefix could spell out data, so
+// it needs a rule that matches the whole name.
+//
+// One Filter holds at most 65,536 allowed names, 16,384 undecided names, 256
+// upstream look-ups in flight and 128 TCP connections. Past a limit it refuses,
+// and reports [policy.ReasonLimit].
+package dnsfilter
+
+import (
+	"context"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/egressbox/egressbox/policy"
+)
+
+const (
+	maxAllowedNames  = 65536
+	maxDeferredNames = 16384
+	maxLookups       = 256
+	maxConnections   = 128
+	maxQuerySize     = 4096
+
+	// lookupTimeout leaves time to try a second name server.
+	lookupTimeout = 12 * time.Second
+	idleTimeout   = 10 * time.Second
+)
+
+// A Resolver finds a name's addresses, as [net.Resolver] does. Names end in a dot.
+type Resolver interface {
+	LookupNetIP(ctx context.Context, network, host string) ([]netip.Addr, error)
+}
+
+// Options configures a [Filter]. The functions are called concurrently, and must not wait.
+type Options struct {
+	// Decider judges names, by Check with port 0 alone. If it is nil, all are blocked.
+	Decider policy.Decider
+	// Report receives each decision before the client does, with Run left empty.
+	// The A, AAAA and HTTPS queries of one look-up make one event.
+	Report func(policy.Event)
+	// Resolver tells whether an allowed name exists. The default is the system's,
+	// with its hosts file and without its search list.
+	Resolver Resolver
+	// Nameservers answer SRV, TXT and MX queries. The default is those that
+	// /etc/resolv.conf names at the time of the query.
+	Nameservers []netip.AddrPort
+	// Proxied reports whether a host is reached through an upstream proxy. Such
+	// a name gets its address without a look-up.
+	Proxied func(policy.Host) bool
+}
+
+// A Filter answers one sandbox's queries. Its methods are safe for concurrent use.
+type Filter struct {
+	options   Options
+	names     nameTable
+	existence existenceCache
+	repeats   repeatFilter
+
+	lookups, connections slots
+
+	ctx    context.Context
+	cancel context.CancelFunc
+	// closing keeps work from being added to running once Close waits for it.
+	closing sync.Mutex
+	running sync.WaitGroup
+}
+
+// New returns a Filter. It does no I/O and starts no goroutine.
+func New(options Options) *Filter {
+	if options.Decider == nil {
+		options.Decider = policy.Compile(policy.Settings{Mode: policy.Off})
+	}
+	if options.Resolver == nil {
+		options.Resolver = systemResolver{}
+	}
+	f := &Filter{
+		options:     options,
+		lookups:     make(slots, maxLookups),
+		connections: make(slots, maxConnections),
+	}
+	f.ctx, f.cancel = context.WithCancel(context.Background())
+	return f
+}
+
+// NameOf returns the host that a synthetic address stands for. The address of
+// [policy.HostAlias] stands for localhost.
+func (f *Filter) NameOf(addr netip.Addr) (policy.Host, bool) {
+	return f.names.hostAt(addr.Unmap())
+}
+
+// Close closes every socket and abandons the look-ups in flight. No event is
+// reported after it returns. NameOf goes on working.
+func (f *Filter) Close() error {
+	f.closing.Lock()
+	f.cancel()
+	f.closing.Unlock()
+	f.running.Wait()
+	return nil
+}
+
+// slots bounds how much of something goes on at once.
+type slots chan struct{}
+
+func (s slots) take() bool {
+	select {
+	case s <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
+func (s slots) release() { <-s }

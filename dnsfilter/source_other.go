@@ -1,0 +1,7 @@
+//go:build !linux
+
+package dnsfilter
+
+import "net"
+
+func allowAnySource(*net.UDPConn) {}
