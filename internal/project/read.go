@@ -1,0 +1,57 @@
+package project
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+const (
+	maxPointerSize = 8 << 10
+	maxConfigSize  = 4 << 20
+)
+
+// readSmall reads a regular file. It neither follows a last link nor waits on a pipe.
+func readSmall(path string, limit int64) (string, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|carefully, 0)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() || info.Size() > limit {
+		return "", fmt.Errorf("%s is not a plain file of at most %d bytes", path, limit)
+	}
+	content, err := io.ReadAll(io.LimitReader(file, limit))
+	return string(content), err
+}
+
+// readPointer returns the real path that a one-line file of git's names.
+func readPointer(path, prefix string) (string, error) {
+	target, err := readSpelling(path, prefix)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(target)
+}
+
+func readSpelling(path, prefix string) (string, error) {
+	content, err := readSmall(path, maxPointerSize)
+	if err != nil {
+		return "", err
+	}
+	target, ok := strings.CutPrefix(strings.TrimRight(content, "\r\n"), prefix)
+	if !ok || target == "" {
+		return "", fmt.Errorf("%s names no folder", path)
+	}
+	return from(filepath.Dir(path), target), nil
+}
+
+func from(folder, path string) string {
+	if !filepath.IsAbs(path) {
+		// Join would cancel a ".." against a link before it.
+		path = folder + string(filepath.Separator) + path
+	}
+	return path
+}

@@ -1,0 +1,118 @@
+package project
+
+import (
+	"path/filepath"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// maxUserFiles also ends a cycle of includes.
+const maxUserFiles = 64
+
+// User is what the user's own git config says for one project.
+type User struct {
+	Name, Email string
+	// Files are the config files that were looked for, includes too.
+	Files []string
+	// Lists are the ignore and attributes files that go with them.
+	Lists []string
+}
+
+// User reads the user's git config, with its includes and "gitdir" conditions.
+// A file can name further files only if trusted says that no sandbox could
+// have written it. The repository's own config is left to git.
+func (p Project) User(home string, getenv func(string) string, trusted func(path string) bool) User {
+	xdg := getenv("XDG_CONFIG_HOME")
+	if !filepath.IsAbs(xdg) {
+		xdg = filepath.Join(home, ".config")
+	}
+	r := userReader{gitDir: p.GitDir, home: home, trusted: trusted}
+	r.Lists = []string{filepath.Join(xdg, "git", "ignore"), filepath.Join(xdg, "git", "attributes")}
+	if global := getenv("GIT_CONFIG_GLOBAL"); filepath.IsAbs(global) {
+		r.read(global)
+	} else {
+		r.read(filepath.Join(xdg, "git", "config"))
+		r.read(filepath.Join(home, ".gitconfig"))
+	}
+	return r.User
+}
+
+type userReader struct {
+	User
+	gitDir, home string
+	trusted      func(string) bool
+}
+
+func (r *userReader) read(path string) {
+	if len(r.Files) == maxUserFiles {
+		return
+	}
+	r.Files = append(r.Files, path)
+	real, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return
+	}
+	// A file that a sandbox could have written may name the user, but no further file.
+	mayName := r.trusted(path)
+	for _, e := range readConfig(real) {
+		switch {
+		case e.is("user", "name"):
+			r.Name = e.value
+		case e.is("user", "email"):
+			r.Email = e.value
+		case !mayName || e.value == "":
+		case e.is("core", "excludesfile"), e.is("core", "attributesfile"):
+			r.Lists = append(r.Lists, r.expand(e.value, path))
+		case e.is("include", "path"), e.section == "includeif" && e.key == "path" && r.holds(e.subsection, path):
+			r.read(r.expand(e.value, path))
+		}
+	}
+}
+
+func (r *userReader) expand(path, from string) string {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		return filepath.Join(r.home, rest)
+	}
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(filepath.Dir(from), path)
+}
+
+func (r *userReader) holds(condition, from string) bool {
+	kind, pattern, _ := strings.Cut(condition, ":")
+	if r.gitDir == "" || kind != "gitdir" && kind != "gitdir/i" {
+		return false
+	}
+	if strings.HasSuffix(pattern, "/") {
+		pattern += "**"
+	}
+	if strings.HasPrefix(pattern, "~/") || strings.HasPrefix(pattern, "./") {
+		pattern = r.expand(pattern, from)
+		if realHome, err := filepath.EvalSymlinks(r.home); err == nil {
+			pattern = strings.Replace(pattern, r.home, realHome, 1)
+		}
+	} else if !filepath.IsAbs(pattern) {
+		pattern = "**/" + pattern
+	}
+	pattern, gitDir := filepath.ToSlash(pattern), filepath.ToSlash(r.gitDir)
+	if kind == "gitdir/i" {
+		pattern, gitDir = strings.ToLower(pattern), strings.ToLower(gitDir)
+	}
+	matched, _ := doublestar.Match(pattern, gitDir)
+	return matched
+}
+
+// Config returns a git config file that holds the name and email alone.
+func (u User) Config() []byte {
+	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
+	text := "[user]\n"
+	if u.Name != "" {
+		text += "\tname = \"" + escape.Replace(u.Name) + "\"\n"
+	}
+	if u.Email != "" {
+		text += "\temail = \"" + escape.Replace(u.Email) + "\"\n"
+	}
+	return []byte(text)
+}

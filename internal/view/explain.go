@@ -1,0 +1,105 @@
+package view
+
+import (
+	"path/filepath"
+	"slices"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/egressbox/egressbox/internal/view/access"
+)
+
+// An Explanation says what the sandbox can do with the host's file at a path.
+type Explanation struct {
+	// Path is where the path leads.
+	Path string `json:"path"`
+	access.Verdict
+	// Note is what the verdict alone would leave unsaid.
+	Note string `json:"note,omitempty"`
+}
+
+// Explain judges an absolute path by the rules that the mounts were made from.
+func (v *View) Explain(path string) Explanation {
+	p := resolver{}.resolve(path)
+	for _, l := range p.links {
+		if verdict := v.Rules.At(l.Path); verdict.Level == access.None && v.links[l.Path] == "" && !isKernelPath(l.Path) {
+			return Explanation{l.Path, verdict, "this link is not in the sandbox; it leads to " + p.path}
+		}
+	}
+	e := Explanation{Path: p.path, Verdict: v.Rules.At(p.path)}
+	_, generated := v.made[p.path]
+	switch {
+	case isKernelPath(p.path):
+		e.Verdict, e.Note = access.Verdict{Private: true}, "the sandbox has a /dev and a /proc of its own"
+	case generated && (e.Level > access.None || e.Rule.Effect != access.Limit):
+		e.Verdict, e.Note = access.Verdict{Private: true}, "the sandbox has a generated, read-only file here"
+	case e.Private:
+		e.Note = "the sandbox has a folder of its own here, and does not see the host's files"
+	case e.Rule.Effect == access.Limit && v.creatable(e.Rule.Path):
+		e.Note = "it does not exist, so the sandbox can create it; that is reported at exit"
+	case e.Level == access.Write && v.replaced && access.Within(p.path, v.root):
+		e.Note = "writes go to the overlay"
+	}
+	return e
+}
+
+// creatable reports whether a limit's path is absent from a writable folder, where no mount can hold it.
+func (v *View) creatable(path string) bool {
+	if slices.Contains(v.missing, path) {
+		return false
+	}
+	files := resolver{}
+	folder := path
+	for isAbsent(files.look(folder).err) && folder != filepath.Dir(folder) {
+		folder = filepath.Dir(folder)
+	}
+	return folder != path && v.Rules.At(folder).Level == access.Write
+}
+
+// SandboxCanWrite reports whether this sandbox or an earlier one could have
+// chosen what an absolute path of the host holds, or where it leads. Ask it
+// before running a program outside the sandbox.
+func (v *View) SandboxCanWrite(path string) bool {
+	if !filepath.IsAbs(path) {
+		return true
+	}
+	files := resolver{}
+	p := files.resolve(path)
+	return p.loops || v.history.plantedLink(files, p) != "" || v.history.exposed(files, p.path) ||
+		v.Rules.At(p.path).Level == access.Write || access.Within(p.path, files.resolve(v.dirs.Cache).path)
+}
+
+// Protected returns what must not be changed in the project when an overlay is
+// applied: paths, whether or not they exist, and doublestar patterns. Both are
+// absolute, and cover all that lies below them.
+func (v *View) Protected() (paths, globs []string) {
+	for _, l := range v.limits {
+		if access.Within(l.Path, v.root) || access.Within(v.root, l.Path) {
+			paths = append(paths, l.Path)
+		}
+		for _, onTheWay := range l.links {
+			paths = append(paths, onTheWay.Path)
+		}
+	}
+	slices.Sort(paths)
+	for _, rule := range v.Rules.Globs {
+		globs = append(globs, rule.Path)
+		// The project's files are known by their real paths.
+		base, rest := doublestar.SplitPattern(rule.Path)
+		if real := (resolver{}).resolve(base).path; real != base {
+			globs = append(globs, escapeGlob(real)+"/"+rest)
+		}
+	}
+	return slices.Compact(paths), globs
+}
+
+func escapeGlob(literal string) string {
+	var out []byte
+	for _, c := range []byte(literal) {
+		if slices.Contains([]byte(`\*?[]{}`), c) {
+			out = append(out, '\\')
+		}
+		out = append(out, c)
+	}
+	return string(out)
+}

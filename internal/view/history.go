@@ -1,0 +1,69 @@
+package view
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/egressbox/egressbox/internal/view/access"
+)
+
+// A history knows what any sandbox could have written: this run's writable
+// paths, and those of earlier runs, each of which left a record named after it.
+type history struct {
+	folder string
+	now    []string
+}
+
+func (h history) recordOf(path string) string { return filepath.Join(h.folder, digest(path)) }
+
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:12])
+}
+
+// recorded counts a record that cannot be checked as one.
+func (h history) recorded(files resolver, path string) bool {
+	return !isAbsent(files.look(h.recordOf(path)).err)
+}
+
+// exposed reports whether a sandbox could have written a path with no link before its last name.
+func (h history) exposed(files resolver, path string) bool {
+	if slices.ContainsFunc(h.now, func(folder string) bool { return access.Within(path, folder) }) {
+		return true
+	}
+	for {
+		if h.recorded(files, path) {
+			return true
+		}
+		parent := filepath.Dir(path)
+		if parent == path {
+			return false
+		}
+		path = parent
+	}
+}
+
+// plantedLink returns a link on the way to a place that a sandbox could have made, or "".
+func (h history) plantedLink(files resolver, p place) string {
+	for _, l := range p.links {
+		// No sandbox has the real / as a writable folder.
+		if filepath.Dir(l.Path) != "/" && h.exposed(files, l.Path) {
+			return l.Path
+		}
+	}
+	return ""
+}
+
+func (h history) record(path string) error {
+	record := h.recordOf(path)
+	if _, err := os.Lstat(record); err == nil {
+		return nil
+	}
+	if err := os.MkdirAll(h.folder, 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(record, []byte(path+"\n"), 0o600)
+}
