@@ -3,7 +3,6 @@ package approvals_test
 import (
 	"context"
 	"fmt"
-	"log"
 
 	"github.com/egressbox/egressbox/approvals"
 	"github.com/egressbox/egressbox/policy"
@@ -29,7 +28,7 @@ func Example() {
 	for _, text := range []string{"example.com", "example.com", "example.org:22"} {
 		target, err := policy.ParseTarget(text, 443)
 		if err != nil {
-			log.Fatal(err)
+			panic(err)
 		}
 		verdict := desk.Decide(context.Background(), target)
 		fmt.Println(target, verdict.Decision)

@@ -39,7 +39,7 @@ func TestWebhookRequestIsSigned(t *testing.T) {
 			event.Type != "approval.requested" || event.Data.Rule != "a.test" || event.Data.Sandbox.Name != "demo" {
 			t.Errorf("%v: %s", err, body)
 		}
-		io.WriteString(w, `{"decision": "run"}`)
+		_, _ = io.WriteString(w, `{"decision": "run"}`)
 	}))
 	defer server.Close()
 	hook, err := NewWebhook(server.URL, "\uFEFF"+testSecret+"\r\n")
@@ -77,7 +77,7 @@ func TestWebhookReplies(t *testing.T) {
 				w.Header().Set("Location", "/moved")
 				w.WriteHeader(test.status)
 			}
-			io.WriteString(w, test.body)
+			_, _ = io.WriteString(w, test.body)
 		}))
 		hook, err := NewWebhook(strings.Replace(server.URL, "//", "//hush:hush@", 1)+"/hush?key=hush", "")
 		if err != nil {

@@ -38,7 +38,7 @@ func (r *relay) present(ctx context.Context, question approvals.Question, settle
 	}
 
 	size := r.device.size()
-	card := newCard(question, int(size.Col), int(size.Row), os.Getenv("NO_COLOR") == "")
+	card := newCard(question, int(size.Col), int(size.Row), os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb")
 	// A program that draws in line with the shell's output, as agents do, counts on
 	// finding the screen as it left it. A card that must scroll needs the main screen.
 	drawsInLine := r.commandReadsKeys() && !r.screen.isAlternate()

@@ -205,6 +205,34 @@ var scenarios = map[string]func(*shell){
 		s.expect("\x1b[?1049hredrawn")
 		s.finish("0")
 	},
+	"a program that draws in line gets its screen back": func(s *shell) {
+		s.run(`box 'stty raw -echo; ASK; read -n 1 a; printf "<$a>"'`)
+		s.expect(borrowScreen)
+		s.expect("Press a key")
+		s.send("y")
+		s.expect(leaveScreen)
+		s.expect("verdict=approved/\r\n")
+		s.send("k")
+		s.expect("<k>")
+		s.finish("0")
+	},
+	"Ctrl-Z stops a whole pipeline": func(s *shell) {
+		for _, setUp := range []string{"true", "stty -echo"} {
+			s.run(`box '` + setUp + `; echo go; read <cue' | cat`)
+			s.expect("go\r\n")
+			if setUp != "true" {
+				for editsLines(must(modesOf(descriptor(s.master)))) {
+					await(tick, noFD)
+				}
+			}
+			s.send("\x1a")
+			s.expect("Stopped")
+			s.expect(shellPrompt)
+			s.run("fg")
+			s.cue()
+			s.finish("0")
+		}
+	},
 	"the gate asks before the command starts": func(s *shell) {
 		for key, status := range map[string]string{"y": "7", "\x03": "126"} {
 			s.run(`GATE=1 box 'exit 7'`)

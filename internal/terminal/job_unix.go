@@ -69,16 +69,20 @@ func (r *relay) suspend() {
 	}
 	r.pause()
 	defer r.resume()
+	// Unless we had the keyboard, Ctrl-Z has reached the rest of the job already,
+	// and a command that stopped itself has no claim to stop other programs.
+	wholeJob := r.device.raw.Load()
 	r.device.print(r.screen.undo())
 	r.device.restore()
 
 	continued := make(chan os.Signal, 1)
 	signal.Notify(continued, unix.SIGCONT)
 	defer signal.Stop(continued)
-	// Go cannot give SIGTSTP its default action back, so it stops the rest of the
-	// job, and SIGSTOP stops us.
 	signal.Ignore(unix.SIGTSTP)
-	_ = unix.Kill(0, unix.SIGTSTP)
+	if wholeJob {
+		_ = unix.Kill(0, unix.SIGTSTP)
+	}
+	// Go cannot give SIGTSTP its default action back.
 	_ = unix.Kill(os.Getpid(), unix.SIGSTOP)
 	<-continued
 

@@ -2,7 +2,10 @@
 
 package terminal
 
-import "time"
+import (
+	"bytes"
+	"time"
+)
 
 // A key answers only if it stands alone, for a person who is typing at the
 // command must not answer a question that they have not seen.
@@ -65,9 +68,21 @@ func (k *keyFilter) takeSequence(sequence []byte) {
 	case "\x1b[M": // a mouse report in the oldest form
 		k.operands = 3
 	default:
-		if !k.pasting && len(sequence) < maxSequenceBytes && len(k.replies) < maxReplyBytes {
+		if !k.pasting && isReply(sequence) && len(sequence) < maxSequenceBytes && len(k.replies) < maxReplyBytes {
 			k.replies = append(k.replies, sequence...)
 		}
+	}
+}
+
+// isReply tells what a terminal reports from the sequences that stand for keys.
+func isReply(sequence []byte) bool {
+	switch {
+	case len(sequence) < 2:
+		return false
+	case sequence[1] == '[':
+		return bytes.HasPrefix(sequence, []byte("\x1b[?")) || bytes.ContainsAny(sequence[len(sequence)-1:], "Rcnty")
+	default:
+		return sequence[1] == '\\' || stateAfter(sequence[1]) == inString
 	}
 }
 

@@ -49,6 +49,7 @@ type screenState struct {
 	changed        [len(privateModes)]bool
 	region         string   // the sequence that set a scrolling region
 	keyboardLevels []string // the sequences that pushed kitty keyboard flags
+	keyboardFlags  string   // the sequence that set such flags in place
 	otherKeys      string   // the sequence that set xterm's modifyOtherKeys
 	recoloured     bool
 }
@@ -102,6 +103,11 @@ func (s *screenState) applyControl(sequence []byte) {
 	case final == 'u' && strings.HasPrefix(parameters, "<"):
 		count, _ := strconv.Atoi(parameters[1:])
 		s.keyboardLevels = s.keyboardLevels[:max(len(s.keyboardLevels)-max(count, 1), 0)]
+	case final == 'u' && strings.HasPrefix(parameters, "="):
+		s.keyboardFlags = ""
+		if !strings.HasPrefix(parameters, "=0") {
+			s.keyboardFlags = string(sequence)
+		}
 	case final == 'm' && strings.HasPrefix(parameters, ">4"):
 		s.otherKeys = ""
 		if strings.Trim(parameters[2:], ";0") != "" {
@@ -158,6 +164,9 @@ func (s *screenState) undo() string {
 	if count := len(s.keyboardLevels); count > 0 {
 		text += "\x1b[<" + strconv.Itoa(count) + "u"
 	}
+	if s.keyboardFlags != "" {
+		text += "\x1b[=0u"
+	}
 	if s.otherKeys != "" {
 		text += "\x1b[>4m"
 	}
@@ -169,7 +178,7 @@ func (s *screenState) undo() string {
 
 // redo is the reverse of undo.
 func (s *screenState) redo() string {
-	text := s.switchModes(true) + strings.Join(s.keyboardLevels, "") + s.otherKeys
+	text := s.switchModes(true) + strings.Join(s.keyboardLevels, "") + s.keyboardFlags + s.otherKeys
 	if s.region != "" {
 		text += "\x1b7" + s.region + "\x1b8"
 	}

@@ -50,6 +50,14 @@ func TestOnlyALoneKeyCounts(t *testing.T) {
 	}
 }
 
+func TestTheCommandGetsRepliesButNoKeys(t *testing.T) {
+	const replies = "\x1b[3;1R\x1b[?1u\x1b]11;rgb:0/0/0\x1b\\"
+	var keys keyFilter
+	if keys.feed([]byte("y\x1b[A\x1b[121u\x1b[27;2;89~\x1by"+replies), time.Now()); string(keys.replies) != replies {
+		t.Errorf("got %q", keys.replies)
+	}
+}
+
 func TestUndoAndRedo(t *testing.T) {
 	for output, want := range map[string][2]string{
 		"plain \x1b[1mtext\x1b[0m":     {"", ""},
@@ -59,6 +67,7 @@ func TestUndoAndRedo(t *testing.T) {
 		"\x1b[?1000;1049h":             {"\x1b[?1049l\x1b[?1000l", "\x1b[?1049h\x1b[?1000h"},
 		"\u009b?25l":                   {"\x1b[?25h", "\x1b[?25l"},
 		"\x1b[>1u\x1b[>4;2m":           {"\x1b[<1u\x1b[>4m", "\x1b[>1u\x1b[>4;2m"},
+		"\x1b[=5;1u":                   {"\x1b[=0u", "\x1b[=5;1u"},
 		"\x1b[2;5r":                    {wholeScreen, "\x1b7\x1b[2;5r\x1b8"},
 		"\x1b[38;5":                    {endSequence, "\x1b[38;5"},
 		"\x1bPq\aonly ST ends a sixel": {endSequence, "\x1bPq\aonly ST ends a sixel"},
