@@ -1,0 +1,162 @@
+package broker_test
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/egressbox/egressbox/internal/broker/forgetest"
+	"github.com/egressbox/egressbox/internal/config"
+)
+
+func TestGhAndCurlMeetTheSameVerdicts(t *testing.T) {
+	t.Parallel()
+	forge := forgetest.New(t)
+	b := newBench(t, withToken(nil), forge)
+	for _, call := range []struct{ action, gh, method, path string }{
+		{"openPullRequest", "pr create -R acme/app --head topic --base main --title T --body B", "POST", "pulls"},
+		{"reviewOrMerge", "pr merge 1 -R acme/app --merge", "PUT", "pulls/1/merge"},
+		{"reviewOrMerge", "pr review 1 -R acme/app --approve", "POST", "pulls/1/reviews"},
+		{"tracker", "issue comment 1 -R acme/app --body B", "POST", "issues/1/comments"},
+		{"push", "api -X DELETE repos/acme/app/git/refs/heads/topic", "DELETE", "git/refs/heads/topic"},
+		{"otherWrite", "api -X POST repos/acme/app/hooks", "POST", "hooks"},
+	} {
+		curl := []string{
+			"curl", "-sS", "--fail-with-body", "-X", call.method, "-H", "Authorization: Bearer " + b.getenv("GH_TOKEN"),
+			"https://api.github.com/repos/acme/app/" + call.path,
+		}
+		for _, client := range [][]string{strings.Fields("gh " + call.gh), curl} {
+			before := len(forge.Writes())
+			b.approve(false)
+			b.fails("egressbox policy: "+call.action, client[0], client[1:]...)
+			b.approve(true)
+			b.succeeds(client[0], client[1:]...)
+			if questions, _ := b.take(); len(questions) != 2 || questions[1].Action != call.action || len(forge.Writes()) != before+1 {
+				t.Errorf("%q asked %+v and wrote %q", client, questions, forge.Writes()[before:])
+			}
+		}
+	}
+}
+
+func commitOn(repository, branch string) string {
+	return fmt.Sprintf(`{"query":"mutation($i:I!){createCommitOnBranch(input:$i){a}}",
+		"variables":{"i":{"branch":{"repositoryNameWithOwner":%q,"branchName":%q}}}}`, repository, branch)
+}
+
+func TestGate(t *testing.T) {
+	actions := everything(config.Allow)
+	actions.ReviewOrMerge = config.Deny
+	actions.Branches = []config.BranchRule{{Pattern: "main", Decision: config.Deny}, {Pattern: "refs/tags/*", Decision: config.Deny}}
+	settings := withToken(actions)
+	settings.Credentials = append(settings.Credentials, config.Credential{Env: "OTHER", Hosts: hosts("other.example"), From: config.SecretSource{Env: "HOST_TOKEN"}})
+	var arrived atomic.Int64
+	b := newBench(t, settings, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { arrived.Add(1) }))
+	const repo, graphql = " https://api.github.com/repos/acme/app/", "POST https://api.github.com/graphql"
+	for _, c := range []struct{ request, body, header, refusal string }{
+		{"GET" + repo + "pulls/1/merge", "", "", ""},
+		{"PUT" + repo + "pulls/1/merge", "", "", "actions.reviewOrMerge"},
+		{"PUT" + repo + "PULLS/1/%6derge.json/", "", "", "actions.reviewOrMerge"},
+		{"PUT https://api.github.com/repositories/5/pulls/1/merge-async", "", "", "actions.reviewOrMerge"},
+		{"PUT https://forge.example/api/v3/repos/team/app/pulls/1/merge", "", "", "actions.reviewOrMerge"},
+		{"PUT" + repo + "issues/../pulls/1/merge", "", "", "ambiguous"},
+		{"GET" + repo + "pulls/1/merge", "", "X-HTTP-Method-Override: PUT", "overrides"},
+		{"GET" + repo + "pulls/1/merge?a=1;%5Fmethod=PUT", "", "", "overrides"},
+		{"get" + repo + "pulls", "", "", "capitals"},
+		{"GET" + repo + "pulls", "", "Upgrade: h2c", "WebSocket"},
+		{"DELETE https://api.github.com/installation/token", "", "", "revokes"},
+
+		{"PATCH" + repo + "git/refs/heads/topic", "{}", "", ""},
+		{"POST" + repo + "git/refs/heads%2Fmain", "{}", "", "actions.branches main"},
+		{"PATCH https://api.github.com/repos/acme/other/git/refs/heads/topic", "{}", "", "not a remote"},
+		{"PATCH https://api.github.com/repositories/5/git/refs/heads/topic", "{}", "", "does not show"},
+		{"POST" + repo + "git/refs", `{"ref":"refs/heads/topic"}`, "", ""},
+		{"POST" + repo + "git/refs", `{"ref":"refs/heads/topic","ref":"refs/heads/main"}`, "", "repeats a key"},
+		{"PUT" + repo + "contents/a", `{"branch":"topic"}`, "", ""},
+		{"PUT" + repo + "contents/a", `{"branch":"refs/heads/main"}`, "", "actions.branches main"},
+		{"PUT" + repo + "contents/a", `{"branch":"heads/main"}`, "", "does not show"},
+		{"PUT" + repo + "contents/a", `{"Branch":"topic"}`, "", "does not show"},
+		{"PUT" + repo + "contents/a?branch=main", `{"branch":"topic"}`, "", "not the URL"},
+		{"POST" + repo + "contents/git-upload-pack", "{}", "Content-Type: application/x-git-upload-pack-request", "does not show"},
+		{"POST" + repo + "merges", `{"base":"main"}`, "", "actions.branches main"},
+		{"POST" + repo + "branches/a/b/rename", `{"new_name":"c"}`, "", ""},
+		{"POST" + repo + "branches/a/b/rename", `{"new_name":"main"}`, "", "actions.branches main"},
+		{"POST" + repo + "releases", `{"tag_name":"v1"}`, "", "refs/tags/v1"},
+		{"PUT" + repo + "pulls/1/update-branch", "{}", "", "does not show"},
+
+		{graphql, `{"query":"{mergePullRequest: viewer{login}}"}`, "", ""},
+		{graphql, `{"query":"mutation{addComment{a}}"}`, "", ""},
+		{graphql, `{"query":"mutation{addComment: mergePullRequest{a}}"}`, "", "actions.reviewOrMerge"},
+		{graphql, `{"query":"query A{a} mutation B{...F} fragment F on M{...F ...{mergePullRequest{a}}}","operationName":"A"}`, "", "actions.reviewOrMerge"},
+		{graphql, `{"query":"mutation{updateRef{a}}"}`, "", "does not show"},
+		{graphql, commitOn("Acme/App", "topic"), "", ""},
+		{graphql, commitOn("acme/app", "main"), "", "actions.branches main"},
+		{graphql, commitOn("acme/other", "topic"), "", "not a remote"},
+		{graphql, `[{"query":"{a}"}]`, "", "one JSON object"},
+		{graphql, `{"query":"mutation{"}`, "", "not GraphQL"},
+		{graphql, `{"query":"{a}"}`, "Content-Encoding: gzip", "compressed"},
+		{graphql, `{"query":"{a}"}` + strings.Repeat(" ", 8<<20), "", "larger than 8 MiB"},
+		{"GET https://api.github.com/graphql?query=mutation{a}", "", "", "not the URL"},
+
+		{"POST " + appURL + "/git-receive-pack", pushOf("refs/heads/topic"), "", ""},
+		{"POST " + appURL + "/git-receive-pack/", pushOf("refs/heads/MAIN"), "", "actions.branches main"},
+		{"POST " + appURL + "/git-receive-pack", pushOf("refs/heads/topic"), "Content-Encoding: gzip", "compressed"},
+		{"POST " + appURL + "/git-receive-pack", "junk", "", "bad length"},
+		{"POST " + appURL + "/git-receive-pack?a", pushOf("refs/heads/topic"), "", "looks like a push"},
+		{"POST https://forge.example/team/app/git-receive-pack", pushOf("refs/heads/topic"), "", ""},
+		{"POST https://other.example/team/app/git-receive-pack", pushOf("refs/heads/topic"), "", "not a remote"},
+		{"POST https://other.example/a/info/lfs/objects/batch", `{"operation":"download"}`, "", ""},
+		{"POST https://other.example/a/info/lfs/objects/batch", `{"operation":"download","Operation":"upload"}`, "", "not a remote"},
+		{"POST https://other.example/v1/messages", "{}", "", ""},
+	} {
+		before := arrived.Load()
+		_, body := b.send(c.request, c.body, slices.DeleteFunc([]string{c.header}, func(h string) bool { return h == "" })...)
+		_, events := b.take()
+		forwarded := arrived.Load() > before
+		if forwarded != (c.refusal == "") || !strings.Contains(body, c.refusal) || forwarded != (len(events) == 0) {
+			t.Errorf("%s %.80s: forwarded = %v, reply %q, events %+v; want refusal %q", c.request, c.body, forwarded, body, events, c.refusal)
+		}
+	}
+}
+
+func TestOnlyWhatWasJudgedIsForwarded(t *testing.T) {
+	b := newBench(t, withToken(everything(config.Deny)), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(w, "%s|%s", r.Header.Get("Content-Type"), must(io.ReadAll(r.Body)))
+	}))
+	if _, seen := b.send("POST "+appURL+"/git-receive-pack", "0000"+pushOf("refs/heads/main")); seen != "|0000" {
+		t.Errorf("behind a probe, the server saw %q", seen)
+	}
+	_, seen := b.send("POST https://api.github.com/graphql", `{"query":"{a}","b":"&query=mutation{c}&"}`, "Content-Type: application/x-www-form-urlencoded")
+	if !strings.HasPrefix(seen, "application/json") {
+		t.Errorf("the server could read a form: %q", seen)
+	}
+}
+
+func TestRequestRules(t *testing.T) {
+	settings := &config.Settings{Network: config.Network{Requests: []config.RequestRule{
+		{Host: hosts("api.example")[0], Methods: []string{"GET"}, Decision: config.Allow},
+		{Host: hosts("api.example")[0], Path: "/orders/*", Decision: config.Ask},
+	}}}
+	b := newBench(t, settings, http.NotFoundHandler())
+	for _, c := range []struct {
+		request   string
+		approving bool
+		status    int
+	}{
+		{"GET https://api.example/a", false, 404},
+		{"POST https://api.example/a", true, 403},
+		{"GET https://api.example/a/%2e%2e/orders/1", true, 403},
+		{"POST https://api.example/orders/1?key=private", false, 403},
+		{"POST https://api.example/orders/1?key=private", true, 404},
+	} {
+		b.approve(c.approving)
+		response, _ := b.send(c.request, "")
+		questions, events := b.take()
+		if shown := fmt.Sprint(questions, events); response.StatusCode != c.status || strings.Contains(shown, "private") {
+			t.Errorf("%s: status %d, want %d; %s", c.request, response.StatusCode, c.status, shown)
+		}
+	}
+}

@@ -1,0 +1,134 @@
+package broker
+
+import (
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/egressbox/egressbox/internal/broker/authority"
+	"github.com/egressbox/egressbox/internal/broker/secret"
+	"github.com/egressbox/egressbox/internal/config"
+)
+
+// Hidden is what a sandbox must not see of the host.
+type Hidden struct {
+	Variables []string
+	// Files are absolute paths with no link resolved.
+	Files []string
+}
+
+// HiddenBy returns the sources of the settings' secrets. It reads nothing.
+func HiddenBy(settings *config.Settings) Hidden {
+	var hidden Hidden
+	for _, entry := range settings.Credentials {
+		switch from := entry.From; {
+		case from.Env != "":
+			hidden.Variables = append(hidden.Variables, from.Env)
+		case from.File != "":
+			hidden.Files = append(hidden.Files, from.File)
+		case from.GitHubApp != nil:
+			hidden.Files = append(hidden.Files, from.GitHubApp.PrivateKeyFile)
+		}
+	}
+	return hidden
+}
+
+// Environ returns the whole environment for the sandbox, given what it would
+// otherwise be and the path inside of [Broker.Bundle]. It drops the sources and
+// every other variable that holds a secret, and adds placeholders, trust and
+// git's settings.
+func (b *Broker) Environ(inside []string, bundlePath string) []string {
+	variables := map[string]string{}
+	for _, pair := range inside {
+		name, value, _ := strings.Cut(pair, "=")
+		variables[name] = value
+	}
+	for _, name := range HiddenBy(b.options.Settings).Variables {
+		delete(variables, name)
+	}
+	for _, c := range b.credentials {
+		maps.DeleteFunc(variables, func(name, value string) bool {
+			holdsSecret := len(c.value) >= secret.MinSearchLength && strings.Contains(value, c.value)
+			if holdsSecret && name != c.Env {
+				b.options.Notify(fmt.Sprintf("the variable %q is left out, because it holds the secret of %s", name, c.Env))
+			}
+			return holdsSecret
+		})
+	}
+	for _, name := range authority.TrustVariables() {
+		variables[name] = bundlePath
+	}
+	for _, c := range b.credentials {
+		variables[c.Env] = string(c.placeholder)
+	}
+	addGitSettings(variables, b.gitSettings())
+	environ := make([]string, 0, len(variables))
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		environ = append(environ, name+"="+variables[name])
+	}
+	return environ
+}
+
+type gitSetting struct{ key, value string }
+
+func (b *Broker) gitSettings() []gitSetting {
+	var settings []gitSetting
+	// An empty helper forgets those before it, so going backwards lets the first entry for a host win.
+	for _, c := range slices.Backward(b.credentials) {
+		for _, rule := range c.Hosts {
+			host, ports := authority.SplitRule(rule)
+			if strings.Contains(host, "/") || strings.Contains(ports, "-") {
+				continue // git has no pattern for a range
+			}
+			if ports == "" {
+				ports = "443"
+			}
+			section := "credential.https://" + net.JoinHostPort(host, ports)
+			settings = append(settings,
+				gitSetting{section + ".helper", ""},
+				gitSetting{section + ".helper", "!f() { echo password=" + string(c.placeholder) + "; }; f"},
+				gitSetting{section + ".username", "x-access-token"})
+		}
+	}
+	if b.gate != nil {
+		for _, prefix := range []string{"git@github.com:", "ssh://git@github.com/", "ssh://git@ssh.github.com:443/"} {
+			settings = append(settings, gitSetting{"url.https://github.com/.insteadOf", prefix})
+		}
+	}
+	return settings
+}
+
+// addGitSettings keeps the settings that are there. Git fails on a gap in their
+// numbers, and a filter for secrets may have left one.
+func addGitSettings(variables map[string]string, added []gitSetting) {
+	if len(added) == 0 {
+		return
+	}
+	var settings []gitSetting
+	count, _ := strconv.Atoi(variables["GIT_CONFIG_COUNT"])
+	for i := range min(count, len(variables)) {
+		key, hasKey := variables["GIT_CONFIG_KEY_"+strconv.Itoa(i)]
+		value, hasValue := variables["GIT_CONFIG_VALUE_"+strconv.Itoa(i)]
+		if hasKey && hasValue {
+			settings = append(settings, gitSetting{key, value})
+		}
+	}
+	settings = append(settings, added...)
+	for i, setting := range settings {
+		variables["GIT_CONFIG_KEY_"+strconv.Itoa(i)] = setting.key
+		variables["GIT_CONFIG_VALUE_"+strconv.Itoa(i)] = setting.value
+	}
+	variables["GIT_CONFIG_COUNT"] = strconv.Itoa(len(settings))
+}
+
+func (b *Broker) getenv(name string) string {
+	for _, pair := range slices.Backward(b.options.Environ) {
+		if value, ok := strings.CutPrefix(pair, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}

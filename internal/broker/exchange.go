@@ -1,0 +1,141 @@
+package broker
+
+import (
+	"errors"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/egressbox/egressbox/approvals"
+	"github.com/egressbox/egressbox/internal/broker/rules"
+	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/policy"
+)
+
+// An exchange is one request on its way through the broker.
+type exchange struct {
+	*Broker
+	request *http.Request // our own copy
+	target  policy.Target
+	via     policy.Via
+	next    http.RoundTripper
+	path    rules.Path // set once the request has to be judged
+	release func()     // gives back a place among the open writes, if one was taken
+}
+
+// RoundTrip implements [proxy.Interceptor]. A refusal is a response, not an error.
+func (b *Broker) RoundTrip(request *http.Request, target policy.Target, via policy.Via, next http.RoundTripper) (*http.Response, error) {
+	x := &exchange{Broker: b, request: request.Clone(request.Context()), target: target, via: via, next: next, release: func() {}}
+	x.request.Trailer = request.Trailer // filled in as the body is read
+	if x.request.Body == nil {
+		x.request.Body = http.NoBody
+	}
+	defer func() { x.release() }()
+	response, err := x.run()
+	if refused, ok := errors.AsType[*refusal](err); ok {
+		response, err = x.answer(refused), nil
+	}
+	if response != nil {
+		response.Request = request // ours holds the secret
+	}
+	return response, err
+}
+
+func (x *exchange) run() (*http.Response, error) {
+	hasRules, isGated := x.requests.Names(x.target), x.isGated()
+	if hasRules || isGated || x.onForge() {
+		if err := checkPlain(x.request); err != nil {
+			return nil, err
+		}
+	}
+	if hasRules || isGated {
+		var err error
+		if x.path, err = rules.ParsePath(x.request.URL.EscapedPath()); err != nil {
+			return nil, refuse("the path is ambiguous: %v", err)
+		}
+	}
+	if hasRules {
+		if err := x.checkRules(); err != nil {
+			return nil, err
+		}
+	}
+	if isGated {
+		return x.passGate()
+	}
+	return x.forward(nil)
+}
+
+func (x *exchange) checkRules() error {
+	ruling := x.requests.Judge(x.target, x.request.Method, x.path)
+	switch ruling.Choice {
+	case config.Allow:
+		return nil
+	case config.Ask:
+		return x.confirm(approvals.Question{Action: "request", Detail: x.summary()}, x.summary())
+	default:
+		return denial(ruling, x.summary())
+	}
+}
+
+// summary leaves out the query, which may hold secrets.
+func (x *exchange) summary() string {
+	return clip(x.request.Method + " " + x.target.Host.String() + x.request.URL.EscapedPath())
+}
+
+// checkPlain refuses a request that a server might take for another than its first line says.
+func checkPlain(request *http.Request) error {
+	if request.Method != strings.ToUpper(request.Method) {
+		return refuse("the method is not in capitals")
+	}
+	for name := range request.Header {
+		switch strings.ReplaceAll(strings.ToLower(name), "_", "-") {
+		case "x-http-method-override", "x-http-method", "x-method-override", "x-original-url", "x-rewrite-url":
+			return refuse("the header %s overrides the method or the path", name)
+		}
+	}
+	if hasParameter(request.URL, func(name, _ string) bool { return name == "_method" }) {
+		return refuse("the parameter _method overrides the method")
+	}
+	// After a switch to HTTP/2, later requests would go unread.
+	if slices.ContainsFunc(request.Header.Values("Upgrade"), func(to string) bool { return !strings.EqualFold(to, "websocket") }) {
+		if request.URL.Scheme == "https" {
+			return refuse("only WebSocket upgrades pass to this host")
+		}
+		request.Header.Del("Upgrade") // some clients offer h2c unasked, and do without
+	}
+	return nil
+}
+
+// hasParameter reads the query as the most lenient server would: in lower case, and split at semicolons too.
+func hasParameter(address *url.URL, matches func(name, value string) bool) bool {
+	for pair := range strings.FieldsFuncSeq(address.RawQuery, func(c rune) bool { return c == '&' || c == ';' }) {
+		name, value, _ := strings.Cut(pair, "=")
+		name, _ = url.QueryUnescape(name)
+		value, _ = url.QueryUnescape(value)
+		if matches(strings.ToLower(name), strings.ToLower(value)) {
+			return true
+		}
+	}
+	return false
+}
+
+func (x *exchange) confirm(question approvals.Question, subject string) error {
+	question.Kind, question.Host, question.Port = approvals.KindAction, x.target.Host, x.target.Port
+	verdict := x.options.Confirm(x.request.Context(), question)
+	if verdict.Allows() {
+		return nil
+	}
+	outcome := "was not approved"
+	switch verdict.Reason {
+	case policy.ReasonDeclined:
+		outcome = "was declined"
+	case policy.ReasonTimeout:
+		outcome = "was not approved in time"
+	case policy.ReasonNotListed:
+		outcome = "needs approval, and nobody is there to ask"
+	default:
+	}
+	verdict.Decision = policy.Blocked
+	return &refusal{verdict: verdict, detail: subject + " " + outcome}
+}

@@ -1,0 +1,53 @@
+// Package github tells what a call to GitHub's API would change, and gets a GitHub App's tokens.
+package github
+
+import (
+	"strings"
+
+	"github.com/egressbox/egressbox/internal/broker/gitwire"
+)
+
+// An Action is a kind of write, named as in the settings.
+type Action string
+
+// The actions.
+const (
+	Push            Action = "push"
+	OpenPullRequest Action = "openPullRequest"
+	ReviewOrMerge   Action = "reviewOrMerge"
+	Tracker         Action = "tracker"
+	OtherWrite      Action = "otherWrite"
+)
+
+// A Write is one change that a request would make.
+type Write struct {
+	Action Action
+	// Repository is OWNER/NAME, or empty if the request does not show it.
+	Repository string
+	// Refs are the full refs that a Push would move. One that only stores objects has none.
+	Refs []string
+	// Blind marks a Push that moves a ref without showing which.
+	Blind bool
+	// Mutation is the GraphQL field, if any.
+	Mutation string
+}
+
+// pushTo returns the write that moves refs. It is blind unless each is a valid name.
+func pushTo(repository string, refs ...string) Write {
+	for _, ref := range refs {
+		if !gitwire.ValidRef(ref) {
+			return Write{Action: Push, Repository: repository, Blind: true}
+		}
+	}
+	return Write{Action: Push, Repository: repository, Refs: refs, Blind: len(refs) == 0}
+}
+
+// branchRef returns the ref of a branch, or "" if the name might be resolved to another.
+func branchRef(name string) string {
+	name = strings.TrimPrefix(name, "refs/heads/")
+	first, _, _ := strings.Cut(name, "/")
+	if first == "refs" || first == "heads" || first == "tags" || name == "HEAD" || name == "@" {
+		return ""
+	}
+	return "refs/heads/" + name
+}

@@ -1,0 +1,160 @@
+package broker
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/egressbox/egressbox/internal/broker/github"
+	"github.com/egressbox/egressbox/policy"
+)
+
+// maxJSONBody bounds a body that has to be read before it is judged.
+const maxJSONBody = 8 << 20
+
+func (x *exchange) onForge() bool { return x.gate != nil && matchesAny(x.gate.forges, x.target) }
+
+func (x *exchange) isRead() bool {
+	return x.request.Method == http.MethodGet || x.request.Method == http.MethodHead || x.request.Method == http.MethodOptions
+}
+
+// isGated reports whether the request might be an action.
+func (x *exchange) isGated() bool {
+	path := strings.ToLower(x.request.URL.Path)
+	switch {
+	case x.gate == nil:
+		return false
+	case x.isRead():
+		return x.asksToPush() || x.onForge() && strings.Contains(path, "graphql")
+	default:
+		return x.onForge() || x.mentionsPush() || strings.Contains(path, "/info/lfs/")
+	}
+}
+
+// passGate sends a request to the judge of its kind.
+func (x *exchange) passGate() (*http.Response, error) {
+	// An API's paths can end in anything, so they are never taken for git's.
+	if route, ok := x.apiRoute(); ok {
+		return x.callAPI(route)
+	}
+	if x.isRead() {
+		if repository, ok := x.gitRoute("info/refs"); ok && x.asksToPush() {
+			return x.advertise(repository)
+		}
+		return x.forward(nil)
+	}
+	if x.request.Method == http.MethodPost && x.request.URL.RawQuery == "" {
+		contentType := x.request.Header.Values("Content-Type")
+		if repository, ok := x.gitRoute("git-receive-pack"); ok {
+			return x.push(repository)
+		}
+		if repository, ok := x.gitRoute("info/lfs/objects/batch"); ok {
+			return x.transferLFS(repository)
+		}
+		_, isFetch := x.gitRoute("git-upload-pack")
+		_, listsLocks := x.gitRoute("info/lfs/locks/verify")
+		isFetch = isFetch && slices.Equal(contentType, []string{"application/x-git-upload-pack-request"})
+		if (isFetch || listsLocks) && !x.mentionsPush() {
+			return x.forward(nil)
+		}
+	}
+	if x.mentionsPush() {
+		return nil, refuse("%s looks like a push, but not as git sends one", x.summary())
+	}
+	if approved, ok := x.gate.uploads.find(x.request.Method, x.target, x.request.URL); ok {
+		return x.forward(approved)
+	}
+	return x.write([]github.Write{{Action: github.OtherWrite}})
+}
+
+// apiRoute returns the path below the API's root: GitHub's own, or an Enterprise Server's.
+func (x *exchange) apiRoute() ([]string, bool) {
+	host, route := x.target.Host.String(), x.path.Segments
+	isAPI := host == "api.github.com" || host == "uploads.github.com"
+	if x.onForge() && len(route) > 1 && strings.EqualFold(route[0], "api") && (isAPI || !x.mentionsPush()) {
+		// On github.com, "api" could as well own a repository.
+		isVersion := len(route[1]) == 2 && strings.ContainsAny(route[1][:1], "vV")
+		if isVersion {
+			return route[2:], true
+		}
+		if github.IsGraphQL(route[1:]) {
+			return route[1:], true
+		}
+	}
+	return route, isAPI
+}
+
+// gitRoute returns the repository's path, if the request is for that endpoint of one.
+func (x *exchange) gitRoute(endpoint string) (string, bool) {
+	repository, ok := strings.CutSuffix(strings.Join(x.path.Segments, "/"), "/"+endpoint)
+	return repository, ok && (x.target.Host.String() != githubHost || strings.Count(repository, "/") == 1)
+}
+
+func (x *exchange) callAPI(route []string) (*http.Response, error) {
+	var writes []github.Write
+	var err error
+	switch {
+	case github.IsGraphQL(route) && (x.request.Method != http.MethodOptions || x.request.ContentLength != 0):
+		var body github.Object
+		if body, err = x.readJSON(); err == nil {
+			writes, err = github.ClassifyGraphQL(body)
+		}
+	case !x.isRead():
+		writes, err = github.ClassifyREST(x.request.Method, route, x.readJSON)
+	}
+	if err != nil {
+		return nil, asRefusal(x.summary(), err)
+	}
+	return x.write(writes)
+}
+
+func (x *exchange) write(writes []github.Write) (*http.Response, error) {
+	if err := x.approve(writes, x.summary()); err != nil {
+		return nil, err
+	}
+	return x.forward(writes)
+}
+
+// readJSON reads the body, and leaves the request such that a server can only read it the same way.
+func (x *exchange) readJSON() (github.Object, error) {
+	if x.request.URL.RawQuery != "" {
+		return github.Object{}, refuse("%s is refused: its parameters must be in the body, not the URL", x.summary())
+	}
+	if err := x.beginReading(); err != nil {
+		return github.Object{}, err
+	}
+	body, err := io.ReadAll(io.LimitReader(x.request.Body, maxJSONBody+1))
+	if err != nil {
+		return github.Object{}, err
+	}
+	if len(body) > maxJSONBody {
+		tooLarge := refuse("%s is refused: its body is larger than %d MiB", x.summary(), maxJSONBody>>20)
+		tooLarge.verdict.Reason = policy.ReasonLimit
+		return github.Object{}, tooLarge
+	}
+	x.setBody(body)
+	x.request.Header.Set("Content-Type", "application/json; charset=utf-8")
+	return github.ParseObject(body)
+}
+
+// beginReading waits for a place among the requests whose bodies are in memory.
+func (x *exchange) beginReading() error {
+	if len(x.request.Header.Values("Content-Encoding")) > 0 {
+		return refuse("%s is refused: its body is compressed", x.summary())
+	}
+	select {
+	case x.gate.openWrites <- struct{}{}:
+		x.release = sync.OnceFunc(func() { <-x.gate.openWrites })
+		return nil
+	case <-x.request.Context().Done():
+		return x.request.Context().Err()
+	}
+}
+
+func (x *exchange) setBody(body []byte) {
+	x.request.Body, x.request.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+	x.request.GetBody, x.request.TransferEncoding, x.request.Trailer = nil, nil, nil
+}
