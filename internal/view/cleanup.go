@@ -13,6 +13,8 @@ import (
 // maxCleanupFolders bounds the search of a git folder that a sandbox has filled.
 const maxCleanupFolders = 50_000
 
+const maxCleanupNotices = 50
+
 // A cleanup is what must be checked after a run, even one that was killed.
 type cleanup struct {
 	// Links are put back as they were.
@@ -52,7 +54,12 @@ type sweep struct {
 }
 
 func (s *sweep) notice(format string, args ...any) {
-	s.notices = append(s.notices, fmt.Sprintf(format, args...))
+	switch {
+	case len(s.notices) < maxCleanupNotices:
+		s.notices = append(s.notices, fmt.Sprintf(format, args...))
+	case len(s.notices) == maxCleanupNotices:
+		s.notices = append(s.notices, "the run planted more than can be listed, and some of it may be left; check the git folder before you run git")
+	}
 }
 
 // openFolder opens a folder that is reached through no link, and undoes a chmod meant to keep us out.

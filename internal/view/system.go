@@ -120,10 +120,19 @@ func (b *builder) maskSystemSecrets() {
 		p := b.files.resolve(b.etc(name))
 		named := slices.ContainsFunc(b.asked, func(rule access.Rule) bool { return access.Within(rule.Path, p.path) }) ||
 			access.Within(b.root, p.path)
-		if p.exists() && !named {
+		if p.exists() && !named && !isEmptyFolder(p) {
 			b.addLimit(p, limit{Rule: access.Rule{Level: access.None, Name: "system secret", Source: builtIn}})
 		}
 	}
+}
+
+// isEmptyFolder costs far less than the mount that it saves.
+func isEmptyFolder(p place) bool {
+	if !p.isFolder() {
+		return false
+	}
+	entries, err := os.ReadDir(p.path)
+	return err == nil && len(entries) == 0
 }
 
 func (b *builder) addGenerated() error {

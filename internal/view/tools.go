@@ -44,14 +44,14 @@ func (b *builder) addTools() {
 			continue
 		}
 		p := b.files.resolve(entry)
-		planted := b.history.plantedLink(b.files, p)
+		planted, verdict := b.history.plantedLink(b.files, p), b.Rules.At(p.path)
 		switch {
 		case !p.isFolder():
-		case b.visible(p.path):
+		case verdict.Level > access.None && (verdict.Rule.Path != p.path || planted != ""):
 			b.grantImplicit(toolRule, p)
 		case planted != "":
 			b.notice("%s on PATH is not shown: a sandbox could have made the link %s; if you mean %s, grant it with --read", entry, planted, p.path)
-		case b.holdsPrivateFolder(p.path):
+		case verdict.Level == access.None && b.holdsPrivateFolder(p.path):
 			b.notice("%s on PATH is not shown, since it holds more than tools; grant a program in it with --read", entry)
 		case b.showToolHome(filepath.Clean(entry)) || b.showToolHome(p.path):
 			b.grantImplicit(toolRule, p)

@@ -101,6 +101,9 @@ func (r *Rules) At(path string) Verdict {
 			continue
 		}
 		here := r.byPath[path[:end]]
+		if here == nil {
+			continue
+		}
 		for _, rule := range here {
 			if rule.Effect == Private && (!rule.Implicit || granted.Implicit || granted.Level == None) {
 				granted, private = Rule{}, rule
