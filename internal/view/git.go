@@ -42,17 +42,17 @@ func (b *builder) addGit() error {
 	switch {
 	case opened:
 	case p.CommonDir == "":
-		b.protect(dotGit, "protected", builtIn)
+		b.protect(dotGit, "protected")
 	case commits:
 		if dotGit != p.CommonDir {
-			b.protect(dotGit, "protected", builtIn)
+			b.protect(dotGit, "protected")
 		}
 		return b.protectControlFiles()
 	default:
 		b.GitReadOnly = true
-		b.protect(dotGit, "protected", builtIn)
+		b.protect(dotGit, "protected")
 		if dotGit != p.CommonDir {
-			b.protect(p.CommonDir, "protected", builtIn)
+			b.protect(p.CommonDir, "protected")
 		}
 	}
 	return nil
@@ -113,7 +113,7 @@ func (b *builder) protectControlFiles() error {
 		} else {
 			known.Folders = append(known.Folders, folder)
 			if filepath.Dir(folder) == filepath.Join(p.CommonDir, "worktrees") && folder != p.GitDir {
-				b.protect(folder, "another worktree", builtIn)
+				b.protect(folder, "another worktree")
 			}
 			b.protectGitFolder(folder, known)
 		}

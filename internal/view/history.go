@@ -26,7 +26,13 @@ func digest(text string) string {
 
 // recorded counts a record that cannot be checked as one.
 func (h history) recorded(files resolver, path string) bool {
-	return !isAbsent(files.look(h.recordOf(path)).err)
+	// The resolver remembers the answer under a key that is no path.
+	seen, ok := files["record of "+path]
+	if !ok {
+		_, seen.err = os.Lstat(h.recordOf(path))
+		files["record of "+path] = seen
+	}
+	return !isAbsent(seen.err)
 }
 
 // exposed reports whether a sandbox could have written a path with no link before its last name.

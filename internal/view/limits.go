@@ -36,14 +36,14 @@ func (b *builder) addLimit(p place, l limit) {
 	}
 }
 
-func (b *builder) protect(path, name string, source config.Source) {
-	b.addLimit(b.files.resolve(path), limit{Rule: access.Rule{Level: access.Read, Name: name, Source: source}})
+func (b *builder) protect(path, name string) {
+	b.addLimit(b.files.resolve(path), limit{Rule: access.Rule{Level: access.Read, Name: name, Source: builtIn}})
 }
 
 func (b *builder) addDenials() error {
 	settings := b.in.Settings
 	if b.root != "" {
-		b.protect(filepath.Join(b.root, ".egressbox"), "protected", builtIn)
+		b.protect(filepath.Join(b.root, ".egressbox"), "protected")
 		if file := b.files.resolve(filepath.Join(b.root, ".egressbox", "sandbox.json")); b.writable(file.path) && !file.loops {
 			b.addLimit(file, limit{Rule: access.Rule{Level: access.Read, Name: "protected", Source: builtIn}})
 		}

@@ -45,9 +45,11 @@ func (b *builder) addTools() {
 		}
 		p := b.files.resolve(entry)
 		planted, verdict := b.history.plantedLink(b.files, p), b.Rules.At(p.path)
+		// A folder that is shown by itself still lacks what its links lead to.
+		alone := verdict.Rule.Path == p.path && (verdict.Rule.Name == toolRule || verdict.Rule.Name == "allowRead")
 		switch {
 		case !p.isFolder():
-		case verdict.Level > access.None && (verdict.Rule.Path != p.path || planted != ""):
+		case verdict.Level > access.None && (planted != "" || !alone):
 			b.grantImplicit(toolRule, p)
 		case planted != "":
 			b.notice("%s on PATH is not shown: a sandbox could have made the link %s; if you mean %s, grant it with --read", entry, planted, p.path)
@@ -141,6 +143,9 @@ func (b *builder) showPrograms(bin string) {
 
 func (b *builder) showProgram(path string, withInterpreter bool) {
 	p := b.files.resolve(path)
+	if len(p.links) == 1 && filepath.Dir(p.path) == filepath.Dir(path) {
+		return // another name for a program beside it
+	}
 	if !p.isFile() || p.info.Mode()&0o111 == 0 || b.history.plantedLink(b.files, p) != "" {
 		return
 	}

@@ -220,6 +220,13 @@ func TestToolsUnderHome(t *testing.T) {
 	h.run(v, `npm; py; cargo; go; black; one; no 'cat ~/.cargo/credentials.toml'; no 'touch ~/.local/bin/x'`)
 }
 
+func TestSystemFoldersOnPathAreNotSearched(t *testing.T) {
+	b := &builder{View: newHost(t).build(), in: Input{Environ: []string{"PATH=/usr/bin:/bin"}}, files: resolver{}}
+	if b.addTools(); len(b.files) > 10 {
+		t.Errorf("looked at %d paths", len(b.files))
+	}
+}
+
 func TestGeneratedFiles(t *testing.T) {
 	for name, tree := range map[string][]string{
 		"plain":   {"etc/resolv.conf", "etc/hosts", "etc/nsswitch.conf"},
