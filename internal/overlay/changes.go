@@ -1,0 +1,211 @@
+package overlay
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/egressbox/egressbox/internal/printable"
+)
+
+// An Action is what a run did to a path.
+type Action string
+
+// The actions.
+const (
+	New     Action = "new"
+	Changed Action = "changed"
+	Deleted Action = "deleted"
+	Renamed Action = "renamed"
+	Ignored Action = "ignored" // a special file, which is never applied
+)
+
+// A Change is one line of `changes list`.
+type Change struct {
+	Action Action `json:"action"`
+	Kind   Kind   `json:"kind"`
+	// Path is relative to the project, with slashes. From is the old path of what was renamed.
+	Path string `json:"path"`
+	From string `json:"from,omitempty"`
+	// Detail gives a change of mode or kind, and a link's target.
+	Detail string `json:"detail,omitempty"`
+	// Blocked says why apply would refuse it.
+	Blocked string `json:"blocked,omitempty"`
+}
+
+// String returns one line that is safe on a terminal.
+func (c Change) String() string {
+	show := func(name string) string {
+		if c.Kind == Folder {
+			name += "/"
+		}
+		return printable.Command([]string{name})
+	}
+	line := show(c.Path)
+	if c.From != "" {
+		line = show(c.From) + " -> " + line
+	}
+	if c.Detail != "" {
+		line += " (" + printable.Line(c.Detail) + ")"
+	}
+	if c.Blocked != "" {
+		line += " [blocked: " + c.Blocked + "]"
+	}
+	return fmt.Sprintf("%-8s %s", c.Action, line)
+}
+
+// Changes lists what a run changed that the project does not have yet.
+// refuses is as in [ApplyOptions], and may be nil.
+func (s Store) Changes(id string, refuses func(path string) bool) ([]Change, error) {
+	h, sealed, err := s.open(id, reading)
+	if err != nil {
+		return nil, err
+	}
+	defer h.release()
+	project, err := openTree(string(h.Project))
+	if err != nil {
+		return nil, err
+	}
+	defer project.close()
+	steps, err := h.check(project, sealed, refuses)
+	if err != nil {
+		return nil, err
+	}
+	changes := describe(steps)
+	for _, name := range sealed.Ignored {
+		changes = append(changes, Change{Action: Ignored, Kind: Special, Path: string(name), Detail: "special files are not applied"})
+	}
+	return changes, nil
+}
+
+// describe shows a renamed folder as one change.
+func describe(steps []step) []Change {
+	from, gone := renames(steps, true)
+	changes := []Change{}
+	for i, s := range steps {
+		if gone[i] {
+			continue
+		}
+		change := s.change()
+		if source, renamed := from[i]; renamed {
+			change.Action, change.From = Renamed, string(steps[source].Path)
+			change.Detail = detail(steps[source].Before, s.After)
+		}
+		changes = append(changes, change)
+	}
+	return changes
+}
+
+func (s step) change() Change {
+	change := Change{Action: Changed, Kind: s.After.Kind, Path: string(s.Path), Detail: detail(s.Before, s.After), Blocked: s.blocked}
+	switch {
+	case s.After.Kind == "":
+		change.Action, change.Kind = Deleted, s.Before.Kind
+	case s.Before.Kind == "":
+		change.Action = New
+	}
+	return change
+}
+
+func detail(before, after state) string {
+	var notes []string
+	switch {
+	case after.Kind == "":
+	case before.Kind == "":
+		if after.Mode&0o002 != 0 || after.Kind == File && after.Mode&0o111 != 0 {
+			notes = append(notes, fmt.Sprintf("mode %03o", after.Mode))
+		}
+	case before.Kind != after.Kind:
+		notes = append(notes, "was a "+string(before.Kind))
+	case before.Mode != after.Mode:
+		notes = append(notes, fmt.Sprintf("mode %03o -> %03o", before.Mode, after.Mode))
+	}
+	if after.Kind == Symlink {
+		notes = append(notes, "link to "+string(after.Content))
+	}
+	return strings.Join(notes, ", ")
+}
+
+// renames pairs new paths with deleted ones that held the same. from maps the index of
+// a new step to that of its source, and gone marks the steps that the pairs stand for.
+func renames(steps []step, folders bool) (from map[int]int, gone []bool) {
+	from, gone = map[int]int{}, make([]bool, len(steps))
+	prints, sizes := fingerprints(steps)
+	for _, wantFolder := range []bool{true, false} {
+		fits := func(i int, kind Kind) bool {
+			return !gone[i] && prints[i] != "" && (kind == Folder) == wantFolder && (folders || !wantFolder)
+		}
+		sources := map[string][]int{}
+		for i, s := range steps {
+			if s.After.Kind == "" && fits(i, s.Before.Kind) {
+				sources[prints[i]] = append(sources[prints[i]], i)
+			}
+		}
+		for i, s := range steps {
+			for s.Before.Kind == "" && fits(i, s.After.Kind) && len(sources[prints[i]]) > 0 {
+				source := sources[prints[i]][0]
+				sources[prints[i]] = sources[prints[i]][1:]
+				if slices.Contains(gone[source:source+sizes[source]+1], true) {
+					continue
+				}
+				from[i], gone[source] = source, true
+				for offset := 1; offset <= sizes[i]; offset++ {
+					gone[source+offset], gone[i+offset] = true, true
+				}
+				break
+			}
+		}
+	}
+	return from, gone
+}
+
+// fingerprints sums up what each step adds or deletes, and counts the steps below
+// it. What is empty or blocked has no fingerprint, and nor has a folder with a blocked step.
+func fingerprints(steps []step) (prints []string, sizes []int) {
+	type contents struct {
+		sum     [sha256.Size]byte
+		count   int
+		blocked bool
+	}
+	prints, sizes = make([]string, len(steps)), make([]int, len(steps))
+	inside := map[string]contents{}
+	for i, s := range slices.Backward(steps) {
+		name, side := string(s.Path), s.After
+		if side.Kind == "" {
+			side = s.Before
+		}
+		own := inside[name]
+		own.blocked = own.blocked || s.blocked != ""
+		fingerprint := string(side.Kind) + string(own.sum[:]) + string(side.Content)
+		if !own.blocked && (own.count > 0 || side.Size > 0 || side.Kind == Symlink) {
+			prints[i], sizes[i] = fingerprint, own.count
+		}
+		parent := inside[path.Dir(name)]
+		parent.sum = sha256.Sum256(fmt.Appendf(parent.sum[:], "%q %o %s", path.Base(name), side.Mode, fingerprint))
+		inside[path.Dir(name)] = contents{parent.sum, parent.count + own.count + 1, parent.blocked || own.blocked}
+	}
+	return prints, sizes
+}
+
+func tally(changes []Change) string {
+	counts := map[Action]int{}
+	for _, change := range changes {
+		counts[change.Action]++
+	}
+	var parts []string
+	for _, action := range []Action{New, Changed, Deleted, Renamed} {
+		if counts[action] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", counts[action], action))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+// A plainError keeps the file names in an error from acting on a terminal.
+type plainError struct{ error }
+
+func (e plainError) Error() string { return printable.Line(e.error.Error()) }
+
+func (e plainError) Unwrap() error { return e.error }

@@ -1,0 +1,122 @@
+package overlay
+
+import (
+	"errors"
+	"io/fs"
+	"path"
+	"slices"
+)
+
+// A step is an entry that the project does not have yet.
+type step struct {
+	entry
+	now state
+	// blocked says why it cannot be applied.
+	blocked string
+}
+
+type checker struct {
+	project *tree
+	entries map[string]entry
+	// leaving holds the folded paths that the run removes.
+	leaving map[string]bool
+	// resuming allows the states that an apply passes through.
+	resuming bool
+}
+
+// check compares the changes with the project as it is now. It writes nothing.
+func (h *held) check(project *tree, changes sealed, refuses func(string) bool) ([]step, error) {
+	_, err := load[journal](h.path(journalFile))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	c := checker{project, make(map[string]entry, len(changes.Entries)), map[string]bool{}, err == nil}
+	for _, entry := range changes.Entries {
+		c.entries[string(entry.Path)] = entry
+		if entry.After.Kind == "" {
+			c.leaving[fold(string(entry.Path))] = true
+		}
+	}
+	var steps []step
+	for _, entry := range changes.Entries {
+		name := string(entry.Path)
+		info, alias, err := project.lstat(name)
+		if err != nil {
+			return nil, plainError{err}
+		}
+		next := step{entry: entry}
+		if next.now, err = project.read(name, info); err != nil {
+			return nil, plainError{err}
+		}
+		if next.now == entry.After {
+			continue
+		}
+		if next.blocked = h.Guard.refusal(string(h.Project), entry, refuses); next.blocked == "" {
+			if next.blocked, err = c.conflict(next, alias); err != nil {
+				return nil, plainError{err}
+			}
+		}
+		steps = append(steps, next)
+	}
+	blockDependents(steps)
+	return steps, nil
+}
+
+func (c checker) conflict(s step, alias bool) (string, error) {
+	name := string(s.Path)
+	halfDone := c.resuming && (s.removes() && s.now.Kind == "" || s.now.Kind == Folder && s.After.Kind == Folder)
+	switch {
+	case s.Conflict != "":
+		return s.Conflict, nil
+	case alias && !c.leaving[fold(name)]:
+		return "the project has this name in another spelling", nil
+	case s.now == s.Before, halfDone:
+	case s.now.Kind == "":
+		return userDeleted, nil
+	case s.Before.Kind == "":
+		return userMade, nil
+	default:
+		return userChanged, nil
+	}
+	if s.now.Kind == Folder && s.After.Kind != Folder {
+		contents, err := c.project.list(name)
+		if err != nil || slices.ContainsFunc(contents, func(inside string) bool { return c.entries[inside].Path == "" }) {
+			return "holds files that the run did not delete", err
+		}
+	}
+	if parent := path.Dir(name); c.entries[parent].After.Kind != Folder {
+		if _, err := c.project.enter(parent); errors.Is(err, errNoFolder) {
+			return "its folder is gone from the project", nil
+		} else if err != nil {
+			return "", err
+		}
+	}
+	return "", nil
+}
+
+// blockDependents blocks what cannot be applied without a blocked step, or would lose a file without it.
+func blockDependents(steps []step) {
+	const reason = "depends on a blocked change"
+	stuck := map[string]bool{}
+	stranded := map[rawText]bool{}
+	for i := range steps {
+		s := &steps[i]
+		if s.blocked == "" && stuck[path.Dir(string(s.Path))] {
+			s.blocked = reason
+		}
+		if s.blocked != "" {
+			stuck[string(s.Path)] = s.now.Kind != Folder || s.After.Kind != Folder
+			stranded[s.After.Content] = s.After.Content != ""
+		}
+	}
+	occupied := map[string]bool{}
+	for i := range slices.Backward(steps) {
+		s := &steps[i]
+		if s.blocked == "" && s.removes() && (occupied[string(s.Path)] || s.After.Kind == "" && stranded[s.now.Content]) {
+			s.blocked = reason
+		}
+		if s.blocked != "" {
+			occupied[path.Dir(string(s.Path))] = true
+		}
+	}
+}

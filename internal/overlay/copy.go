@@ -1,0 +1,243 @@
+package overlay
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"time"
+)
+
+// An original is one path of the project as it was copied.
+type original struct {
+	Path      rawText     `json:"path"`
+	Kind      Kind        `json:"kind"`
+	Mode      fs.FileMode `json:"mode"`
+	InProject stamp       `json:"project"`
+	InCopy    stamp       `json:"copy"`
+}
+
+// matches reports whether info is still as it was. A folder's stamp changes with its contents, so it does not count.
+func (o original) matches(info fs.FileInfo, was stamp) bool {
+	if kindOf(info) == Folder {
+		return o.Kind == Folder && o.Mode == info.Mode().Perm()
+	}
+	return kindOf(info) == o.Kind && stampOf(info) == was
+}
+
+type copier struct {
+	scanner
+	manifest []original
+	// cloned and copied say whether any file was.
+	cloned, copied bool
+}
+
+func (h *held) copyProject(ctx context.Context) error {
+	project, files, err := h.trees()
+	if err != nil {
+		return err
+	}
+	defer project.close()
+	defer files.close()
+	c := &copier{scanner: scanner{project: project, files: files}}
+	if err := c.folder(ctx, ".", files.chain[0].root); err != nil {
+		return plainError{err}
+	}
+	if _, err := h.nextTick(); err != nil { // so that the run's first write changes a stamp
+		return err
+	}
+	if c.cloned && !c.copied {
+		h.Method = Clone
+		if err := save(h.path(recordFile), h.record); err != nil {
+			return err
+		}
+	}
+	return save(h.path(manifestFile), c.manifest)
+}
+
+func (c *copier) folder(ctx context.Context, folder string, into *os.Root) error {
+	names, err := c.project.list(folder)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if err := errors.Join(ctx.Err(), c.count(name)); err != nil {
+			return err
+		}
+		if err := c.copy(ctx, name, into); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// copy leaves out special files, and what the user cannot read or has just deleted.
+func (c *copier) copy(ctx context.Context, name string, into *os.Root) error {
+	info, _, err := c.project.lstat(name)
+	if err != nil {
+		return err
+	}
+	base, kind := path.Base(name), kindOf(info)
+	switch kind {
+	case Symlink:
+		var target string
+		if target, err = c.project.readlink(name); err == nil {
+			err = into.Symlink(target, base)
+		}
+	case File, Folder:
+		source, openErr := c.project.open(name)
+		if errors.Is(openErr, fs.ErrPermission) || errors.Is(openErr, fs.ErrNotExist) {
+			return nil
+		} else if openErr != nil {
+			return openErr
+		}
+		defer source.Close()
+		if kind == File {
+			err = c.file(source, into, base)
+		} else {
+			err = c.subfolder(ctx, name, into)
+		}
+		if err == nil { // build tools go by modification times
+			err = errors.Join(into.Chtimes(base, time.Time{}, info.ModTime()), into.Chmod(base, info.Mode().Perm()))
+		}
+	default:
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	copied, err := into.Lstat(base)
+	if err == nil {
+		c.manifest = append(c.manifest, original{rawText(name), kind, info.Mode().Perm(), stampOf(info), stampOf(copied)})
+	}
+	return err
+}
+
+func (c *copier) subfolder(ctx context.Context, name string, parent *os.Root) error {
+	if err := parent.Mkdir(path.Base(name), 0o700); err != nil {
+		return err
+	}
+	into, err := parent.OpenRoot(path.Base(name))
+	if err != nil {
+		return err
+	}
+	defer into.Close()
+	return c.folder(ctx, name, into)
+}
+
+func (c *copier) file(source *os.File, into *os.Root, base string) error {
+	if !c.copied && cloneFile(source, into, base) == nil {
+		c.cloned = true
+		return nil
+	}
+	c.copied = true
+	target, err := into.Create(base)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(target, source)
+	return errors.Join(err, target.Close())
+}
+
+// A copyScanner compares a copy with its manifest.
+type copyScanner struct {
+	*scanner
+	// unseen starts as the whole manifest. What is left at the end was deleted.
+	unseen map[string]original
+}
+
+func (s *scanner) scanCopy(manifestPath string) error {
+	manifest, err := load[[]original](manifestPath)
+	if errors.Is(err, fs.ErrNotExist) {
+		return errors.New("the copy was cut short, so the command never ran")
+	} else if err != nil {
+		return err
+	}
+	c := copyScanner{s, make(map[string]original, len(manifest))}
+	for _, was := range manifest {
+		c.unseen[string(was.Path)] = was
+	}
+	if err := c.folder("."); err != nil {
+		return err
+	}
+	ignored := map[string]bool{}
+	for _, name := range s.Ignored {
+		ignored[string(name)] = true
+	}
+	for _, was := range slices.Backward(manifest) { // folders now come before their contents
+		name := string(was.Path)
+		if _, deleted := c.unseen[name]; !deleted {
+			continue
+		}
+		if ignored[path.Dir(name)] {
+			ignored[name] = true
+		} else if err := c.changed(name, was, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c copyScanner) folder(folder string) error {
+	names, err := c.files.list(folder)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if err := c.visit(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c copyScanner) visit(name string) error {
+	was, existed := c.unseen[name]
+	delete(c.unseen, name)
+	if !existed {
+		if err := c.count(name); err != nil {
+			return err
+		}
+	}
+	info, err := c.left(name)
+	if err != nil {
+		return err
+	}
+	if kindOf(info) == Special {
+		c.Ignored = append(c.Ignored, rawText(name))
+		return nil
+	}
+	if !was.matches(info, was.InCopy) {
+		if info, err = c.readable(name, info); err != nil {
+			return err
+		}
+		if err := c.changed(name, was, info); err != nil {
+			return err
+		}
+	}
+	if info.IsDir() {
+		return c.folder(name)
+	}
+	return nil
+}
+
+func (c copyScanner) changed(name string, was original, inRun fs.FileInfo) error {
+	inProject, _, err := c.project.lstat(name)
+	if err != nil {
+		return err
+	}
+	conflict := ""
+	switch {
+	case was.Kind == "" && inProject == nil:
+	case was.Kind == "":
+		conflict = userMade
+	case inProject == nil:
+		conflict = userDeleted
+	case !was.matches(inProject, was.InProject), was.Kind != Folder && c.touched(inProject):
+		conflict = userChanged
+	}
+	return c.compare(name, inProject, inRun, conflict)
+}

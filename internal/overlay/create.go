@@ -1,0 +1,159 @@
+package overlay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/sandbox"
+)
+
+// Options describe the run that an overlay is for.
+type Options struct {
+	// ID is the run's: letters, digits, - and _.
+	ID      string
+	Project string
+	Command []string
+	// Protected holds the run's protected and denyWrite paths and globs.
+	// [Store.Apply] refuses them, whatever the settings say by then.
+	Protected []config.Path
+	// NoOverlayfs asks for a clone or, failing that, a copy.
+	NoOverlayfs bool
+}
+
+// An Active overlay belongs to a run that is going. It is locked until Finish.
+type Active struct {
+	// Mount takes the place of the project's writable mount.
+	Mount  sandbox.Mount
+	Method Method
+	held   *held
+}
+
+// Create makes an overlay. With overlayfs it does not look into the project.
+func (s Store) Create(ctx context.Context, options Options) (*Active, error) {
+	active, err := s.create(ctx, options)
+	if err != nil {
+		return nil, fmt.Errorf("cannot make the overlay: %w", err)
+	}
+	return active, nil
+}
+
+func (s Store) create(ctx context.Context, options Options) (*Active, error) {
+	if !isValidID(options.ID) || !filepath.IsAbs(options.Project) {
+		return nil, fmt.Errorf("%q and %q are not a run's id and an absolute path", options.ID, options.Project)
+	}
+	project, err := filepath.EvalSymlinks(options.Project)
+	if err != nil {
+		return nil, err
+	}
+	s.folder = resolveExisting(s.folder)
+	if isWithin(s.folder, project) || isWithin(project, s.folder) {
+		return nil, fmt.Errorf("the project and %s lie one inside the other; set XDG_STATE_HOME to a folder elsewhere", s.folder)
+	}
+	if err := os.MkdirAll(s.folder, 0o700); err != nil {
+		return nil, err
+	}
+	h := &held{Store: s, id: options.ID, record: record{
+		Project: rawText(project), Command: options.Command, Method: Overlayfs, Guard: newGuard(project, options.Protected),
+	}}
+	if err := os.Mkdir(h.path(""), 0o700); err != nil {
+		return nil, err
+	}
+	if h.lock, err = acquire(h.path(lockFile), writing); err != nil {
+		return nil, errors.Join(err, removeTree(h.path("")))
+	}
+	mount, err := h.prepare(ctx, options.NoOverlayfs)
+	if err != nil {
+		h.release()
+		return nil, errors.Join(err, removeTree(h.path("")))
+	}
+	return &Active{Mount: mount, Method: h.Method, held: h}, nil
+}
+
+func (h *held) prepare(ctx context.Context, noOverlayfs bool) (sandbox.Mount, error) {
+	project, files := string(h.Project), h.path(filesFolder)
+	top, err := os.Stat(project)
+	if err != nil {
+		return sandbox.Mount{}, err
+	}
+	if h.Started, err = h.nextTick(); err != nil {
+		return sandbox.Mount{}, err
+	}
+	if noOverlayfs {
+		h.Method = Copy
+	}
+	// The record comes first, so that a copy that is cut short can be listed and discarded.
+	if err := errors.Join(save(h.path(recordFile), h.record), os.Mkdir(files, 0o700), os.Chmod(files, top.Mode().Perm()|0o700)); err != nil {
+		return sandbox.Mount{}, err
+	}
+	if noOverlayfs {
+		return sandbox.Mount{Kind: sandbox.Writable, Path: project, Source: files}, h.copyProject(ctx)
+	}
+	work := h.path(workFolder)
+	return sandbox.Mount{Kind: sandbox.Overlay, Path: project, Source: project, Upper: files, Work: work}, os.Mkdir(work, 0o700)
+}
+
+// nextTick returns a time that is after the stamp of every change so far, and
+// not after that of any to come. The file system's clock lags behind time.Now.
+func (h *held) nextTick() (time.Time, error) {
+	clock, err := os.Create(h.path(clockFile))
+	if err != nil {
+		return time.Time{}, err
+	}
+	defer clock.Close()
+	const patience = 20 // some file systems tick in seconds; there, recent changes count as later ones
+	var first int64
+	for attempt := 0; ; attempt++ {
+		if _, err := clock.Write([]byte{0}); err != nil {
+			return time.Time{}, err
+		}
+		info, err := clock.Stat()
+		if err != nil {
+			return time.Time{}, err
+		}
+		switch now := stampOf(info).Changed; {
+		case attempt == 0:
+			first = now
+		case now > first || attempt == patience:
+			return time.Unix(0, now), nil
+		default:
+			time.Sleep(time.Millisecond)
+		}
+	}
+}
+
+// Finish is called once the sandbox has gone. It records the changes, drops the
+// overlay if there are none, and returns one line for the user.
+func (a *Active) Finish() (summary string, err error) {
+	h := a.held
+	defer h.release()
+	sealed, err := h.seal()
+	if err != nil {
+		return "", err
+	}
+	if len(sealed.Entries) == 0 {
+		return "the run changed nothing in the project" + sealed.ignoredNote(), h.drop()
+	}
+	return fmt.Sprintf("the run's changes are kept aside (%s)%s; see `egressbox changes diff %s`, then `apply` or `discard`",
+		tally(describe(sealed.steps())), sealed.ignoredNote(), h.id), nil
+}
+
+func isWithin(path, folder string) bool {
+	relative, err := filepath.Rel(folder, path)
+	return err == nil && filepath.IsLocal(relative)
+}
+
+// resolveExisting resolves the links in as much of path as exists.
+func resolveExisting(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(resolveExisting(parent), filepath.Base(path))
+	}
+	return path
+}

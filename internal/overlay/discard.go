@@ -1,0 +1,147 @@
+package overlay
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// Discard throws a run's changes away, even if they cannot be read. What an
+// interrupted apply has already written stays in the project.
+func (s Store) Discard(id string) error {
+	h, err := s.hold(id, writing)
+	if err != nil {
+		return err
+	}
+	defer h.release()
+	var untidy error
+	if _, err := os.Lstat(h.path(journalFile)); err == nil {
+		if untidy = h.tidyProject(); untidy != nil {
+			untidy = fmt.Errorf("the run is discarded, but its interrupted apply may have left a .egressbox-* file in the project: %w", untidy)
+		}
+	}
+	if err := h.drop(); err != nil {
+		return err
+	}
+	return untidy
+}
+
+func (h *held) tidyProject() (err error) {
+	if h.record, err = load[record](h.path(recordFile)); err != nil {
+		return err
+	}
+	changes, err := h.seal()
+	if err != nil {
+		return err
+	}
+	w, err := h.newWriter(changes)
+	if err == nil {
+		w.close()
+	}
+	return err
+}
+
+// drop takes the overlay off the list in one step, so that no half of it can ever
+// be applied. Then it removes it, and any whose removal was interrupted.
+func (h *held) drop() error {
+	if err := os.Rename(h.path(recordFile), h.path(droppedFile)); err != nil {
+		return err
+	}
+	h.beforeWrite()
+	err := h.removeDropped()
+	others, _ := os.ReadDir(h.folder)
+	for _, folder := range others {
+		other := &held{Store: h.Store, id: folder.Name()}
+		if _, missing := os.Lstat(other.path(droppedFile)); missing != nil || other.id == h.id {
+			continue
+		}
+		var busy error
+		if other.lock, busy = acquire(other.path(lockFile), writing); busy == nil {
+			_ = other.removeDropped() // the next drop tries again
+		}
+	}
+	return err
+}
+
+func (h *held) removeDropped() error {
+	err := errors.Join(removeTree(h.path(filesFolder)), removeTree(h.path(workFolder)))
+	h.release()
+	if err == nil {
+		err = removeTree(h.path(""))
+	}
+	if err != nil {
+		return fmt.Errorf("cannot remove %s: %w", h.path(""), plainError{err})
+	}
+	return nil
+}
+
+func unlockFolder(folder string) error { return os.Chmod(folder, 0o700) }
+
+// removeTree is os.RemoveAll for folders of any mode and any depth.
+func removeTree(folder string) error {
+	if err := unlockFolder(folder); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	top, err := os.OpenRoot(folder)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(empty(top, top, "."), top.Close()); err != nil {
+		return err
+	}
+	return os.Remove(folder)
+}
+
+// empty removes all in a folder, which is at where below top.
+func empty(top, folder *os.Root, where string) error {
+	const batch = 4096
+	for {
+		listing, err := folder.Open(".")
+		if err != nil {
+			return err
+		}
+		names, err := listing.Readdirnames(batch)
+		_ = listing.Close()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		for _, name := range names {
+			if err := removeEntry(top, folder, filepath.Join(where, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+		}
+	}
+}
+
+// removeEntry moves a deep folder to the top, to be met again there, so that few are ever open at once.
+func removeEntry(top, parent *os.Root, where string) error {
+	const longestPath = 200
+	name := filepath.Base(where)
+	failure := parent.Remove(name)
+	if failure == nil {
+		return nil
+	}
+	if info, err := parent.Lstat(name); err != nil || !info.IsDir() {
+		return failure
+	}
+	if err := parent.Chmod(name, 0o700); err != nil {
+		return err
+	}
+	if len(where) > longestPath {
+		return top.Rename(where, rand.Text())
+	}
+	folder, err := parent.OpenRoot(name)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(empty(top, folder, where), folder.Close()); err != nil {
+		return err
+	}
+	return parent.Remove(name)
+}

@@ -1,0 +1,207 @@
+package overlay
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+	"time"
+)
+
+// The limits on what one run can leave to be read.
+const (
+	maxEntries   = 1_000_000
+	maxDepth     = 256
+	maxPathBytes = 128 << 20
+	maxBytes     = 64 << 30
+)
+
+// What the user did to a path that the run changed too.
+const (
+	userChanged = "changed in the project since the run began"
+	userMade    = "made in the project since the run began"
+	userDeleted = "deleted from the project since the run began"
+)
+
+// An entry is one path that the run changed.
+type entry struct {
+	Path rawText `json:"path"`
+	// Before is the project's state when the run ended.
+	Before state `json:"before,omitzero"`
+	After  state `json:"after,omitzero"`
+	// Conflict is set if Before is no longer what the run began with.
+	Conflict string `json:"conflict,omitempty"`
+}
+
+// removes reports whether what was there has to go first.
+func (e entry) removes() bool { return e.Before.Kind != "" && e.Before.Kind != e.After.Kind }
+
+// sealed is the fixed list of a run's changes, with each folder before its contents.
+type sealed struct {
+	Entries []entry `json:"entries"`
+	// Ignored are the special files that the run made.
+	Ignored []rawText `json:"ignored"`
+}
+
+func (s sealed) ignoredNote() string {
+	if len(s.Ignored) == 0 {
+		return ""
+	}
+	return fmt.Sprintf(", apart from special files, which are not kept (%d)", len(s.Ignored))
+}
+
+// steps returns the entries as they stood when the run ended.
+func (s sealed) steps() []step {
+	steps := make([]step, len(s.Entries))
+	for i, entry := range s.Entries {
+		steps[i] = step{entry: entry, now: entry.Before}
+	}
+	return steps
+}
+
+// open holds an overlay whose run has ended.
+func (s Store) open(id string, mode access) (*held, sealed, error) {
+	h, err := s.hold(id, mode)
+	if err != nil {
+		return nil, sealed{}, err
+	}
+	var changes sealed
+	if h.record, err = load[record](h.path(recordFile)); err == nil {
+		changes, err = h.seal()
+	}
+	if err != nil {
+		h.release()
+		return nil, sealed{}, err
+	}
+	return h, changes, nil
+}
+
+// seal works the changes out once: at the run's end or, if egressbox was killed, at first use.
+func (h *held) seal() (sealed, error) {
+	changes, err := load[sealed](h.path(changesFile))
+	if !errors.Is(err, fs.ErrNotExist) {
+		return changes, err
+	}
+	if changes, err = h.scan(); err != nil {
+		return sealed{}, fmt.Errorf("cannot read the changes of run %s: %w; its files are in %s until `egressbox changes discard %[1]s`",
+			h.id, plainError{err}, h.path(filesFolder))
+	}
+	if len(changes.Entries) == 0 {
+		return changes, nil
+	}
+	return changes, save(h.path(changesFile), changes)
+}
+
+func (h *held) trees() (project, files *tree, err error) {
+	if project, err = openTree(string(h.Project)); err != nil {
+		return nil, nil, err
+	}
+	if files, err = openTree(h.path(filesFolder)); err != nil {
+		project.close()
+		return nil, nil, err
+	}
+	return project, files, nil
+}
+
+// A scanner compares what a run left with the project.
+type scanner struct {
+	sealed
+	project, files *tree
+	started        time.Time
+
+	visited, pathBytes int
+	bytes              int64
+}
+
+func (h *held) scan() (sealed, error) {
+	if err := unlockFolder(h.path(filesFolder)); err != nil {
+		return sealed{}, err
+	}
+	project, files, err := h.trees()
+	if err != nil {
+		return sealed{}, err
+	}
+	defer project.close()
+	defer files.close()
+	s := &scanner{project: project, files: files, started: h.Started}
+	if h.Method == Overlayfs {
+		err = s.scanUpper()
+	} else {
+		err = s.scanCopy(h.path(manifestFile))
+	}
+	slices.SortFunc(s.Entries, func(a, b entry) int { return comparePaths(string(a.Path), string(b.Path)) })
+	return s.sealed, err
+}
+
+// count holds the limits on the number and depth of paths.
+func (s *scanner) count(name string) error {
+	s.visited++
+	s.pathBytes += len(name)
+	switch {
+	case strings.Count(name, "/") >= maxDepth:
+		return fmt.Errorf("folders are nested more than %d deep", maxDepth)
+	case s.visited > maxEntries || s.pathBytes > maxPathBytes:
+		return fmt.Errorf("there are more than %d paths, or %d MiB of them", maxEntries, maxPathBytes>>20)
+	}
+	return nil
+}
+
+// readable lets the owner read what the run left, and returns it as it then is.
+// So that is also the least that an applied file or folder allows.
+func (s *scanner) readable(name string, info fs.FileInfo) (fs.FileInfo, error) {
+	var needed fs.FileMode
+	switch kindOf(info) {
+	case File:
+		needed = 0o400
+	case Folder:
+		needed = 0o500
+	}
+	if info.Mode()&needed == needed {
+		return info, nil
+	}
+	if err := s.files.chmod(name, info.Mode().Perm()|needed); err != nil {
+		return nil, err
+	}
+	return s.left(name)
+}
+
+// left describes a path that was listed among the run's files.
+func (s *scanner) left(name string) (fs.FileInfo, error) {
+	info, _, err := s.files.lstat(name)
+	if err == nil && info == nil {
+		err = replaced(name)
+	}
+	return info, err
+}
+
+// compare adds an entry unless both sides are the same. Either may be nil.
+func (s *scanner) compare(name string, inProject, inRun fs.FileInfo, conflict string) error {
+	if kindOf(inRun) == File {
+		if inRun.Size() > maxBytes-s.bytes {
+			return fmt.Errorf("the changed files hold more than %d GiB", maxBytes>>30)
+		}
+		s.bytes += inRun.Size()
+	}
+	before, err := s.project.read(name, inProject)
+	if err != nil {
+		return err
+	}
+	after, err := s.files.read(name, inRun)
+	if err == nil && before != after {
+		s.Entries = append(s.Entries, entry{rawText(name), before, after, conflict})
+	}
+	return err
+}
+
+// touched reports whether a file in the project has changed since the run began.
+func (s *scanner) touched(info fs.FileInfo) bool {
+	if info == nil {
+		return false
+	}
+	changed, started := time.Unix(0, stampOf(info).Changed), s.started
+	if changed.Nanosecond() == 0 { // the project's file system counts whole seconds
+		started = started.Truncate(time.Second)
+	}
+	return !changed.Before(started)
+}

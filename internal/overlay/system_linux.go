@@ -1,0 +1,55 @@
+package overlay
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// syncAll flushes the whole file system that holds folder.
+func syncAll(folder *os.File) error { return unix.Syncfs(int(folder.Fd())) }
+
+const canSyncAll = true
+
+func stampOf(info fs.FileInfo) stamp {
+	stat := info.Sys().(*syscall.Stat_t)
+	return stamp{stat.Ino, info.Size(), info.ModTime().UnixNano(), stat.Ctim.Nano()}
+}
+
+func cloneFile(source *os.File, into *os.Root, name string) error {
+	target, err := into.Create(name)
+	if err != nil {
+		return err
+	}
+	return errors.Join(unix.IoctlFileClone(int(target.Fd()), int(source.Fd())), target.Close())
+}
+
+func isWhiteout(info fs.FileInfo) bool {
+	return info.Mode()&fs.ModeCharDevice != 0 && info.Sys().(*syscall.Stat_t).Rdev == 0
+}
+
+func readMarkers(file *os.File) (markers, error) {
+	var failure error
+	get := func(name string) (value string, found bool) {
+		var buffer [1]byte
+		size, err := unix.Fgetxattr(int(file.Fd()), "user.overlay."+name, buffer[:])
+		switch {
+		case err == nil:
+			return string(buffer[:size]), true
+		case errors.Is(err, unix.ERANGE):
+			return "", true
+		case !errors.Is(err, unix.ENODATA) && !errors.Is(err, unix.ENOTSUP):
+			failure = os.NewSyscallError("fgetxattr", err)
+		}
+		return "", false
+	}
+	opaque, _ := get("opaque")
+	_, copiedUp := get("origin")
+	_, redirect := get("redirect")
+	_, metacopy := get("metacopy")
+	_, whiteout := get("whiteout")
+	return markers{opaque: opaque == "y", copiedUp: copiedUp, foreign: redirect || metacopy || whiteout}, failure
+}

@@ -1,0 +1,160 @@
+package overlay
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+)
+
+// begin saves the journal, and then makes writable the read-only folders that steps lie in.
+func (w *writer) begin(steps []step) error {
+	seen := map[string]bool{}
+	for _, s := range steps {
+		name := path.Dir(string(s.Path))
+		if seen[name] {
+			continue
+		}
+		seen[name] = true
+		_, mode, err := w.folderMode(name)
+		if err == nil && mode&0o200 == 0 {
+			w.Unlocked = append(w.Unlocked, unlocked{rawText(name), mode})
+		} else if err != nil && !errors.Is(err, errNoFolder) {
+			return err
+		}
+	}
+	if err := w.saveJournal(); err != nil {
+		return err
+	}
+	for _, was := range w.Unlocked {
+		folder, err := w.project.enter(string(was.Path))
+		if err != nil {
+			return err
+		}
+		w.beforeWrite()
+		if err := folder.root.Chmod(".", was.Mode|0o200); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *writer) folderMode(name string) (*os.Root, fs.FileMode, error) {
+	folder, err := w.project.enter(name)
+	if err != nil {
+		return nil, 0, err
+	}
+	info, err := folder.root.Stat(".")
+	if err != nil {
+		return nil, 0, err
+	}
+	return folder.root, info.Mode(), nil
+}
+
+// confirm looks once more just before a path is replaced, since a long apply gives the user time to edit.
+func (w *writer) confirm(s step) error {
+	name := string(s.Path)
+	info, alias, err := w.project.lstat(name)
+	if err != nil {
+		return err
+	}
+	now, err := w.project.read(name, info)
+	if err == nil && (alias || now != s.now && (now.Kind != Folder || s.now.Kind != Folder)) {
+		return replaced(name)
+	}
+	return err
+}
+
+func (w *writer) remove(s step) error {
+	parent, err := w.project.enter(path.Dir(string(s.Path)))
+	if err != nil {
+		return err
+	}
+	w.beforeWrite()
+	if err := w.confirm(s); err != nil {
+		return err
+	}
+	return parent.root.Remove(path.Base(string(s.Path)))
+}
+
+func (w *writer) add(s step) error {
+	parent, err := w.project.enter(path.Dir(string(s.Path)))
+	if err != nil {
+		return err
+	}
+	base := path.Base(string(s.Path))
+	w.beforeWrite()
+	switch s.After.Kind {
+	case Folder:
+		if parent.names != nil {
+			parent.names[base] = true
+		}
+		return parent.root.Mkdir(base, 0o700)
+	case Symlink:
+		err = parent.root.Symlink(string(s.After.Content), w.Staging)
+	default:
+		err = w.stage(parent.root, s)
+	}
+	if err != nil {
+		return err
+	}
+	w.beforeWrite()
+	if err := w.confirm(s); err != nil {
+		return err
+	}
+	return parent.root.Rename(w.Staging, base)
+}
+
+func (w *writer) stage(folder *os.Root, s step) error {
+	staged, err := folder.OpenFile(w.Staging, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	defer staged.Close()
+	w.beforeWrite()
+	digest, err := w.files.copyTo(staged, string(s.Path), s.After.Size)
+	if err != nil {
+		return err
+	}
+	if digest != s.After.Content {
+		return fmt.Errorf("the overlay's %q has changed since the run ended", s.Path)
+	}
+	if err := staged.Chmod(s.After.Mode); err != nil {
+		return err
+	}
+	if w.syncEach || s.now.Kind != "" {
+		if err := staged.Sync(); err != nil {
+			return err
+		}
+	}
+	return staged.Close()
+}
+
+func (w *writer) setFolderMode(s step) error {
+	folder, mode, err := w.folderMode(string(s.Path))
+	if err != nil {
+		return err
+	}
+	w.beforeWrite()
+	// A shared project's folders have these bits of their own.
+	return folder.Chmod(".", s.After.Mode|mode&(fs.ModeSetgid|fs.ModeSticky))
+}
+
+// sync makes the project durable, so that the overlay can go.
+func (w *writer) sync() error {
+	if !canSyncAll {
+		return nil // each file has been synced, and this system cannot sync a folder
+	}
+	flush := func(folder *os.Root, how func(*os.File) error) error {
+		file, err := folder.Open(".")
+		if err != nil {
+			return err
+		}
+		return errors.Join(how(file), file.Close())
+	}
+	if w.syncEach {
+		return w.eachFolder(func(folder *os.Root) error { return flush(folder, (*os.File).Sync) })
+	}
+	return flush(w.project.chain[0].root, syncAll)
+}
