@@ -5,6 +5,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/egressbox/egressbox/internal/view/access"
 	"github.com/egressbox/egressbox/sandbox"
@@ -22,10 +23,10 @@ type placed struct {
 	level access.Level
 }
 
-// around returns the nearest mount above a path.
+// around returns the nearest mount above a path. There is never one at /.
 func (l layout) around(path string) placed {
-	for parent := filepath.Dir(path); parent != path; path, parent = parent, filepath.Dir(parent) {
-		if mount, ok := l[parent]; ok {
+	for end := strings.LastIndexByte(path, '/'); end > 0; end = strings.LastIndexByte(path[:end], '/') {
+		if mount, ok := l[path[:end]]; ok {
 			return mount
 		}
 	}
@@ -34,7 +35,7 @@ func (l layout) around(path string) placed {
 
 // render turns the rules into mounts: one wherever the verdict changes.
 func (b *builder) render() error {
-	mounts := layout{}
+	mounts := make(layout, 48)
 	var previous string
 	for _, rule := range b.Rules.All() {
 		if rule.Path == previous {
