@@ -66,7 +66,6 @@ func TestGate(t *testing.T) {
 		{"GET" + repo + "pulls/1/merge", "", "X-HTTP-Method-Override: PUT", "overrides"},
 		{"GET" + repo + "pulls/1/merge?a=1;%5Fmethod=PUT", "", "", "overrides"},
 		{"get" + repo + "pulls", "", "", "capitals"},
-		{"GET" + repo + "pulls", "", "Upgrade: h2c", "WebSocket"},
 		{"DELETE https://api.github.com/installation/token", "", "", "revokes"},
 
 		{"PATCH" + repo + "git/refs/heads/topic", "{}", "", ""},

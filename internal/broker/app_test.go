@@ -2,6 +2,7 @@ package broker_test
 
 import (
 	"maps"
+	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -68,7 +69,7 @@ func TestAppTokensAreRenewed(t *testing.T) {
 	forge.TokenLife = time.Minute
 	b := newBench(t, withApp(t), forge)
 	response, _ := b.send("GET https://api.github.com/user", "", "Authorization: token "+b.getenv("GH_TOKEN"))
-	if err := b.Close(); err != nil || response.StatusCode != 200 || len(forge.Grants()) != 2 || !allRevoked(forge) {
+	if err := b.Close(); err != nil || response.StatusCode != http.StatusOK || len(forge.Grants()) != 2 || !allRevoked(forge) {
 		t.Errorf("%v, status %d, %+v", err, response.StatusCode, forge.Grants())
 	}
 }

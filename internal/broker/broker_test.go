@@ -51,7 +51,7 @@ func TestSwapping(t *testing.T) {
 		}
 	}
 	seen.Store(nil)
-	if response, _ := b.send("TRACE https://api.github.com/", "", "X-Api-Key: "+inside); response.StatusCode != 403 || seen.Load() != nil {
+	if response, _ := b.send("TRACE https://api.github.com/", "", "X-Api-Key: "+inside); response.StatusCode != http.StatusForbidden || seen.Load() != nil {
 		t.Errorf("TRACE got status %d", response.StatusCode)
 	}
 }
@@ -156,7 +156,7 @@ func TestFailingSourcesNameTheEntry(t *testing.T) {
 func TestWithNobodyToAskWritesAreRefused(t *testing.T) {
 	b := newBench(t, withToken(nil), http.NotFoundHandler())
 	b.Broker = must(broker.New(t.Context(), broker.Options{Settings: &config.Settings{Actions: &config.Actions{}}}))
-	if response, body := b.send("POST https://api.github.com/gists", "{}"); response.StatusCode != 403 || !strings.Contains(body, "nobody") {
+	if response, body := b.send("POST https://api.github.com/gists", "{}"); response.StatusCode != http.StatusForbidden || !strings.Contains(body, "nobody") {
 		t.Errorf("status %d: %s", response.StatusCode, body)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/egressbox/egressbox/approvals"
@@ -96,13 +95,6 @@ func checkPlain(request *http.Request) error {
 	}
 	if hasParameter(request.URL, func(name, _ string) bool { return name == "_method" }) {
 		return refuse("the parameter _method overrides the method")
-	}
-	// After a switch to HTTP/2, later requests would go unread.
-	if slices.ContainsFunc(request.Header.Values("Upgrade"), func(to string) bool { return !strings.EqualFold(to, "websocket") }) {
-		if request.URL.Scheme == "https" {
-			return refuse("only WebSocket upgrades pass to this host")
-		}
-		request.Header.Del("Upgrade") // some clients offer h2c unasked, and do without
 	}
 	return nil
 }

@@ -2,12 +2,11 @@ package broker_test
 
 import (
 	"context"
-	"crypto/tls"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -150,38 +149,27 @@ func (b *bench) getenv(name string) string {
 }
 
 func (b *bench) roundTrip(r *http.Request) (*http.Response, error) {
-	return b.RoundTrip(r, must(policy.ParseTarget(r.URL.Host, 443)), policy.ViaConnect, b.upstream)
+	return b.RoundTrip(r, must(policy.ParseTarget(r.URL.Host, 443)), policy.ViaConnect, nil)
 }
 
-// serveFront starts a proxy whose every tunnel leads to the broker, and nowhere else.
+// RoundTrip puts the bench's upstream in place of the network.
+func (b *bench) RoundTrip(r *http.Request, target policy.Target, via policy.Via, _ http.RoundTripper) (*http.Response, error) {
+	return b.Broker.RoundTrip(r, target, via, b.upstream)
+}
+
+// serveFront starts the proxy. Whatever is not intercepted ends at a dead end on loopback.
 func (b *bench) serveFront() string {
-	inner := httptest.NewUnstartedServer(&httputil.ReverseProxy{
-		Rewrite:   func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "https", r.In.Host },
-		Transport: roundTripFunc(b.roundTrip),
+	deadEnd := httptest.NewServer(http.NotFoundHandler())
+	b.t.Cleanup(deadEnd.Close)
+	front := proxy.New(proxy.Options{
+		Decider:     policy.Compile(policy.Settings{Allow: hosts("github.com", "api.github.com")}),
+		Upstream:    func(policy.Target) *url.URL { return must(url.Parse(deadEnd.URL)) },
+		Interceptor: b,
 	})
-	inner.EnableHTTP2 = true
-	inner.TLS = &tls.Config{NextProtos: []string{"h2", "http/1.1"}, GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-		return b.Certificate(must(policy.ParseHost(hello.ServerName)))
-	}}
-	inner.StartTLS()
-	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if handling, hint := b.Handling(must(policy.ParseTarget(r.Host, 80))); handling != proxy.Intercept {
-			http.Error(w, hint, http.StatusForbidden)
-			return
-		}
-		server := must(net.Dial("tcp", inner.Listener.Addr().String()))
-		client, _, err := http.NewResponseController(w).Hijack()
-		if err != nil {
-			panic(err)
-		}
-		_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n")
-		go func() { _, _ = io.Copy(server, client); server.Close() }()
-		_, _ = io.Copy(client, server)
-		client.Close()
-	}))
-	b.t.Cleanup(front.Close)
-	b.t.Cleanup(inner.Close)
-	return front.Listener.Addr().String()
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	go func() { _ = front.Serve(listener) }()
+	b.t.Cleanup(func() { front.Close() })
+	return listener.Addr().String()
 }
 
 // run runs a real client in the home folder, with the sandbox's environment.
