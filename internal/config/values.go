@@ -72,8 +72,14 @@ func publishShape() shape[PublishedPort] {
 
 func (p PublishedPort) String() string { return fmt.Sprintf("%d:%d", p.Host, p.Sandbox) }
 
-// parseWebURL returns nil for empty text. Its errors do not quote the URL, which may hold a password.
-func parseWebURL(text string) (*url.URL, error) {
+func parseWebURL(text string) (*url.URL, error) { return parseURL(text, "http", "https") }
+
+func parseProxyURL(text string) (*url.URL, error) {
+	return parseURL(text, "http", "https", "socks5", "socks5h")
+}
+
+// parseURL returns nil for empty text. Its errors do not quote the URL, which may hold a password.
+func parseURL(text string, schemes ...string) (*url.URL, error) {
 	if text = strings.TrimSpace(text); text == "" {
 		return nil, nil
 	}
@@ -81,8 +87,8 @@ func parseWebURL(text string) (*url.URL, error) {
 	switch {
 	case err != nil && strings.Contains(text, "://"):
 		return nil, errors.New("the URL cannot be read; check the port, and percent-encode any / ? # % or space in a password")
-	case err != nil || address.Scheme != "http" && address.Scheme != "https" || address.Hostname() == "":
-		return nil, errors.New("the URL must start with http:// or https:// and name a host")
+	case err != nil || !slices.Contains(schemes, address.Scheme) || address.Hostname() == "":
+		return nil, fmt.Errorf("the URL must start with %s:// and name a host", strings.Join(schemes, ":// or "))
 	}
 	if port, err := strconv.ParseUint(address.Port(), 10, 16); address.Port() != "" && (err != nil || port == 0) {
 		return nil, errors.New("the URL's port must be from 1 to 65535")
@@ -100,7 +106,7 @@ func upstreamShape() shape[upstream] {
 		if n.kind() == 'n' {
 			return upstream{fromHost: true}, nil
 		}
-		address, err := parsed(parseWebURL).read(n)
+		address, err := parsed(parseProxyURL).read(n)
 		if address != nil && (strings.Trim(address.Path, "/") != "" || address.RawQuery != "" || address.Fragment != "") {
 			return upstream{}, n.errorf("a proxy's URL has no path; write http://HOST:PORT, and percent-encode any / ? or # in a password")
 		}

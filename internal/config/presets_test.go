@@ -1,0 +1,61 @@
+package config
+
+import (
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/egressbox/egressbox/policy"
+)
+
+func TestAgentStateIsPrivateUnlessGranted(t *testing.T) {
+	f := newFixture(t)
+	state := filepath.Join(f.Dirs.Home, ".claude")
+	hooks := filepath.Join(state, "settings.json")
+	f.Flags = Flags{Preset: []string{"claude", "claude"}, Env: []string{"DISABLE_TELEMETRY=0"}}
+	s := f.load()
+	equal(t, decision(t, s, "api.anthropic.com"), policy.Allowed)
+	equal(t, s.Filesystem.Caches, []Path{{Path: state, Optional: true, Source: "preset claude"}})
+	equal(t, s.Filesystem.AllowWrite, nil)
+	equal(t, slices.Contains(pathsOf(s.Filesystem.DenyWrite), filepath.Join(f.Project, ".mcp.json")), true)
+	equal(t, slices.Contains(s.Environment.Pass, "ANTHROPIC_API_KEY"), true)
+	equal(t, []string{s.Environment.Set["CLAUDE_CONFIG_DIR"], s.Environment.Set["DISABLE_TELEMETRY"]}, []string{state, "0"})
+
+	f.Flags.Write = []string{state}
+	f.write(f.user, `{"credentials": [{"env": "KEY", "hosts": ["a.test"], "from": {"env": "ANTHROPIC_API_KEY"}}]}`)
+	s = f.load()
+	equal(t, s.Filesystem.Caches, nil)
+	equal(t, slices.Contains(pathsOf(s.Filesystem.DenyWrite), hooks), true)
+	equal(t, slices.Contains(s.Environment.Pass, "ANTHROPIC_API_KEY"), false)
+}
+
+func TestMissingToolGrantsNoHost(t *testing.T) {
+	f := newFixture(t)
+	f.Flags.Preset = []string{"npm"}
+	s := f.load()
+	equal(t, s.Network.Policy.Allow, nil)
+	contains(t, notices(s), "preset npm: it allows no registry: npm is not on PATH")
+}
+
+func TestGoProxyLists(t *testing.T) {
+	found, err := interpretGo(map[string]string{
+		"GOPROXY": "https://u:s3cret@a.test/go|b.test:8443,file:///srv/go,direct", "GOSUMDB": "sum.test+key https://u:s3cret@c.test",
+	})
+	equal(t, err, nil)
+	equal(t, found.Hosts, []string{"a.test:443", "b.test:8443", "c.test:443"})
+	equal(t, found.Variables, map[string]string{
+		"GOPROXY": "https://a.test/go|https://b.test:8443,file:///srv/go,direct", "GOSUMDB": "sum.test+key https://c.test",
+	})
+}
+
+func FuzzInterpretGo(f *testing.F) {
+	f.Add("https://u:p@a.test|b.test,,direct", "sum.test+key c.test")
+	f.Add("off", "off")
+	f.Fuzz(func(t *testing.T, proxies, sums string) {
+		found, _ := interpretGo(map[string]string{"GOPROXY": proxies, "GOSUMDB": sums})
+		for _, host := range found.Hosts {
+			lacks(t, host, "@")
+			lacks(t, host, "*")
+		}
+	})
+}

@@ -1,0 +1,95 @@
+package config
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/egressbox/egressbox/policy"
+)
+
+const watchedSettings = `{"network": {"allowedDomains": ["*.a.test"], "deniedDomains": ["no.a.test"]}}`
+
+type report struct {
+	settings *Settings
+	err      error
+}
+
+// watch returns a function that lets a second pass and gives what was reported.
+func watch(t *testing.T, s *Settings) func() []report {
+	reported := make(chan report, 16)
+	go s.Watch(t.Context(), func(next *Settings, err error) { reported <- report{next, err} })
+	return func() (reports []report) {
+		time.Sleep(time.Second)
+		for len(reported) > 0 {
+			reports = append(reports, <-reported)
+		}
+		return reports
+	}
+}
+
+func only(t *testing.T, reports []report) report {
+	t.Helper()
+	if len(reports) != 1 {
+		t.Fatalf("got %d reports, want one: %v", len(reports), reports)
+	}
+	return reports[0]
+}
+
+func TestWatchFollowsEdits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
+		f.write(f.user, watchedSettings)
+		s := f.load()
+		before, err := os.Stat(f.user)
+		f.must(err)
+		// This edit comes before the watch, and keeps the size and the time stamp.
+		f.write(f.user, strings.Replace(watchedSettings, "no.a", "ok.a", 1))
+		f.must(os.Chtimes(f.user, before.ModTime(), before.ModTime()))
+		second := watch(t, s)
+		equal(t, decision(t, only(t, second()).settings, "ok.a.test"), policy.Blocked)
+		equal(t, second(), nil)
+
+		f.write(f.user, `{"network": `)
+		contains(t, fmt.Sprint(only(t, second()).err), "ends too soon")
+		equal(t, second(), nil)
+
+		f.write(f.user, watchedSettings+strings.Repeat(" ", maxComparedSize))
+		equal(t, decision(t, only(t, second()).settings, "ok.a.test"), policy.Allowed)
+		f.write(f.admin, `{"network": {"deniedDomains": ["*"]}}`)
+		equal(t, decision(t, only(t, second()).settings, "ok.a.test"), policy.Blocked)
+		f.must(os.Remove(f.admin))
+		contains(t, fmt.Sprint(only(t, second()).err), "the administrator's file is empty or gone")
+	})
+}
+
+func TestWatchKeepsDenialsWhileAnEditorSaves(t *testing.T) {
+	for name, vanish := range map[string]func(string) error{
+		"truncate": func(path string) error { return os.Truncate(path, 0) },
+		"rename":   func(path string) error { return os.Rename(path, path+"~") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				f := newFixture(t)
+				f.write(f.user, watchedSettings)
+				second := watch(t, f.load())
+				f.must(vanish(f.user))
+				time.Sleep(2*pollInterval + time.Millisecond)
+				f.write(f.user, watchedSettings+"\n")
+				equal(t, decision(t, only(t, second()).settings, "ok.a.test"), policy.Allowed)
+
+				f.must(vanish(f.user))
+				s := only(t, second()).settings
+				equal(t, decision(t, s, "no.a.test"), policy.Blocked)
+				equal(t, decision(t, s, "ok.a.test"), policy.Deferred)
+				contains(t, notices(s), "is empty or gone")
+
+				f.write(f.user, "{}")
+				equal(t, decision(t, only(t, second()).settings, "no.a.test"), policy.Deferred)
+			})
+		})
+	}
+}
