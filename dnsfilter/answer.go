@@ -96,7 +96,8 @@ func (f *Filter) synthesize(question dns.Question, event policy.Event, exists bo
 
 func (f *Filter) answerRecords(question dns.Question, host policy.Host) (result, func() result) {
 	event := f.judge(host)
-	if domain, ok := serviceDomain(host); ok && !event.Allows() && event.Reason == policy.ReasonNotListed {
+	isRefused := event.Reason == policy.ReasonDenylist || event.Reason == policy.ReasonDeclined
+	if domain, ok := serviceDomain(host); ok && !event.Allows() && !isRefused {
 		event = f.judge(domain)
 	}
 	event.Detail = dns.Type(question.Qtype).String() + " records"

@@ -188,6 +188,14 @@ func parsePort(text string) (uint16, error) {
 	return uint16(port), nil
 }
 
+// ports returns the port, or every port for a look-up.
+func (t Target) ports() portRange {
+	if t.Port == 0 {
+		return allPorts
+	}
+	return portRange{t.Port, t.Port}
+}
+
 // String returns HOST:PORT, or the host alone for a look-up.
 func (t Target) String() string {
 	if t.Port == 0 {

@@ -126,3 +126,12 @@ func (x index) at(q query, port uint16) (portEntry, bool) {
 	entry, ok := x.from(q, port)
 	return entry, ok && entry.first <= port
 }
+
+// throughout returns a matching entry if every one of the ports has one.
+func (x index) throughout(q query, ports portRange) (portEntry, bool) {
+	entry, ok := x.at(q, ports.first)
+	for ok && entry.last < ports.last {
+		entry, ok = x.at(q, entry.last+1)
+	}
+	return entry, ok
+}

@@ -63,10 +63,14 @@ func (r Rule) checkNarrow() error {
 
 func parseRule(text string) (Rule, error) {
 	if scheme, rest, isURL := strings.Cut(text, "://"); isURL {
-		if scheme == "" || strings.TrimFunc(scheme, isNameChar) != "" {
+		if scheme == "" || strings.TrimFunc(scheme, isSchemeChar) != "" {
 			return Rule{}, errors.New("it is neither a host nor a URL")
 		}
 		text = strings.TrimSuffix(rest, "/")
+		// In a URL /24 is a path. Taking it for a range would widen the rule.
+		if authority, _, hasPath := strings.Cut(text, "/"); hasPath {
+			return Rule{}, offer(notPlain, authority[strings.LastIndexByte(authority, '@')+1:])
+		}
 	}
 	if err := checkPlain(text); err != nil {
 		return Rule{}, err
@@ -85,6 +89,10 @@ func parseRule(text string) (Rule, error) {
 	return rule, nil
 }
 
+func isSchemeChar(c rune) bool { return isNameChar(c) || c == '+' }
+
+const notPlain = "a rule holds a host and a port, and no user, path or query"
+
 // checkPlain refuses the habits that people bring from URLs and other tools.
 func checkPlain(text string) error {
 	if strings.ContainsAny(text, ", \t") {
@@ -96,7 +104,7 @@ func checkPlain(text string) error {
 	}
 	authority = authority[strings.LastIndexByte(authority, '@')+1:]
 	if authority != text {
-		return offer("a rule holds a host and a port, and no user, path or query", authority)
+		return offer(notPlain, authority)
 	}
 	if domain, ok := strings.CutPrefix(text, "."); ok && domain != "" && domain[0] != '.' {
 		return offer("a leading dot is ambiguous", "*."+domain, domain)

@@ -44,7 +44,7 @@ type Rule struct {
 
 // RuleFor returns the rule that an approval of target stands for: the bare host
 // for a look-up and for ports 80 and 443, else the host and the port. A rule
-// for localhost always has its port.
+// for a connection to localhost always has its port.
 func RuleFor(target Target) Rule {
 	rule := Rule{pattern: patternFor(target.Host), ports: portRange{target.Port, target.Port}}
 	isWeb := target.Port == 80 || target.Port == 443

@@ -154,12 +154,13 @@ func (r *Rules) endOfStretch(host Host, port uint16) uint16 {
 
 // CheckAddress allows a public address that no range denies. Any other address
 // needs a rule of its own, or for a private one a name in [Settings.Private].
+// With port 0 it allows only a public address that is not denied on every port.
 func (r *Rules) CheckAddress(target Target, address Address) Verdict {
 	host := HostFromAddr(address.IP)
 	if !host.IsValid() {
 		return Block(ReasonInvalidHost)
 	}
-	if entry, ok := r.deny.at(denyQuery(host), target.Port); ok {
+	if entry, ok := r.deny.throughout(denyQuery(host), target.ports()); ok {
 		return entry.rule.verdict(Blocked, ReasonDenylist)
 	}
 	_, class := allowQuery(host)

@@ -1,0 +1,111 @@
+package dnsfilter
+
+import (
+	"errors"
+	"io"
+	"net"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/miekg/dns"
+
+	"github.com/egressbox/egressbox/policy"
+)
+
+func (r *rig) serveOnLoopback() string {
+	udp, tcp := listen(r.t)
+	results := make(chan error)
+	go func() { results <- r.ServeUDP(udp) }()
+	go func() { results <- r.ServeTCP(tcp) }()
+	r.t.Cleanup(func() { check(r.t, errors.Join(r.Close(), <-results, <-results)) })
+	return tcp.Addr().String()
+}
+
+func dial(t *testing.T, network, address string) *dns.Conn {
+	t.Helper()
+	conn, err := dns.Dial(network, address)
+	check(t, err)
+	t.Cleanup(func() { conn.Close() })
+	check(t, conn.SetDeadline(time.Now().Add(idleTimeout/2)))
+	return conn
+}
+
+func roundTrip(t *testing.T, conn *dns.Conn, name, want string) {
+	t.Helper()
+	check(t, conn.WriteMsg(question(name, dns.TypeA)))
+	reply, err := conn.ReadMsg()
+	check(t, err)
+	wantReply(t, reply, want)
+}
+
+func wantClosed(t *testing.T, conn *dns.Conn) {
+	t.Helper()
+	if rest, err := io.ReadAll(conn.Conn); len(rest) > 0 || errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Errorf("the connection is still open: %q, %v", rest, err)
+	}
+}
+
+func TestBadBytesEndOnlyTheirConnection(t *testing.T) {
+	address := newRig(t, Options{}).serveOnLoopback()
+	udp, tcp := dial(t, "udp", address), dial(t, "tcp", address)
+	for _, junk := range []string{"\x00\x00", "\x00\x03abc", "GET / HTTP/1.1\r\n"} {
+		conn := dial(t, "tcp", address)
+		_, err := io.WriteString(conn.Conn, junk)
+		check(t, err)
+		wantClosed(t, conn)
+	}
+	_, err := udp.Write([]byte("short"))
+	check(t, err)
+	_, err = udp.Write([]byte{0, 7, 1, 0, 0, 1, 0, 0, 0, 0, 0, 0}) // promises a question
+	check(t, err)
+	reply, err := udp.ReadMsg()
+	check(t, err)
+	wantReply(t, reply, "FORMERR")
+	for _, conn := range []*dns.Conn{udp, tcp} {
+		roundTrip(t, conn, "a.good.test", "NOERROR 198.18.0.2")
+		roundTrip(t, conn, "a.bad.test", "NXDOMAIN Blocked")
+	}
+}
+
+func TestConnectionsAreBounded(t *testing.T) {
+	r := newRig(t, Options{})
+	address := r.serveOnLoopback()
+	var open *dns.Conn
+	for range maxConnections {
+		open = dial(t, "tcp", address)
+		roundTrip(t, open, "localhost", "NOERROR 127.0.0.1")
+	}
+	wantClosed(t, dial(t, "tcp", address))
+	if events, _ := r.take(); len(events) != 1 || events[0].Verdict != policy.Block(policy.ReasonLimit) {
+		t.Errorf("events %+v", events)
+	}
+	roundTrip(t, open, "a.good.test", "NOERROR 198.18.0.2")
+}
+
+func TestAStalledLookUpHoldsUpNeitherOthersNorClose(t *testing.T) {
+	r := newRig(t, Options{})
+	address := r.serveOnLoopback()
+	udp, idle := dial(t, "udp", address), dial(t, "tcp", address)
+	roundTrip(t, idle, "localhost", "NOERROR 127.0.0.1")
+	check(t, udp.WriteMsg(question("slow.good.test", dns.TypeA)))
+	roundTrip(t, udp, "a.good.test", "NOERROR 198.18.0.2")
+	check(t, r.Close())
+	wantClosed(t, idle)
+	if events, _ := r.take(); len(events) != 2 {
+		t.Errorf("events %+v, want the abandoned look-up's too", events)
+	}
+}
+
+func TestServeEndsWithItsSocket(t *testing.T) {
+	r := newRig(t, Options{})
+	udp, tcp := listen(t)
+	udp.Close()
+	if err := r.ServeUDP(udp); !errors.Is(err, net.ErrClosed) {
+		t.Errorf("on a closed socket: %v", err)
+	}
+	check(t, errors.Join(r.Close(), r.ServeTCP(tcp)))
+	if _, err := tcp.Accept(); !errors.Is(err, net.ErrClosed) {
+		t.Errorf("a closed filter left its listener open: %v", err)
+	}
+}
