@@ -168,6 +168,10 @@ func (c *Client) handle(received message) bool {
 // endProbe needs c.mu.
 func (c *Client) endProbe(connected bool) {
 	if c.probe != nil {
+		select {
+		case <-c.redial: // the probe's own request, now met
+		default:
+		}
 		c.probe.connected = connected
 		close(c.probe.answered)
 		c.probe = nil

@@ -19,6 +19,9 @@ const (
 	maxRemembered = 4096
 )
 
+// A webhook's receiver may answer through the API before the question has got here.
+const listingPatience = 500 * time.Millisecond
+
 // Errors from [Hub.Answer], beside those of an [approvals.Settle].
 var (
 	ErrUnknown = errors.New("there is no such question")
@@ -30,6 +33,7 @@ type questionTable struct {
 	bytes      int
 	ended      map[string]bool
 	endedOrder []string
+	grown      chan struct{} // closed and replaced when a question is listed
 }
 
 type listedQuestion struct {
@@ -39,7 +43,7 @@ type listedQuestion struct {
 }
 
 func newQuestionTable() questionTable {
-	return questionTable{open: map[string]listedQuestion{}, ended: map[string]bool{}}
+	return questionTable{open: map[string]listedQuestion{}, ended: map[string]bool{}, grown: make(chan struct{})}
 }
 
 // list needs h.mu.
@@ -54,6 +58,8 @@ func (h *Hub) list(asker *run, encoded json.RawMessage) {
 	h.withdraw(table.open[question.ID].asker, question.ID)
 	table.open[question.ID] = listedQuestion{Question: question, asker: asker, size: len(encoded)}
 	table.bytes += len(encoded)
+	close(table.grown)
+	table.grown = make(chan struct{})
 	h.metrics.Pending(1)
 	h.observer.Asked(question)
 }
@@ -100,6 +106,7 @@ func (q listedQuestion) expired() bool { return time.Now().After(q.ExpiresAt) }
 
 // Answer settles a question in the run that asked it, and returns what that returned.
 func (h *Hub) Answer(ctx context.Context, id string, given approvals.Answer) error {
+	h.awaitListing(id)
 	settled := make(chan error, 1)
 	asker, serial, err := h.expectResult(id, given, settled)
 	if err != nil {
@@ -130,6 +137,24 @@ func (h *Hub) Answer(ctx context.Context, id string, given approvals.Answer) err
 		h.withdraw(asker, id)
 	}
 	return err
+}
+
+func (h *Hub) awaitListing(id string) {
+	patience := time.After(listingPatience)
+	for {
+		h.mu.Lock()
+		_, open := h.questions.open[id]
+		known, grown := open || h.questions.ended[id], h.questions.grown
+		h.mu.Unlock()
+		if known {
+			return
+		}
+		select {
+		case <-grown:
+		case <-patience:
+			return
+		}
+	}
 }
 
 func (h *Hub) expectResult(id string, given approvals.Answer, settled chan<- error) (asker *run, serial int, err error) {

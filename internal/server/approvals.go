@@ -41,7 +41,7 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request) error {
 	if !(approvals.Question{Kind: approvals.KindNetwork}).Accepts(body.Decision) {
 		return refuse(http.StatusBadRequest, "the decision must be once, run, save, save-project or deny")
 	}
-	ctx, cancel := context.WithTimeout(r.Context(), s.answerWait)
+	ctx, cancel := context.WithTimeout(r.Context(), answerWait)
 	defer cancel()
 	id := r.PathValue("id")
 	switch err := s.hub.Answer(ctx, id, body.Decision); {

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"net/http"
 	"net/netip"
-	"time"
 
 	"github.com/egressbox/egressbox/internal/link"
 	"github.com/egressbox/egressbox/metrics"
@@ -43,7 +42,6 @@ type Server struct {
 	hub         *link.Hub
 	feed        *feed
 	credentials *credentials
-	answerWait  time.Duration
 }
 
 // Start takes the state folder's socket and the port, and serves until Close.
@@ -52,7 +50,7 @@ func Start(options Options) (*Server, error) {
 		return nil, errors.New("the server needs its rules and its back end's state")
 	}
 	collector := metrics.New(options.Version)
-	s := &Server{options: options, feed: newFeed(), answerWait: answerWait}
+	s := &Server{options: options, feed: newFeed()}
 	var err error
 	if s.hub, err = link.Listen(options.StateDir, collector, s.feed); err != nil {
 		return nil, err

@@ -49,7 +49,7 @@ function show() {
     make(rule.decision === "allow" ? "span.tag.allowed" : "span.tag.blocked", rule.decision),
     make("div.line", make("code.host", rule.rule), rule.project && clipped("span.hint", `in ${rule.project}`)),
     rule.readOnly
-      ? clipped("span.hint", rule.source ?? "read-only")
+      ? Object.assign(make("span.hint", "read-only"), { title: plain(rule.source ?? "") })
       : button(".quiet", "Forget", `Forget ${rule.rule}`, () => forget(rule))));
   byId("rule-count").textContent = rules.length ? number(rules.length) : "";
   byId("no-rules").textContent = rules.length ? "No saved rule has that text." : "No rules are saved.";

@@ -1,0 +1,37 @@
+# promtool test rules alerts_test.yml
+rule_files:
+  - alerts.yml
+
+tests:
+  - name: ordinary use raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'up{job="egressbox", instance="a"}', values: 1x30}
+      - {series: 'egressbox_requests_total{instance="a", via="connect", decision="allowed"}', values: 0+9000x30}
+      - {series: 'egressbox_requests_total{instance="a", via="connect", decision="blocked"}', values: 0+2x30}
+      - {series: 'egressbox_blocked_total{instance="a", domain="example.com", reason="not_listed"}', values: 0+2x30}
+      - {series: 'egressbox_blocked_total{instance="a", domain="example.org", reason="name_mismatch"}', values: 1x30}
+      - {series: 'egressbox_approvals_total{instance="a", kind="network", decision="once"}', values: 0+1x30}
+      - {series: 'egressbox_events_dropped_total{instance="a"}', values: 7x30}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 25m, exp_samples: []}
+
+  - name: each alert fires
+    interval: 1m
+    input_series:
+      - {series: 'up{job="egressbox", instance="a"}', values: 0x30}
+      - {series: 'egressbox_requests_total{instance="a", via="dns", decision="blocked"}', values: 0+600x30}
+      - {series: 'egressbox_blocked_total{instance="a", domain="other", reason="not_listed"}', values: 0+600x30}
+      - {series: 'egressbox_blocked_total{instance="a", domain="example.org", reason="name_mismatch"}', values: _x22 1x8}
+      - {series: 'egressbox_approvals_total{instance="a", kind="network", decision="unanswered"}', values: 0+1x30}
+      - {series: 'egressbox_events_dropped_total{instance="a"}', values: 0+1x30}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{alertname="EgressboxDown"}', value: 1}
+          - {labels: '{alertname="EgressboxManyBlocks"}', value: 1}
+          - {labels: '{alertname="EgressboxSuspiciousBlock"}', value: 1}
+          - {labels: '{alertname="EgressboxNameFlood"}', value: 1}
+          - {labels: '{alertname="EgressboxQuestionsUnanswered"}', value: 1}
+          - {labels: '{alertname="EgressboxEventsDropped"}', value: 1}
