@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -48,6 +49,7 @@ func (c *client) reset() {
 // contain is deferred by each goroutine, so that a panic ends one connection only.
 func (c *client) contain() {
 	if fault := recover(); fault != nil {
+		defer func() { _ = recover() }() // Closing calls the Meter, which may be what failed.
 		c.reset()
 		c.front.notify(panicNotice(fault))
 	}
@@ -121,6 +123,14 @@ func (c *client) farewell(words []byte) {
 		relay.CloseWrite(c.Conn)
 		_ = relay.Copy(io.Discard, c.Conn, nil)
 	}
+}
+
+// sendsHTTP1Soon waits only briefly, in case it is the server's turn to speak.
+func (c *client) sendsHTTP1Soon() bool {
+	_ = c.SetReadDeadline(time.Now().Add(firstRequestWait))
+	protocol, _ := c.classify()
+	_ = c.SetReadDeadline(time.Time{})
+	return protocol == sniff.HTTP && !bytes.HasPrefix(c.pending, []byte("PRI "))
 }
 
 // watchHangUp calls gone if the client leaves before stop is called.

@@ -36,7 +36,7 @@ func (f *flow) dial(ctx context.Context, r *route, forward bool) (*peer, *refusa
 		}
 	} else {
 		far = new(peer)
-		far.Conn, address, err = dialFirst(ctx, r.addresses, r.target.Port, dialAddress)
+		far.Conn, address, err = dialFirst(ctx, r.addresses, r.target.Port, f.proxy.dialAddress)
 	}
 	if err != nil {
 		return nil, failure(r.target, err)

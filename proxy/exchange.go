@@ -90,8 +90,8 @@ func (x *exchange) outgoing(in *http.Request) *http.Request {
 		Scheme: x.scheme, Host: authorityOf(x.route.target, x.scheme),
 		Path: in.URL.Path, RawPath: in.URL.RawPath, RawQuery: in.URL.RawQuery, ForceQuery: in.URL.ForceQuery,
 	}
-	if x.route.intercept || x.route.target.Host.IsName() && strings.HasPrefix(in.Host, "198.1") && x.isTarget(in.Host) {
-		out.Host = out.URL.Host // A stand-in address means nothing out there.
+	if x.route.intercept || x.isStandIn(in.Host) {
+		out.Host = out.URL.Host
 	}
 	if httpguts.HeaderValuesContainsToken(in.Header["Connection"], "upgrade") && in.ProtoAtLeast(1, 1) {
 		// After a switch to HTTP/2, or to what we do not know, requests would go unread.
@@ -120,6 +120,12 @@ func (x *exchange) outgoing(in *http.Request) *http.Request {
 		out.Body = x.upload
 	}
 	return out
+}
+
+// isStandIn reports whether authority is the target's address in 198.18.0.0/15,
+// which means nothing to the far side.
+func (x *exchange) isStandIn(authority string) bool {
+	return strings.HasPrefix(authority, "198.") && x.isTarget(authority)
 }
 
 func (x *exchange) isTarget(authority string) bool {

@@ -184,7 +184,8 @@ func (f *flow) finish(aborted bool) {
 	}
 	defer f.proxy.flows.remove(f)
 	f.cancel()
-	for _, cleanup := range cleanups {
+	// The client is reset before the far side closes, or it would see a clean end.
+	for _, cleanup := range slices.Backward(cleanups) {
 		cleanup(aborted)
 	}
 	if !f.pooled {

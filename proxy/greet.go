@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/egressbox/egressbox/policy"
 	"github.com/egressbox/egressbox/proxy/internal/sniff"
@@ -75,12 +74,9 @@ func (p *Proxy) serveCaptured(c *client) {
 	if refused == nil {
 		return
 	}
-	if strings.HasSuffix(destination, ":80") {
-		_ = c.SetReadDeadline(time.Now().Add(farewellTimeout))
-		if protocol, _ := c.classify(); protocol == sniff.HTTP {
-			c.farewell(refused.bytes())
-			return
-		}
+	if strings.HasSuffix(destination, ":80") && c.sendsHTTP1Soon() {
+		c.farewell(refused.bytes())
+	} else {
+		c.reset()
 	}
-	c.reset()
 }

@@ -17,6 +17,7 @@ const (
 	dialTimeout      = 30 * time.Second
 	pooledTimeout    = 60 * time.Second
 	keepAliveTimeout = 10 * time.Minute // between a client's HTTP requests; tunnels have none
+	firstRequestWait = time.Second      // on port 80, where a request can be answered better than a stream
 	farewellTimeout  = time.Second      // to deliver a refusal
 )
 

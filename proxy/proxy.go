@@ -81,13 +81,14 @@ type Proxy struct {
 	ctx     context.Context // ends with Close
 	cancel  context.CancelFunc
 
-	flows    flowSet
-	requests atomic.Int64 // in flight inside tunnels
-	names    nameCache
-	own      ownAddresses
-	notices  notices
-	pool     func() *http.Transport
-	roots    *x509.CertPool // nil for the system's
+	flows       flowSet
+	requests    atomic.Int64 // in flight inside tunnels
+	names       nameCache
+	own         ownAddresses
+	notices     notices
+	pool        func() *http.Transport
+	dialAddress func(context.Context, netip.AddrPort) (net.Conn, error)
+	roots       *x509.CertPool // nil for the system's
 }
 
 // New returns a proxy. It starts nothing until it is given a connection.
@@ -104,7 +105,7 @@ func New(options Options) *Proxy {
 	if options.MaxConnections <= 0 {
 		options.MaxConnections = defaultMaxConnections()
 	}
-	p := &Proxy{options: options, notices: notices{deliver: options.Notify}}
+	p := &Proxy{options: options, dialAddress: dialAddress, notices: notices{deliver: options.Notify}}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.pool = sync.OnceValue(p.newTransport)
 	p.front = newFront(func(string, string) *Proxy { return p }, options.Report, options.MaxConnections)

@@ -35,10 +35,11 @@ func (p *Proxy) newTransport() *http.Transport {
 	}
 }
 
-// isForwarded reports whether the upstream proxy gets the request itself. Many
-// such proxies allow no tunnel to port 80.
+// isForwarded reports whether the upstream proxy gets the request itself, and
+// not a request for a tunnel. A tunnel that is open already is kept to.
 func (x *exchange) isForwarded() bool {
-	return x.route.upstream != nil && speaksHTTP(x.route.upstream) && x.scheme == "http" && x.upgrade == ""
+	return x.route.upstream != nil && speaksHTTP(x.route.upstream) && x.scheme == "http" && x.upgrade == "" &&
+		(x.session == nil || x.session.transport == nil)
 }
 
 // RoundTrip sends a request to the exchange's target, and to no other.
@@ -89,7 +90,7 @@ func (x *exchange) dial() (conn net.Conn, err error) {
 			f.end()
 		}
 	}()
-	if x.session != nil && !x.isForwarded() {
+	if x.session != nil {
 		if spare := x.session.spare.Swap(nil); spare != nil {
 			f.atEnd(func(bool) { closeNow(spare.Conn) })
 			return &pooledConn{spare, f}, nil

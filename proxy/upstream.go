@@ -24,6 +24,12 @@ func speaksHTTP(upstream *url.URL) bool {
 	return upstream.Scheme == "http" || upstream.Scheme == "https"
 }
 
+// prefersForwarding reports whether a tunnel should wait to see if it carries
+// plain requests, since many upstream proxies allow no tunnel to port 80.
+func (r *route) prefersForwarding() bool {
+	return r.upstream != nil && speaksHTTP(r.upstream) && r.target.Port == httpPort && r.target.Host.IsName()
+}
+
 // dialUpstream connects to the route's upstream proxy and, unless forward is
 // set, has it open a tunnel. The user chose that proxy, so it is not judged.
 func (p *Proxy) dialUpstream(ctx context.Context, r *route, forward bool) (*peer, error) {

@@ -75,7 +75,7 @@ func (c *Classifier) step(b byte) Protocol {
 		return Other
 	case isSpace(b):
 		if c.stage == inMethod {
-			c.stage, c.isGet = inLine, c.wordIs("GET")
+			c.stage, c.isGet = inLine, string(c.word[:c.length]) == "GET"
 		}
 		if c.length > 0 {
 			c.words, c.length = min(c.words+1, 2), 0
@@ -90,8 +90,8 @@ func (c *Classifier) step(b byte) Protocol {
 		c.word[c.length] = b
 		c.length++
 	}
-	// HTTP/0.9 has no version, but some servers route by its absolute URL.
-	if c.words == 2 && c.wordIs("HTTP/") || c.words == 1 && c.isGet && (c.wordIs("http:/") || c.wordIs("https:")) {
+	// HTTP/0.9 has no version, but some servers route it by a URL or a Host header.
+	if c.words == 2 && c.wordIs("HTTP/") || c.words == 1 && c.isGet && (c.wordIs("/") || c.wordIs("http:/") || c.wordIs("https:")) {
 		return HTTP
 	}
 	return Unknown

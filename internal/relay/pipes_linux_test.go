@@ -1,0 +1,56 @@
+package relay
+
+import (
+	"bytes"
+	"io"
+	"testing"
+	"time"
+)
+
+func transfer(t *testing.T, fill byte) {
+	t.Helper()
+	client, server := joined(t)
+	data, got := bytes.Repeat([]byte{fill}, 2<<20), make([]byte, 2<<20)
+	go func() { _, _ = server.Write(data) }()
+	if _, err := io.ReadFull(client, got); err != nil || !bytes.Equal(got, data) {
+		t.Fatal("wrong bytes:", err)
+	}
+}
+
+func awaitLent(t *testing.T, want int) {
+	t.Helper()
+	for deadline := time.Now().Add(20 * time.Second); ; time.Sleep(time.Millisecond) {
+		pipes.mu.Lock()
+		lent := pipes.open - len(pipes.free)
+		pipes.mu.Unlock()
+		if lent == want {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("%d pipes are lent, want %d", lent, want)
+		}
+	}
+}
+
+func TestIdleConnectionsHoldNoPipe(t *testing.T) {
+	for range maxPipes + 1 {
+		transfer(t, 'a')
+	}
+	awaitLent(t, 0)
+}
+
+func TestBytesLeftInAPipeReachNobodyElse(t *testing.T) {
+	client, server := joined(t)
+	go func() { _, _ = server.Write(make([]byte, 64<<20)) }()
+	awaitLent(t, 1)
+	Reset(client)
+	awaitLent(t, 0)
+	transfer(t, 'b')
+}
+
+func TestBuffersServeWhenPipesRunOut(t *testing.T) {
+	for held := pipes.borrow(); held != nil; held = pipes.borrow() {
+		defer pipes.discard(held)
+	}
+	transfer(t, 'c')
+}

@@ -1,0 +1,53 @@
+package proxy
+
+import (
+	"encoding/base64"
+	"net/http"
+	"sync"
+	"testing"
+)
+
+func basic(credentials string) string {
+	return "Proxy-Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(credentials))
+}
+
+func TestGate(t *testing.T) {
+	origin := httpOrigin(t, sayHost)
+	ci, dev := newWorld(t, origin), newWorld(t, origin)
+	dev.setRules("dev.test")
+	var clients sync.Map
+	clients.Store("ci p:w", ci.proxy)
+	clients.Store("dev pw", dev.proxy)
+	gate := NewGate(func(user, password string) *Proxy {
+		found, _ := clients.Load(user + " " + password)
+		p, _ := found.(*Proxy)
+		return p
+	}, nil)
+	defer gate.Close()
+	address := serveOn(t, gate.Serve, listen(t))
+
+	c := dialWire(t, address)
+	c.send(get("http://allowed.test/", "x", basic("ci:p:w"))).wantStatus(http.StatusOK)
+	c.send(get("http://allowed.test/", "x", basic("dev:pw"))).wantStatus(http.StatusForbidden)
+	c.send(get("http://allowed.test/", "x", basic("ci:wrong"))).wantStatus(http.StatusProxyAuthRequired)
+	c.send(get("http://allowed.test/", "x")).wantStatus(http.StatusProxyAuthRequired)
+	response, _ := dialWire(t, address).send(connectTo("allowed.test:80")).response()
+	contains(t, response.Header.Get("Proxy-Authenticate"), "Basic")
+	dialWire(t, address).send(socksTo("allowed.test", 80)).expect("\x05\xff")
+	dialWire(t, address).send("\x05\x02\x00\x02\x01\x02ci\x01x").expect("\x05\x02\x01\x01")
+	equal(t, "SOCKS", bodyOf(must(clientVia(t, "socks5://dev:pw@"+address).Get("http://dev.test/"))), "hello dev.test")
+	ci.wantEvents("http allowed.test:80 allowlist")
+
+	tunnel := dialWire(t, address).send("CONNECT allowed.test:81 HTTP/1.1\r\n" + basic("ci:p:w") + "\r\n\r\n").expect(established)
+	clients.Store("ci p:w", dev.proxy)
+	c.send(get("http://allowed.test/", "x", basic("ci:p:w"))).wantStatus(http.StatusForbidden)
+	done := make(chan error)
+	go func() { done <- ci.proxy.Shutdown(t.Context()) }()
+	go func() { done <- gate.Shutdown(t.Context()) }()
+	c.rest()
+	tunnel.send(get("/", "allowed.test", "Connection: close")).wantStatus(http.StatusOK)
+	tunnel.Close()
+	for range 2 {
+		equal(t, "Shutdown", <-done, nil)
+	}
+}
