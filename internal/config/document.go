@@ -181,12 +181,14 @@ func (d *document) syntaxError(err error) error {
 		problem = `this string is not closed on its line, or holds a tab or a lone backslash; write a backslash as \\`
 	case next == '\'':
 		problem = `a string takes double quotes ("), not single ones`
+	case next == '`':
+		problem = "this looks like a Markdown code fence; delete the lines that start with ```"
 	case next == '#':
 		problem = "a comment starts with //, not #"
 	case !strconv.IsPrint(next):
 		problem = fmt.Sprintf("column %d holds the invisible character %U; delete it", column, next)
 	case says("invalid literal"):
-		problem = "keys and strings take double quotes, and true, false and null are in lower case"
+		problem = "this is not a JSON value; keys and strings take double quotes, and true, false and null are in lower case"
 	case says("after top-level value"):
 		problem = "there is text after the settings end; put all of them inside one { }"
 	case says("after object name"):

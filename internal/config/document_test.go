@@ -11,8 +11,8 @@ import (
 	"github.com/egressbox/egressbox/internal/printable"
 )
 
-func utf16(order unicode.Endianness, bom unicode.BOMPolicy, text string) string {
-	encoded, _ := unicode.UTF16(order, bom).NewEncoder().String(text)
+func utf16(order unicode.Endianness, text string) string {
+	encoded, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(text)
 	return encoded
 }
 
@@ -23,13 +23,14 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	want := f.shown(f.load())
 	for name, content := range map[string]string{
 		"BOM":             "\ufeff" + clean,
-		"UTF-16LE":        utf16(unicode.LittleEndian, unicode.UseBOM, clean),
-		"UTF-16BE":        utf16(unicode.BigEndian, unicode.UseBOM, clean),
+		"UTF-16LE":        utf16(unicode.LittleEndian, clean),
+		"UTF-16BE":        utf16(unicode.BigEndian, clean),
 		"CRLF":            strings.ReplaceAll(clean, "\n", "\r\n"),
 		"CR and comments": strings.ReplaceAll(clean, "\n", " // note\r"),
 		"comments":        "/* “[{ */" + strings.ReplaceAll(clean, "\n", " // \" [[[[\n"),
 		"trailing commas": strings.ReplaceAll(clean, "]", ",]"),
 		"last comment":    clean + "// no line feed",
+		"decimal point":   strings.Replace(clean, "3000", "3000.0", 1),
 		"pasted rule":     strings.Replace(clean, `"example.com"`, `" HTTPS://Example.COM./ "`, 1),
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -45,7 +46,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 }
 
 var badFiles = map[string]string{
-	`{"netwrok": {}}`: `:1: unknown key "netwrok"; did you mean "network"?`,
+	`{"nettwork": {}}`: `:1: unknown key "nettwork"; did you mean "network"?`,
 	"{\r\n\"network\": {\r\n\"allowDomains\": []}}":              `:3: unknown key "network.allowDomains"; did you mean "allowedDomains"?`,
 	`{"allowedDomains": []}`:                                     `did you mean "network": {"allowedDomains": ...}?`,
 	`{"network.allowedDomains": []}`:                             `did you mean "network": {"allowedDomains": ...}?`,
@@ -78,21 +79,24 @@ var badFiles = map[string]string{
 	`{"profiles": {"a": {"profiles": {}}}}`:                      `belongs at the top level`,
 	`{"profiles": {"unused": {"presets": ["nmp"]}}}`:             `did you mean "npm"?`,
 	`{"clients": {"a": {"tokenFile": "t", "profile": "x"}}}`:     `there is no profile "x"`,
-	`{"version": 2}`:                     `upgrade egressbox`,
-	`[]`:                                 `expected an object`,
-	"{\n“presets”: []}":                  `:2: this line has curly quotes`,
-	"{\"presets\": [\"npm”],\n\"x\": 1}": `:1: this line has curly quotes`,
-	`{'presets': []}`:                    `not single ones`,
-	`{presets: []}`:                      `take double quotes`,
-	"# note\n{}":                         `starts with //`,
-	"{\u00a0}":                           `invisible character U+00A0`,
-	"{\"presets\": []\n\"version\": 1}":  `:2: a comma or a closing bracket is missing`,
-	`{"presets": [`:                      `ends too soon`,
-	`{} /* note`:                         `comment is not closed`,
-	`{} {}`:                              `text after the settings end`,
-	"{\n\"$schema\": \"caf\xe9\"}":       `:2: this is not UTF-8`,
-	"{\x00}\x00":                         `not UTF-8`,
-	strings.Repeat("[", 1000):            `nested more than 32 deep`,
+	`{"version": 2}`:                       `upgrade egressbox`,
+	`[]`:                                   `expected an object`,
+	"{\n“presets”: []}":                    `:2: this line has curly quotes`,
+	"{\"presets\": [\"npm”],\n\"x\": 1}":   `:1: this line has curly quotes`,
+	`{'presets': []}`:                      `not single ones`,
+	`{presets: []}`:                        `take double quotes`,
+	"```json\n{}\n```":                     `Markdown code fence`,
+	`{"network": {"publish": [80.5]}}`:     `is not PORT`,
+	`{"environment": {"set": {"A*": ""}}}`: `is not a variable's name`,
+	"# note\n{}":                           `starts with //`,
+	"{\u00a0}":                             `invisible character U+00A0`,
+	"{\"presets\": []\n\"version\": 1}":    `:2: a comma or a closing bracket is missing`,
+	`{"presets": [`:                        `ends too soon`,
+	`{} /* note`:                           `comment is not closed`,
+	`{} {}`:                                `text after the settings end`,
+	"{\n\"$schema\": \"caf\xe9\"}":         `:2: this is not UTF-8`,
+	"{\x00}\x00":                           `not UTF-8`,
+	strings.Repeat("[", 1000):              `nested more than 32 deep`,
 }
 
 func TestErrorsNameTheCause(t *testing.T) {

@@ -44,9 +44,9 @@ func TestAllowKeepsTheRestOfTheFile(t *testing.T) {
 		equal(t, f.read(f.user), inAllowList(c.after))
 	}
 	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
-		f.write(f.user, utf16(order, unicode.UseBOM, inAllowList(`/* é */<[]>`)))
+		f.write(f.user, utf16(order, inAllowList(`/* é */<[]>`)))
 		f.changes(true)(f.editor().Allow(rule(t, "new.test"), ""))
-		equal(t, f.read(f.user), utf16(order, unicode.UseBOM, inAllowList(`/* é */<["new.test"]>`)))
+		equal(t, f.read(f.user), utf16(order, inAllowList(`/* é */<["new.test"]>`)))
 	}
 }
 
@@ -93,7 +93,7 @@ func TestEditsOfAProjectsEntry(t *testing.T) {
 
 func TestRefusedEditsLoseNothing(t *testing.T) {
 	f := newFixture(t)
-	for _, broken := range []string{`{"network": {`, `{"netwrok": {}}`} {
+	for _, broken := range []string{`{"network": {`, `{"nettwork": {}}`} {
 		f.write(f.user, broken)
 		_, err := f.editor().Allow(rule(t, "a.test"), "")
 		contains(t, fmt.Sprint(err), "nothing was saved", f.user+":1")

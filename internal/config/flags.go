@@ -111,7 +111,11 @@ func (r *Request) flagLayer() (*layer, error) {
 	}})
 	for _, text := range f.Env {
 		name, value, hasValue := strings.Cut(text, "=")
-		if err := checkVariableName(name); err != nil {
+		check := checkVariablePattern
+		if hasValue {
+			check = checkVariableName
+		}
+		if err := check(name); err != nil {
 			return nil, errorAt("--env", "%v", err)
 		}
 		l.changes = append(l.changes, change{apply: func(m *merger) {

@@ -35,6 +35,9 @@ type Request struct {
 	// AdminFile is [DefaultAdminFile] if empty.
 	AdminFile string
 	Flags     Flags
+	// WasWritable, if set, reports whether an earlier sandbox could write at or above
+	// a path with no link in it. A preset runs no tool from there.
+	WasWritable func(path string) bool
 }
 
 func (r *Request) getenv(name string) string {

@@ -55,6 +55,16 @@ func TestAliases(t *testing.T) {
 	equal(t, f.load().Network.Policy.Mode, policy.Off)
 }
 
+func TestUpstreamProxy(t *testing.T) {
+	f := newFixture(t)
+	f.write(f.admin, `{"network": {"upstreamProxy": "socks5h://proxy.test"}}`)
+	for value, want := range map[string]string{`{}`: "socks5h://proxy.test false", `{"upstreamProxy": ""}`: "<nil> false", `{"upstreamProxy": null}`: "<nil> true"} {
+		f.write(f.user, `{"network": `+value+`}`)
+		s := f.load()
+		equal(t, fmt.Sprintf("%v %t", s.Network.Upstream, s.Network.UpstreamFromHost), want)
+	}
+}
+
 func TestEachLayerOutranksTheOneBelow(t *testing.T) {
 	f := newFixture(t)
 	const ask = `"approvals": {"policy": "never"}`
@@ -97,13 +107,13 @@ func TestFlags(t *testing.T) {
 	f.write(f.user, `not read`)
 	f.Flags = Flags{
 		Config: "own.json", Read: []string{"../a*[", "~/b"}, Write: []string{"."}, GitWrite: true,
-		Env: []string{"A", "B=x=\xff", "C="}, Publish: []string{"81:80", "81:80"}, Webhook: "http://127.0.0.1:9/x",
+		Env: []string{"A", "B=x=\xff", "C=", "AWS_*"}, Publish: []string{"81:80", "81:80"}, Webhook: "http://127.0.0.1:9/x",
 	}
 	s := f.load()
 	equal(t, pathsOf(s.Filesystem.AllowRead), []string{filepath.Join(f.Project, "a*["), filepath.Join(f.Dirs.Home, "b")})
 	equal(t, s.Filesystem.AllowWrite, []Path{{Path: f.WorkDir, Source: "--write"}})
 	equal(t, s.Filesystem.AllowGitWrite, true)
-	equal(t, s.Environment, Environment{InheritSafe, []string{"A"}, map[string]string{"B": "x=\xff", "C": ""}})
+	equal(t, s.Environment, Environment{InheritSafe, []string{"A", "AWS_*"}, map[string]string{"B": "x=\xff", "C": ""}})
 	equal(t, s.Network.Publish, []PublishedPort{{81, 80}})
 	equal(t, s.Approvals.WebhookURL.Port(), "9")
 }

@@ -54,8 +54,14 @@ func (n node) wrongType(wanted string) error {
 }
 
 // literal returns a string's content, or the spelling of any other single value.
+// A whole number loses its point, which some programs write.
 func (n node) literal() string {
 	literal, _ := n.value.Value.(hujson.Literal)
+	if literal.Kind() == '0' {
+		if whole, fraction, _ := strings.Cut(string(literal), "."); strings.Trim(fraction, "0") == "" {
+			return whole
+		}
+	}
 	return unquote(literal)
 }
 

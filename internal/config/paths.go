@@ -185,18 +185,16 @@ func resolved(name string) string {
 }
 
 // passesThrough reports whether the way to name, with every link on it, leads
-// through the inside of one of the folders, which hold no links themselves.
-func passesThrough(name string, folders []string) bool {
+// through a suspect folder. isSuspect gets paths with no link in them.
+func passesThrough(name string, isSuspect func(folder string) bool) bool {
 	const maxLinks = 40
 	links := 0
 	var visit func(string) bool
 	visit = func(name string) bool {
 		for parent := filepath.Dir(name); parent != name; name, parent = parent, filepath.Dir(parent) {
 			holder := resolved(parent)
-			for _, folder := range folders {
-				if within(holder, folder) {
-					return true
-				}
+			if isSuspect(holder) {
+				return true
 			}
 			if target, err := os.Readlink(name); err == nil {
 				if !filepath.IsAbs(target) {
@@ -223,5 +221,9 @@ func namesProject(key, project string) bool {
 		return false
 	}
 	projectInfo, err := os.Stat(project)
-	return err == nil && os.SameFile(keyInfo, projectInfo) && !passesThrough(key, []string{resolved(project)})
+	if err != nil || !os.SameFile(keyInfo, projectInfo) {
+		return false
+	}
+	root := resolved(project)
+	return !passesThrough(key, func(folder string) bool { return within(folder, root) })
 }

@@ -42,7 +42,12 @@ func newToolHost(request *Request, granted []string) toolHost {
 
 // isExposed reports whether a sandbox could have chosen what is at path.
 func (h toolHost) isExposed(path string) bool {
-	return passesThrough(path, h.writable) || slices.Contains(h.writable, resolved(path))
+	return h.isWritable(resolved(path)) || passesThrough(path, h.isWritable)
+}
+
+func (h toolHost) isWritable(path string) bool {
+	return slices.ContainsFunc(h.writable, func(folder string) bool { return within(path, folder) }) ||
+		h.request.WasWritable != nil && h.request.WasWritable(path)
 }
 
 func (h toolHost) searchPath() []string {

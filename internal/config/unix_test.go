@@ -144,6 +144,8 @@ func TestToolNeverComesFromAWritableFolder(t *testing.T) {
 	}
 	f.usePath(f.Project, f.root+"/bin")
 	equal(t, decision(t, f.load(), "mirror.test"), policy.Allowed)
+	f.WasWritable = func(path string) bool { return within(path, f.root+"/bin") }
+	contains(t, notices(f.load()), "npm is not on PATH")
 }
 
 func TestRealNpmNamesTheUsersRegistries(t *testing.T) {

@@ -138,6 +138,18 @@ func variableShape() shape[string] {
 	return parsed(func(name string) (string, error) { return name, checkVariableName(name) })
 }
 
+// checkVariablePattern takes * for any text.
+func checkVariablePattern(pattern string) error {
+	if !strings.Contains(pattern, "=") && checkVariableName(strings.ReplaceAll(pattern, "*", "_")) == nil {
+		return nil
+	}
+	return checkVariableName(pattern)
+}
+
+func variablePatternShape() shape[string] {
+	return parsed(func(pattern string) (string, error) { return pattern, checkVariablePattern(pattern) })
+}
+
 func checkName(name string) error {
 	if name == "" || strings.TrimSpace(name) != name || strings.ContainsFunc(name, func(c rune) bool { return !strconv.IsPrint(c) }) {
 		return fmt.Errorf("the name %.80q is empty, has a space at one end, or holds an invisible character", name)
