@@ -209,7 +209,12 @@ func (x *exchange) switchProtocols() {
 		panic(http.ErrAbortHandler)
 	}
 	defer conn.Close()
-	x.flow.atEnd(func(bool) { far.Close() })
+	x.flow.atEnd(func(aborted bool) {
+		if aborted {
+			clientOf(conn).reset()
+		}
+		go far.Close() // TLS may wait to say goodbye.
+	})
 	header, protocol := x.response.Header, x.response.Header.Get("Upgrade")
 	removeHopByHop(header)
 	header.Set("Connection", "Upgrade")
