@@ -48,7 +48,8 @@ func (d *download) WriteTo(io.Writer) (int64, error) {
 		if _, err := d.client.Write(buffer[:n]); n > 0 && err != nil {
 			panic(http.ErrAbortHandler)
 		}
-		if total += int64(n); err == io.EOF {
+		total += int64(n)
+		if err == io.EOF {
 			return total, nil
 		}
 		flusher.Flush()

@@ -63,7 +63,7 @@ func (c *client) isIdle() bool { return c.handshaking.Load() || c.heads.idle.Loa
 
 func (c *client) report(refused *refusal) {
 	if f := c.tunnel.Load(); f != nil {
-		f.report(refused)
+		_ = f.report(refused)
 	} else {
 		c.front.report(c.via, policy.Target{}, refused.verdict, refused.detail)
 	}

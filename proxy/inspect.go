@@ -81,7 +81,7 @@ func (t *tunnel) checkNames(protocol sniff.Protocol) bool {
 	if refused == nil {
 		return true
 	}
-	t.flow.report(refused)
+	_ = t.flow.report(refused)
 	if isHTTP1 {
 		c.farewell(refused.bytes())
 	} else {

@@ -133,7 +133,7 @@ func (p *Proxy) Recheck() {
 			f.abort()
 			if !f.pooled {
 				refused.detail = "closed after the rules changed"
-				f.report(refused)
+				_ = f.report(refused)
 			}
 		}
 	}

@@ -42,7 +42,7 @@ func (s *session) intercept(c *client) {
 		err = unreadable(s.flow.target, s.route.hint)
 	}
 	if refused, ok := errors.AsType[*refusal](err); ok {
-		s.flow.report(refused)
+		_ = s.flow.report(refused)
 	}
 	if err != nil {
 		c.abandon(err)
