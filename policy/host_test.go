@@ -16,7 +16,7 @@ var hostSpellings = map[string]string{
 	"[2001:DB8:0::1]": "2001:db8::1", "2001:db8::1": "2001:db8::1",
 	"LOCALHOST.": "localhost", "127.0.0.1": "localhost", "[::1]": "localhost", "::ffff:7f00:1": "localhost", policy.HostAlias: "localhost",
 
-	"": "", ".": "", "example.com..": "", ".example.com": "", "a..b": "", "-a.example": "", " example.com": "",
+	"": "", ".": "", "example.com..": "", ".example.com": "", "a..b": "", "-a.example": "", "example .com": "",
 	"example.com\x00.evil.test": "", "example.com\n": "", `a\.example.com`: "", "ex%61mple.com": "", "a@example.com": "",
 	"example.com/": "", "*.example.com": "", "bücher.example": "", "\u212a.example": "", "example。com": "",
 	"127.1": "", "2130706433": "", "0x7f000001": "", "0X7F.0.0.1": "", "0177.0.0.1": "", "1.2.3.4.5": "", "256.0.0.1": "", "example.0x": "",

@@ -9,7 +9,7 @@ import (
 )
 
 var ruleSpellings = map[string]string{
-	" Example.COM. ":          "example.com",
+	"\t Example.COM. \r\n":    "example.com",
 	"https://example.com/":    "example.com",
 	"git+ssh://example.com":   "example.com",
 	"http://example.com:8080": "example.com:8080",

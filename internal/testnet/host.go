@@ -58,12 +58,20 @@ func ClaimHost(t T, names ...string) *Host {
 	need(t)
 	h := &Host{t: t, flows: map[flowKey]*flow{}, droppedBefore: drainTap()}
 	h.unrecorded = h.droppedBefore < 0
+	must(t, h.register(names))
+	t.Cleanup(h.release)
+	return h
+}
+
+func (h *Host) register(names []string) error {
 	registry.Lock()
 	defer registry.Unlock()
 	for slices.ContainsFunc(names, func(name string) bool { return registry.byName[dns.CanonicalName(name)] != nil }) {
 		nameReleased.Wait()
 	}
-	must(t, h.takeAddresses())
+	if err := h.takeAddresses(); err != nil {
+		return err
+	}
 	if len(names) == 0 {
 		names = []string{fmt.Sprintf("host%d.test", registry.made)}
 	}
@@ -72,8 +80,7 @@ func ClaimHost(t T, names ...string) *Host {
 		registry.byName[dns.CanonicalName(name)] = h
 		h.addAddresses(name, h.IPv4, h.IPv6)
 	}
-	t.Cleanup(h.release)
-	return h
+	return nil
 }
 
 // takeAddresses goes round the IPv4 ranges, so that an address rests before it is used again.
@@ -159,10 +166,10 @@ func (h *Host) AddRecords(lines ...string) *Host {
 	parser := dns.NewZoneParser(strings.NewReader(strings.Join(lines, "\n")+"\n"), h.Name, "")
 	parser.SetDefaultTTL(0)
 	registry.Lock()
-	defer registry.Unlock()
 	for record, ok := parser.Next(); ok; record, ok = parser.Next() {
 		h.records = append(h.records, record)
 	}
+	registry.Unlock()
 	must(h.t, parser.Err())
 	return h
 }

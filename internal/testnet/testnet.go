@@ -92,19 +92,19 @@ type Options struct {
 	Unrecorded bool
 }
 
-// unavailable says why this process is not in the test network. It is set before any test runs.
-var unavailable = errors.New("TestMain must call testnet.Main")
+// errUnavailable says why this process is not in the test network. It is set before any test runs.
+var errUnavailable = errors.New("TestMain must call testnet.Main")
 
 // Main runs the tests in the test network, and exits.
 func Main(m *testing.M) {
-	unavailable = enter(Options{})
+	errUnavailable = enter(Options{})
 	os.Exit(m.Run())
 }
 
 func need(t T) {
 	t.Helper()
-	if unavailable != nil {
-		missing(t, "no test network: "+unavailable.Error())
+	if errUnavailable != nil {
+		missing(t, "no test network: "+errUnavailable.Error())
 	}
 }
 
@@ -157,7 +157,7 @@ var touchSources = sync.OnceFunc(func() {
 // and exits with 1 if body failed. What comes before it in main runs three
 // times, once outside the namespaces and twice inside.
 func Program(options Options, body func(T)) {
-	unavailable = enter(options)
+	errUnavailable = enter(options)
 	t := new(programT)
 	need(t)
 	body(t)
