@@ -49,7 +49,7 @@ func (d *download) WriteTo(io.Writer) (int64, error) {
 			panic(http.ErrAbortHandler)
 		}
 		total += int64(n)
-		if err == io.EOF {
+		if err == io.EOF { //nolint:errorlint // A wrapped EOF is a failure.
 			return total, nil
 		}
 		flusher.Flush()
