@@ -93,8 +93,10 @@ func TestStall(t *testing.T) {
 	dir := t.TempDir()
 	s, run, leaving := startServe(t, dir), startRun(t, dir), startRun(t, dir)
 	s.stall.Lock()
-	if run.Connected() || run.Connected() || leaving.Connected() {
-		t.Error("a stalled serve counts as connected")
+	for _, asker := range []*Client{run, run, leaving} {
+		if asker.Connected() {
+			t.Error("a stalled serve counts as connected")
+		}
 	}
 	leaving.Close()
 	const names = 3 * maxQueuedDecisions

@@ -18,11 +18,11 @@ function setState(state) {
 const isLive = () => document.body.dataset.state === "live";
 
 // However fast decisions come, the tables are fetched a few times a second at most.
-function refreshSoon() {
+function refreshSoon(delay = 200) {
   refreshTimer ??= setTimeout(async () => {
     await refreshActivity().catch(() => {}); // the event stream reports a lost connection
     refreshTimer = null;
-  }, 200);
+  }, delay);
 }
 
 function handle(name, data) {
@@ -32,7 +32,7 @@ function handle(name, data) {
   else if (name === "answer" && data.decision.startsWith("save")) refreshRules();
   else if (name === "ready") {
     setState("live");
-    refreshSoon();
+    refreshSoon(0);
     refreshRules();
   }
 }
