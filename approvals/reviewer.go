@@ -34,21 +34,24 @@ type reviewer struct {
 // answer. When the question ends it is killed, on Unix with its process group.
 //
 // It runs outside the sandbox, so nothing that the sandbox wrote may steer it.
-// It starts in the root folder, the writable folders are taken off its PATH, and
-// a program or an argument that lies in one of them is refused.
-func NewReviewer(command []string, writable ...string) (Approver, error) {
+// It starts in the root folder. A folder that writable reports is taken off its
+// PATH, and such a program or argument is refused. writable has to follow links.
+func NewReviewer(command []string, writable func(path string) bool) (Approver, error) {
 	if len(command) == 0 {
 		return nil, errors.New("the reviewer command is empty: name a program")
 	}
+	if writable == nil {
+		return nil, errors.New("the reviewer needs to be told which paths the sandbox can write")
+	}
 	folders := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(folder string) bool {
-		return !filepath.IsAbs(folder) || liesIn(folder, writable)
+		return !filepath.IsAbs(folder) || writable(folder)
 	})
 	program, err := findProgram(command[0], folders)
 	if err != nil {
 		return nil, fmt.Errorf("the reviewer command cannot be run: %w", err)
 	}
 	for _, path := range append([]string{program}, command[1:]...) {
-		if filepath.IsAbs(path) && liesIn(path, writable) {
+		if filepath.IsAbs(path) && writable(path) {
 			return nil, fmt.Errorf("the reviewer command uses %q, which the sandbox can write: move it elsewhere", path)
 		}
 	}
@@ -68,20 +71,6 @@ func findProgram(name string, folders []string) (string, error) {
 		}
 	}
 	return "", fmt.Errorf("%q is not on the PATH, outside the folders that the sandbox can write", name)
-}
-
-// liesIn reports whether path, as written or with its links followed, is in one of folders.
-func liesIn(path string, folders []string) bool {
-	resolved, _ := filepath.EvalSymlinks(path)
-	for _, folder := range folders {
-		resolvedFolder, _ := filepath.EvalSymlinks(folder)
-		for _, pair := range [][2]string{{folder, path}, {resolvedFolder, path}, {resolvedFolder, resolved}} {
-			if below, err := filepath.Rel(pair[0], pair[1]); err == nil && pair[0] != "" && filepath.IsLocal(below) {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 func (r *reviewer) Connected() bool { return true }

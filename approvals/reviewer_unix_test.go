@@ -23,7 +23,7 @@ func TestReviewerReplies(t *testing.T) {
 		{`yes run`, nobody, "longer than"},
 		{`echo run; sleep 30 &`, nobody, "left a process behind"},
 	} {
-		reviewer, err := NewReviewer([]string{"sh", "-c", test.script})
+		reviewer, err := NewReviewer([]string{"sh", "-c", test.script}, nowhere)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -40,7 +40,7 @@ func TestReviewerIsKilledWithItsChildren(t *testing.T) {
 	if err := syscall.Mkfifo(fifo, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	reviewer, err := NewReviewer([]string{"sh", "-c", `(sleep 10; echo survived) >"$0" & wait`, fifo})
+	reviewer, err := NewReviewer([]string{"sh", "-c", `(sleep 10; echo survived) >"$0" & wait`, fifo}, nowhere)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -66,17 +66,27 @@ func TestReviewerIsNotTakenFromAWritableFolder(t *testing.T) {
 	}
 	t.Setenv("PATH", project+":"+os.Getenv("PATH"))
 	for _, command := range [][]string{{script}, {link}, {"review"}, {"sh", script}} {
-		if _, err := NewReviewer(command); err != nil {
+		if _, err := NewReviewer(command, nowhere); err != nil {
 			t.Errorf("%q: %v", command, err)
 		}
-		if _, err := NewReviewer(command, project); err == nil {
+		if _, err := NewReviewer(command, below(project)); err == nil {
 			t.Errorf("%q was accepted", command)
 		}
 	}
-	reviewer, err := NewReviewer([]string{"sh", "-c", "review || echo deny"}, project)
+	reviewer, err := NewReviewer([]string{"sh", "-c", "review || echo deny"}, below(project))
 	if err != nil {
 		t.Fatal(err)
 	}
 	verdict, _ := decideWith(t, reviewer, 0)
 	want(t, verdict, declined+"a.test")
+}
+
+func nowhere(string) bool { return false }
+
+func below(folder string) func(string) bool {
+	folder, _ = filepath.EvalSymlinks(folder)
+	return func(path string) bool {
+		resolved, _ := filepath.EvalSymlinks(path)
+		return strings.HasPrefix(path, folder) || strings.HasPrefix(resolved, folder)
+	}
 }

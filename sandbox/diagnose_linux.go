@@ -44,14 +44,13 @@ func readHostFacts() hostFacts {
 // explain returns an error that says what each back end met, and the likely cause and fix.
 func explain(failures []failure, facts hostFacts) error {
 	var text strings.Builder
-	text.WriteString("cannot build the sandbox")
 	for _, f := range failures {
 		fmt.Fprintf(&text, "\n  %s: %v", f.backend, f.err)
 	}
 	if cause, fix := diagnose(failures, facts); cause != "" {
 		fmt.Fprintf(&text, "\n  cause: %s\n  fix: %s", cause, fix)
 	}
-	return errors.New(text.String())
+	return fmt.Errorf("%w%s", ErrUnavailable, text.String())
 }
 
 func diagnose(failures []failure, facts hostFacts) (cause, fix string) {

@@ -36,6 +36,9 @@ type Options struct {
 	Untrusted func(path string) bool
 }
 
+// ErrUnavailable is wrapped by the error of a [Start] that could not build the sandbox.
+var ErrUnavailable = errors.New("cannot build the sandbox")
+
 // Errors from [Start] about the command itself. The sandbox was sound.
 var (
 	ErrNotFound      = errors.New("command not found")

@@ -1,0 +1,109 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
+
+	"github.com/egressbox/egressbox/internal/overlay"
+	"github.com/egressbox/egressbox/internal/run"
+)
+
+type changesOptions struct {
+	run.Options
+	asJSON, skipBlocked bool
+}
+
+func changesCommand() command {
+	verbs := []string{"list", "diff", "apply", "discard"}
+	return command{
+		name: "changes", summary: "Review, apply or discard what an --overlay run changed",
+		forms: []string{"[flags] list|diff|apply|discard [RUN]"}, verbs: verbs,
+		define: func(flags *pflag.FlagSet) action {
+			var options changesOptions
+			flags.BoolVar(&options.asJSON, "json", false, "with list, print JSON")
+			flags.BoolVar(&options.skipBlocked, "skip-blocked", false, "with apply, write the other changes when some are blocked")
+			definePlaceFlags(flags, &options.Options)
+			return func(args []string) (int, error) {
+				verb, rest, err := chooseVerb(args, verbs)
+				if err == nil {
+					err = atMost(1, rest)
+				}
+				if err != nil {
+					return 0, err
+				}
+				return 0, options.do(verb, append(rest, "")[0])
+			}
+		},
+	}
+}
+
+func (o changesOptions) do(verb, name string) error {
+	place, err := run.Locate(o.Dir, o.Flags)
+	if err != nil {
+		return err
+	}
+	store := overlay.NewStore(place.Dirs.State)
+	if verb == "list" && name == "" {
+		runs, err := store.Runs(place.Project.Root)
+		if err != nil {
+			return err
+		}
+		// One finished run needs no choosing. JSON keeps one shape for scripts.
+		if len(runs) != 1 || runs[0].Running || runs[0].Problem != "" || o.asJSON {
+			return printList(runs, o.asJSON, "no overlay run has changes here")
+		}
+		say("%s", runs[0])
+		name = runs[0].ID
+	}
+	chosen, err := store.Choose(place.Project.Root, name)
+	if err != nil {
+		return err
+	}
+	if verb == "discard" {
+		if err = store.Discard(chosen.ID); err == nil {
+			say("discarded %s", chosen.ID)
+		}
+		return err
+	}
+	refuses, err := place.OverlayRefusals(chosen.Project)
+	if err != nil {
+		return err
+	}
+	switch verb {
+	case "list":
+		changes, err := store.Changes(chosen.ID, refuses)
+		if err != nil {
+			return err
+		}
+		return printList(changes, o.asJSON, "no changes")
+	case "diff":
+		blocked, err := store.Diff(chosen.ID, os.Stdout, overlay.DiffOptions{Terminal: term.IsTerminal(int(os.Stdout.Fd())), Refuses: refuses})
+		for _, change := range blocked {
+			report(change.String())
+		}
+		return err
+	default:
+		applied, err := store.Apply(chosen.ID, overlay.ApplyOptions{Refuses: refuses, SkipBlocked: o.skipBlocked})
+		if err == nil {
+			say("%s", applied)
+		}
+		return err
+	}
+}
+
+func printList[Item fmt.Stringer](items []Item, asJSON bool, none string) error {
+	if asJSON {
+		return json.NewEncoder(os.Stdout).Encode(append([]Item{}, items...))
+	}
+	if len(items) == 0 {
+		report(none)
+	}
+	for _, item := range items {
+		say("%s", item)
+	}
+	return nil
+}

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"os"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/run"
+)
+
+const scriptFlag = "command"
+
+func runCommand() command {
+	return command{
+		name: "run", summary: "Run a command in a sandbox", takesCommand: true,
+		forms: []string{"[flags] [--] COMMAND [ARG...]", "[flags] -c STRING"},
+		define: func(flags *pflag.FlagSet) action {
+			parsed := defineRunFlags(flags)
+			dryRun := flags.Bool("dry-run", false, "print the plan, and run nothing")
+			return func(args []string) (int, error) {
+				options := parsed()
+				options.Args = args
+				switch {
+				case options.Script == nil && len(args) == 0:
+					return 0, usageError("give a command, or -c STRING")
+				case options.Script != nil && len(args) > 0:
+					return 0, usagef("-c takes one string, but %q follows it; quote the whole command", args[0])
+				case !*dryRun:
+					return run.Run(options)
+				}
+				scope, err := loadScope(options)
+				if err != nil {
+					return 0, err
+				}
+				return 0, scope.DryRun(os.Stdout, options)
+			}
+		},
+	}
+}
+
+// defineRunFlags returns a function to call once the flags are parsed.
+func defineRunFlags(flags *pflag.FlagSet) func() run.Options {
+	options := &run.Options{Version: currentVersion()}
+	script := flags.StringP(scriptFlag, "c", "", "a shell `STRING`, which passes the command gate first")
+	defineSettingsFlags(flags, options)
+	flags.BoolVar(&options.Overlay, "overlay", false, "keep writes to the project aside, for egressbox changes")
+	flags.StringVar(&options.Name, "name", "", "the `NAME` that approvers see")
+	flags.StringVar(&options.MetricsListen, "metrics-listen", "", "serve this run's metrics on `ADDR`")
+	flags.BoolVar(&options.FailOnBlock, "fail-on-block", false, "exit 123 if the command succeeds but something was blocked")
+	flags.BoolVarP(&options.Quiet, "quiet", "q", false, "leave out blocked hosts and hints; warnings stay")
+	flags.BoolVarP(&options.Verbose, "verbose", "v", false, "also show the back end, allowed hosts and dropped variables")
+	return func() run.Options {
+		if flags.Changed(scriptFlag) {
+			options.Script = script
+		}
+		return *options
+	}
+}
+
+func defineSettingsFlags(flags *pflag.FlagSet, options *run.Options) {
+	settings := &options.Flags
+	flags.StringArrayVar(&settings.Allow, "allow", nil, "allow the hosts that `RULE` matches, such as example.com or *.example.com:443")
+	flags.StringArrayVar(&settings.Deny, "deny", nil, "deny the hosts that `RULE` matches; deny wins")
+	flags.StringArrayVar(&settings.Preset, "preset", nil, "add the preset `NAME`: "+strings.Join(config.PresetNames(), ", "))
+	flags.StringVar(&settings.Profile, "profile", "", "use the profile `NAME` of the settings")
+	flags.StringVar(&settings.Sandbox, "sandbox", "", "the `MODE`: read-only, workspace-write or full-access")
+	flags.StringVar(&settings.Network, "network", "", "the network's `MODE`: filtered, off or open")
+	flags.StringVar(&settings.Ask, "ask", "", "the approval `POLICY`: on-request, untrusted or never")
+	flags.StringVar(&settings.Webhook, "webhook", "", "post questions to `URL`")
+	flags.StringArrayVar(&settings.Read, "read", nil, "let the command read `PATH`")
+	flags.StringArrayVar(&settings.Write, "write", nil, "let the command write `PATH`")
+	flags.BoolVar(&settings.GitWrite, "git-write", false, "let the command commit; hooks and config stay read-only")
+	flags.StringArrayVar(&settings.Env, "env", nil, "pass or set the variable `NAME[=VALUE]`")
+	flags.StringArrayVar(&settings.Publish, "publish", nil, "show `[HOSTPORT:]PORT` on the host's 127.0.0.1")
+	flags.StringVar(&settings.Backend, "backend", "", "the back end's `NAME`: auto, bwrap, builtin, seatbelt or app")
+	definePlaceFlags(flags, options)
+}
+
+// definePlaceFlags adds the flags that say whose settings are meant.
+func definePlaceFlags(flags *pflag.FlagSet, options *run.Options) {
+	flags.StringVar(&options.Flags.Config, "config", "", "use `FILE` in place of the user's settings")
+	flags.StringVarP(&options.Dir, "directory", "C", "", "work as if started in `DIR`")
+}
+
+// loadScope loads the settings, and reports what was ignored in them.
+func loadScope(options run.Options) (*run.Scope, error) {
+	scope, err := options.Scope()
+	if err == nil {
+		for _, notice := range scope.Settings.Notices {
+			report(notice)
+		}
+	}
+	return scope, err
+}

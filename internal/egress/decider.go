@@ -1,0 +1,72 @@
+package egress
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/egressbox/egressbox/approvals"
+	"github.com/egressbox/egressbox/internal/link"
+	"github.com/egressbox/egressbox/policy"
+)
+
+// Rules judges by the settings of the moment, and keeps serve's API out of
+// reach whatever they say. It asks nobody.
+type Rules struct {
+	compiled atomic.Pointer[policy.Rules]
+	stateDir string
+}
+
+// NewRules compiles the settings. stateDir is where serve announces its port.
+func NewRules(settings policy.Settings, stateDir string) *Rules {
+	rules := &Rules{stateDir: stateDir}
+	rules.replace(settings)
+	return rules
+}
+
+func (r *Rules) replace(settings policy.Settings) { r.compiled.Store(policy.Compile(settings)) }
+
+// ServePortSource is the source of the verdict that refuses serve's port.
+const ServePortSource = "the port of egressbox serve"
+
+var refuseServePort = policy.Verdict{Decision: policy.Blocked, Reason: policy.ReasonDenylist, Source: ServePortSource}
+
+// Check is as in [policy.Decider].
+func (r *Rules) Check(target policy.Target) policy.Verdict {
+	if target.Host.IsLocalhost() && target.Port != 0 && link.IsServePort(r.stateDir, target.Port) {
+		return refuseServePort
+	}
+	return r.compiled.Load().Check(target)
+}
+
+// CheckAddress is as in [policy.Decider].
+func (r *Rules) CheckAddress(target policy.Target, address policy.Address) policy.Verdict {
+	if address.IsLocal() && link.IsServePort(r.stateDir, target.Port) {
+		return refuseServePort
+	}
+	return r.compiled.Load().CheckAddress(target, address)
+}
+
+// A decider leaves to the desk what the rules do not decide.
+type decider struct {
+	*Rules
+	desk *approvals.Desk
+}
+
+func (d decider) Check(target policy.Target) policy.Verdict {
+	if verdict := d.Rules.Check(target); verdict.Decision != policy.Deferred {
+		return verdict
+	}
+	return d.desk.Check(target)
+}
+
+func (d decider) Decide(ctx context.Context, target policy.Target) policy.Verdict {
+	if verdict := d.Rules.Check(target); verdict.Decision != policy.Deferred {
+		return verdict
+	}
+	answer := d.desk.Decide(ctx, target)
+	// A denial written while the question was open wins over the answer.
+	if verdict := d.Rules.Check(target); verdict.Decision == policy.Blocked {
+		return verdict
+	}
+	return answer
+}

@@ -1,0 +1,179 @@
+// Package publish shows servers that run inside a sandbox on the host's 127.0.0.1.
+package publish
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/relay"
+)
+
+const (
+	// maxFoundPorts bounds the ports that allowLocalBinding publishes.
+	maxFoundPorts = 64
+	// maxConnections is for each port. More are reset.
+	maxConnections = 1024
+	pollInterval   = 50 * time.Millisecond
+)
+
+// Inside is the sandbox's loopback.
+type Inside interface {
+	Dial(port uint16) (*net.TCPConn, error)
+	Listening() ([]uint16, error)
+}
+
+// A Publisher holds the host's ports for one sandbox.
+type Publisher struct {
+	// reserved reports the ports that no sandbox may stand behind.
+	reserved func(port uint16) bool
+	notify   func(string)
+	chosen   []config.PublishedPort
+	held     []net.Listener // one for each chosen port
+
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// Open takes the chosen ports now, so that a busy one stops the launch.
+func Open(chosen []config.PublishedPort, reserved func(port uint16) bool, notify func(string)) (*Publisher, error) {
+	p := &Publisher{reserved: reserved, notify: notify, chosen: chosen, stop: func() {}}
+	for _, port := range chosen {
+		listener, err := p.listen(port.Host)
+		if err != nil {
+			p.Close()
+			return nil, fmt.Errorf("%w; choose another with --publish HOSTPORT:%d", err, port.Sandbox)
+		}
+		p.held = append(p.held, listener)
+	}
+	return p, nil
+}
+
+func (p *Publisher) listen(port uint16) (net.Listener, error) {
+	if p.reserved(port) {
+		return nil, fmt.Errorf("cannot publish port %d: it belongs to egressbox serve", port)
+	}
+	listener, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), port)))
+	if err != nil {
+		return nil, fmt.Errorf("cannot publish port %d: %w", port, errors.Unwrap(err))
+	}
+	return listener, nil
+}
+
+// Start passes connections on. With all set, it also publishes each port for as
+// long as something inside listens on it.
+func (p *Publisher) Start(inside Inside, all bool) {
+	for i, listener := range p.held {
+		go forward(listener, inside, p.chosen[i].Sandbox)
+	}
+	if all {
+		var ctx context.Context
+		ctx, p.stop = context.WithCancel(context.Background())
+		p.running.Go(func() { p.followListeners(ctx, inside) })
+	}
+}
+
+func forward(listener net.Listener, inside Inside, port uint16) {
+	places := make(chan struct{}, maxConnections)
+	for {
+		client, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			time.Sleep(pollInterval) // out of descriptors, for now
+			continue
+		}
+		select {
+		case places <- struct{}{}:
+		default:
+			relay.Reset(client)
+			continue
+		}
+		go func() {
+			defer func() { <-places }()
+			if server, err := inside.Dial(port); err == nil {
+				relay.Join(client, server, nil, nil)
+			} else {
+				relay.Reset(client)
+			}
+		}()
+	}
+}
+
+func (p *Publisher) followListeners(ctx context.Context, inside Inside) {
+	found := foundPorts{publisher: p, inside: inside, open: map[uint16]net.Listener{}, told: map[string]bool{}}
+	defer found.match(nil)
+	ticker := time.NewTicker(pollInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		ports, err := inside.Listening()
+		if err != nil {
+			p.notify(err.Error() + "; name them with --publish")
+			return
+		}
+		found.match(slices.DeleteFunc(ports, func(port uint16) bool {
+			return slices.ContainsFunc(p.chosen, func(chosen config.PublishedPort) bool { return chosen.Sandbox == port })
+		}))
+	}
+}
+
+// foundPorts are those published because something listens on them.
+type foundPorts struct {
+	publisher *Publisher
+	inside    Inside
+	open      map[uint16]net.Listener
+	told      map[string]bool
+}
+
+func (f *foundPorts) match(ports []uint16) {
+	if len(ports) > maxFoundPorts {
+		f.tellOnce(fmt.Sprintf("only the lowest %d listening ports are published", maxFoundPorts))
+		ports = ports[:maxFoundPorts]
+	}
+	for port, listener := range f.open {
+		if !slices.Contains(ports, port) {
+			listener.Close()
+			delete(f.open, port)
+		}
+	}
+	for _, port := range ports {
+		if f.open[port] != nil {
+			continue
+		}
+		listener, err := f.publisher.listen(port)
+		if err != nil {
+			f.tellOnce(err.Error())
+			continue
+		}
+		f.open[port] = listener
+		go forward(listener, f.inside, port)
+	}
+}
+
+func (f *foundPorts) tellOnce(line string) {
+	if !f.told[line] && len(f.told) < maxFoundPorts {
+		f.told[line] = true
+		f.publisher.notify(line)
+	}
+}
+
+// Close gives the ports back. Open connections end with the sandbox.
+func (p *Publisher) Close() {
+	p.stop()
+	p.running.Wait()
+	for _, listener := range p.held {
+		listener.Close()
+	}
+}

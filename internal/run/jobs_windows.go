@@ -1,0 +1,20 @@
+package run
+
+import (
+	"os"
+	"syscall"
+
+	"github.com/egressbox/egressbox/internal/terminal"
+	"github.com/egressbox/egressbox/sandbox"
+)
+
+var forwardedSignals = []os.Signal{os.Interrupt, syscall.SIGTERM}
+
+// Windows has no job control.
+type jobControl struct{ stopRequests chan os.Signal }
+
+func newJobControl(*terminal.Console, *sandbox.Sandbox) *jobControl { return &jobControl{} }
+
+func (*jobControl) requestStop() {}
+
+func (*jobControl) followStop() {}

@@ -1,0 +1,55 @@
+package run
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"runtime"
+	"slices"
+	"strconv"
+
+	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/link"
+	"github.com/egressbox/egressbox/internal/publish"
+	"github.com/egressbox/egressbox/internal/server"
+	"github.com/egressbox/egressbox/sandbox"
+)
+
+func (r *run) openPorts() (*publish.Publisher, error) {
+	ports := r.Settings.Network.Publish
+	if r.view == nil || runtime.GOOS != "linux" {
+		// The command listens on the host's loopback itself.
+		ports = slices.DeleteFunc(slices.Clone(ports), func(port config.PublishedPort) bool { return port.Host == port.Sandbox })
+	}
+	publisher, err := publish.Open(ports, r.isServePort, func(line string) { r.notices.warn(line) })
+	if err == nil {
+		r.atExit(publisher.Close)
+	}
+	return publisher, err
+}
+
+// isServePort counts the default port even while serve is down, or a sandbox could pose as its page.
+func (r *run) isServePort(port uint16) bool {
+	return port == netip.MustParseAddrPort(server.DefaultAddress).Port() || link.IsServePort(r.Dirs.State, port)
+}
+
+func (r *run) startPublishing(publisher *publish.Publisher, box *sandbox.Sandbox) {
+	if box.Network.HasOwnLoopback() {
+		publisher.Start(box.Network, r.Settings.Network.AllowLocalBinding)
+	} else {
+		publisher.Start(sharedLoopback{}, false)
+	}
+}
+
+// sharedLoopback reaches a command that has no network namespace.
+type sharedLoopback struct{}
+
+func (sharedLoopback) Dial(port uint16) (*net.TCPConn, error) {
+	conn, err := net.Dial("tcp", net.JoinHostPort("localhost", strconv.Itoa(int(port))))
+	if err != nil {
+		return nil, err
+	}
+	return conn.(*net.TCPConn), nil
+}
+
+func (sharedLoopback) Listening() ([]uint16, error) { return nil, errors.ErrUnsupported }

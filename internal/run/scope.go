@@ -1,0 +1,96 @@
+// Package run assembles one sandbox from the settings, runs a command in it, and
+// answers questions about what such a run would do.
+package run
+
+import (
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/dirs"
+	"github.com/egressbox/egressbox/internal/project"
+	"github.com/egressbox/egressbox/internal/view"
+	"github.com/egressbox/egressbox/policy"
+)
+
+// A Place is where a command is given: the user's folders, the project, and the flags.
+type Place struct {
+	Dirs    dirs.Dirs
+	Project project.Project
+	Request config.Request
+}
+
+// Locate finds the project around dir, which is the working folder if empty.
+func Locate(dir string, flags config.Flags) (Place, error) {
+	folders, err := dirs.Find()
+	if err != nil {
+		return Place{}, err
+	}
+	found, err := project.Find(dir, folders.Home)
+	if err != nil {
+		return Place{}, err
+	}
+	request := config.Request{Dirs: folders, Project: found.Root, WorkDir: found.Dir, Env: os.Environ(), Flags: flags}
+	return Place{Dirs: folders, Project: found, Request: request}, nil
+}
+
+// Editor returns an editor for the user's file, which need not be sound.
+func (p Place) Editor() (config.Editor, error) {
+	file, err := p.Request.UserFile()
+	return config.Editor{Dirs: p.Dirs, File: file}, err
+}
+
+// ProjectRoot returns the project's folder, for a command that cannot do without one.
+func (p Place) ProjectRoot() (string, error) {
+	if p.Project.Root == "" {
+		return "", fmt.Errorf("%s is never a project; change to a project's folder", p.Project.Dir)
+	}
+	return p.Project.Root, nil
+}
+
+// A Scope is a place with its settings.
+type Scope struct {
+	Place
+	Settings *config.Settings
+}
+
+// Load is [Locate], and then reads the settings.
+func Load(dir string, flags config.Flags) (*Scope, error) {
+	place, err := Locate(dir, flags)
+	if err != nil {
+		return nil, err
+	}
+	settings, err := config.Load(place.Request)
+	if err != nil {
+		return nil, err
+	}
+	return &Scope{Place: place, Settings: settings}, nil
+}
+
+func (s *Scope) viewInput() view.Input {
+	return view.Input{Settings: s.Settings, Project: s.Project, Dirs: s.Dirs, Environ: s.Request.Env}
+}
+
+func (s *Scope) isFullAccess() bool { return s.Settings.Isolation.Mode.Value == config.FullAccess }
+
+// Overruled returns a warning for each allow rule that has no effect here.
+func (p Place) Overruled(allowed []policy.Rule) (warnings []string) {
+	settings, err := config.Load(p.Request)
+	if err != nil {
+		return []string{err.Error()}
+	}
+	for _, rule := range allowed {
+		covers := func(other policy.Rule) bool { return other.Covers(rule) }
+		if i := slices.IndexFunc(settings.Network.Policy.Deny, covers); i >= 0 {
+			denial := settings.Network.Policy.Deny[i]
+			warnings = append(warnings, fmt.Sprintf("%s stays blocked, because the deny rule %s (%s) wins", rule, denial, denial.Source))
+		}
+		for _, ceiling := range settings.Network.Policy.Ceilings {
+			if !slices.ContainsFunc(ceiling.Rules, covers) {
+				warnings = append(warnings, fmt.Sprintf("%s goes beyond a strictAllowlist (%s), which wins", rule, ceiling.Source))
+			}
+		}
+	}
+	return warnings
+}

@@ -1,0 +1,71 @@
+package run
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/egressbox/egressbox/sandbox"
+)
+
+// An interruption is a signal that came before the command had started.
+type interruption struct{ signal os.Signal }
+
+func (i interruption) Error() string { return i.signal.String() }
+
+func (i interruption) status() int {
+	number, _ := i.signal.(syscall.Signal)
+	return statusSignaled + int(number)
+}
+
+func catchSignals() chan os.Signal {
+	signals := make(chan os.Signal, 16)
+	for _, caught := range forwardedSignals {
+		// What the caller ignores, as nohup does, stays ignored all the way down.
+		if !signal.Ignored(caught) {
+			signal.Notify(signals, caught)
+		}
+	}
+	// A notice to a closed pipe must not end the run.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	return signals
+}
+
+// untilSignal runs a slow step before the launch, and cancels it if a signal comes.
+func (r *run) untilSignal(step func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	done := make(chan error, 1)
+	go func() { done <- step(ctx) }()
+	select {
+	case err := <-done:
+		return err
+	case caught := <-r.signals:
+		cancel()
+		<-done
+		return interruption{caught}
+	}
+}
+
+// supervise passes signals and job control on until the command ends.
+func (r *run) supervise(box *sandbox.Sandbox) int {
+	r.console.Start()
+	exited := make(chan int, 1)
+	go func() { exited <- box.Wait() }()
+	jobs := newJobControl(r.console, box)
+	for {
+		select {
+		case status := <-exited:
+			return status
+		case caught := <-r.signals:
+			if !r.console.Signal(caught) {
+				_ = box.Signal(caught) // it fails only once the command has ended
+			}
+		case <-jobs.stopRequests:
+			jobs.requestStop()
+		case <-box.Stopped():
+			jobs.followStop()
+		}
+	}
+}
