@@ -32,8 +32,8 @@ type action func(args []string) (int, error)
 
 func allCommands() []command {
 	return []command{
-		runCommand(), approvalsCommand(), allowCommand(), denyCommand(), forgetCommand(), modeCommand(),
-		explainCommand(), logCommand(), configCommand(), changesCommand(), versionCommand(),
+		runCommand(), serveCommand(), approvalsCommand(), allowCommand(), denyCommand(), forgetCommand(), modeCommand(),
+		explainCommand(), logCommand(), configCommand(), changesCommand(), doctorCommand(), versionCommand(),
 	}
 }
 

@@ -1,0 +1,36 @@
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/pflag"
+
+	"github.com/egressbox/egressbox/internal/doctor"
+	"github.com/egressbox/egressbox/internal/run"
+)
+
+func doctorCommand() command {
+	return command{
+		name: "doctor", summary: "Start a real sandbox, and report on each layer (exit 1 if a run cannot start)", forms: []string{"[flags]"},
+		define: func(flags *pflag.FlagSet) action {
+			var options run.Options
+			asJSON := flags.Bool("json", false, "print JSON")
+			flags.StringVar(&options.Flags.Backend, "backend", "", "try the back end `NAME`")
+			definePlaceFlags(flags, &options)
+			return func(args []string) (int, error) {
+				if err := atMost(0, args); err != nil {
+					return 0, err
+				}
+				place, err := run.Locate(options.Dir, options.Flags)
+				if err != nil {
+					return 0, err
+				}
+				findings := doctor.Examine(place)
+				if err := findings.Print(os.Stdout, *asJSON); err != nil || findings.Healthy() {
+					return 0, err
+				}
+				return 1, nil
+			}
+		},
+	}
+}

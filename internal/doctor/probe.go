@@ -1,0 +1,132 @@
+package doctor
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/run"
+	"github.com/egressbox/egressbox/internal/view"
+	"github.com/egressbox/egressbox/sandbox"
+)
+
+// probeTimeout bounds a probe that has started; the launch has a limit of its own.
+const probeTimeout = 10 * time.Second
+
+// A probe is what a real sandbox showed.
+type probe struct {
+	backend    sandbox.Backend
+	gaps       []sandbox.Gap
+	captureErr error
+	families   int // of captured addresses
+	status     map[string]string
+}
+
+// statusScript prints the kernel's account of the process, with no program but the shell.
+const statusScript = `[ ! -e /proc/self/status ] || while read -r line; do echo "$line"; done </proc/self/status`
+
+// startProbe runs a shell in a sandbox that sees the system's folders and no project.
+func startProbe(scope *run.Scope, backend sandbox.Backend) (*probe, error) {
+	plan, v, err := probePlan(scope)
+	if err != nil {
+		return nil, err
+	}
+	output, writer, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer output.Close()
+	box, err := sandbox.Start(plan, sandbox.Options{Backend: backend, Stdout: writer, Stderr: writer, Untrusted: v.SandboxCanWrite})
+	writer.Close()
+	if err != nil {
+		return nil, err
+	}
+	defer box.Network.Close()
+	defer time.AfterFunc(probeTimeout, box.Kill).Stop()
+	said, err := io.ReadAll(output)
+	if status := box.Wait(); status != 0 {
+		return nil, fmt.Errorf("a shell in the sandbox ended with status %d: %s", status, strings.TrimSpace(string(said)))
+	}
+	found := &probe{
+		backend: box.Backend, gaps: box.Gaps, captureErr: box.Network.CaptureErr,
+		families: len(box.Network.Captured), status: map[string]string{},
+	}
+	for line := range strings.Lines(string(said)) {
+		name, value, _ := strings.Cut(line, ":")
+		found.status[name] = strings.TrimSpace(value)
+	}
+	return found, err
+}
+
+func probePlan(scope *run.Scope) (sandbox.Plan, *view.View, error) {
+	settings := &config.Settings{Files: scope.Settings.Files}
+	settings.Isolation.Mode.Value = config.ReadOnly
+	settings.Isolation.AllowNestedNamespaces = scope.Settings.Isolation.AllowNestedNamespaces
+	settings.Network.AllowAllUnixSockets = scope.Settings.Network.AllowAllUnixSockets
+	input := view.Input{Settings: settings, Dirs: scope.Dirs, Environ: []string{"PATH=/usr/bin:/bin"}}
+	input.Project.Dir = "/"
+	v, err := view.Build(input)
+	if err == nil {
+		err = v.Prepare()
+	}
+	if err != nil {
+		return sandbox.Plan{}, nil, err
+	}
+	plan := v.Plan
+	plan.Command = []string{"/bin/sh", "-c", statusScript}
+	return plan, v, nil
+}
+
+func (p *probe) gap(layer sandbox.Layer) (cause string, found bool) {
+	for _, gap := range p.gaps {
+		if gap.Layer == layer {
+			return gap.Cause, true
+		}
+	}
+	return "", false
+}
+
+// A State says in one line whether commands get a sandbox here.
+type State struct {
+	Backend sandbox.Backend
+	Usable  bool
+	// Summary starts with "sandbox on", "sandbox unavailable" or "sandbox switched off".
+	Summary string
+}
+
+// FindState starts a real sandbox, unless the settings switch it off.
+func FindState(scope *run.Scope) State {
+	backend := scope.Settings.Isolation.Backend
+	if why := whySwitchedOff(scope.Settings); why != "" {
+		return State{Backend: backend, Summary: "sandbox switched off: " + why}
+	}
+	found, err := probeSystem(scope, backend)
+	if err != nil {
+		return State{Backend: backend, Summary: "sandbox unavailable; for the cause and the fix, run: egressbox doctor"}
+	}
+	return State{Backend: found.backend, Usable: true, Summary: "sandbox on (" + string(found.backend) + ")"}
+}
+
+func probeSystem(scope *run.Scope, backend sandbox.Backend) (*probe, error) {
+	if runtime.GOOS == "windows" {
+		// There is no file view to build, and Start says what to do.
+		_, err := sandbox.Start(sandbox.Plan{Command: []string{"cmd"}}, sandbox.Options{Backend: backend})
+		return nil, err
+	}
+	return startProbe(scope, backend)
+}
+
+func whySwitchedOff(settings *config.Settings) string {
+	switch {
+	case settings.Isolation.Mode.Value == config.FullAccess:
+		return "full-access confines nothing"
+	case settings.Isolation.Backend == sandbox.App:
+		return "the app back end is no boundary"
+	default:
+		return ""
+	}
+}
