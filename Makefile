@@ -1,21 +1,29 @@
 GO ?= go
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+PREFIX ?= /usr/local
+DIST ?= dist
 FUZZTIME ?= 10s
 GOLANGCI_LINT = github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+NFPM = github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 GO_BUILD = CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
 
-.PHONY: build demo test lint cross fuzz bench soak clean
+BINARY = bin/egressbox
+WITH_BINARY = EGRESSBOX_TEST_BINARY="$(CURDIR)/bin/egressbox"
+SHARE = $(DESTDIR)$(PREFIX)/share
+ZSH_FOLDER = $(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)
+
+.PHONY: build demo test lint cross fuzz bench soak install install-files dist test-dist clean
 
 build:
 	$(GO_BUILD) -o bin/egressbox ./cmd/egressbox
 
 demo: build
-	EGRESSBOX_TEST_BINARY="$(CURDIR)/bin/egressbox" CGO_ENABLED=0 $(GO) run ./internal/demo
+	$(WITH_BINARY) CGO_ENABLED=0 $(GO) run ./internal/demo
 
-# The tests build the binary themselves, which Go's test cache cannot see.
-test:
-	$(GO) test -count=1 $(TESTFLAGS) ./...
+# Go's test cache cannot see that the tests depend on the binary.
+test: build
+	$(WITH_BINARY) $(GO) test -count=1 $(TESTFLAGS) ./...
 
 lint:
 	$(GO) run $(GOLANGCI_LINT) run ./...
@@ -35,10 +43,41 @@ fuzz:
 	done
 
 bench: build
-	EGRESSBOX_TEST_BINARY="$(CURDIR)/bin/egressbox" CGO_ENABLED=0 $(GO) run ./internal/bench $(BENCHFLAGS)
+	$(WITH_BINARY) CGO_ENABLED=0 $(GO) run ./internal/bench $(BENCHFLAGS)
 
-soak:
-	$(GO) test -count=1 -tags soak -timeout 10m -v ./internal/e2e/soak
+soak: build
+	$(WITH_BINARY) $(GO) test -count=1 -tags soak -timeout 10m -v ./internal/e2e/soak
+
+# Under sudo, Go is often off PATH: what `make build` made is installed then.
+install:
+	@if command -v $(GO) >/dev/null || ! test -x bin/egressbox; then $(MAKE) --no-print-directory build; fi
+	@$(MAKE) --no-print-directory install-files
+
+install-files:
+	install -d "$(DESTDIR)$(PREFIX)/bin" "$(SHARE)/man/man1" "$(SHARE)/doc/egressbox/docs" \
+		"$(SHARE)/bash-completion/completions" "$(SHARE)/zsh/$(ZSH_FOLDER)" "$(SHARE)/fish/vendor_completions.d"
+	install -m 755 $(BINARY) "$(DESTDIR)$(PREFIX)/bin/egressbox"
+	install -m 644 README.md "$(SHARE)/doc/egressbox"
+	install -m 644 docs/* "$(SHARE)/doc/egressbox/docs"
+	umask 022; bin/egressbox man | gzip -9n > "$(SHARE)/man/man1/egressbox.1.gz"
+	umask 022; bin/egressbox completion bash > "$(SHARE)/bash-completion/completions/egressbox"
+	umask 022; bin/egressbox completion zsh > "$(SHARE)/zsh/$(ZSH_FOLDER)/_egressbox"
+	umask 022; bin/egressbox completion fish > "$(SHARE)/fish/vendor_completions.d/egressbox.fish"
+
+dist: build
+	@set -e; for platform in $(PLATFORMS); do \
+		GOOS=$${platform%/*} GOARCH=$${platform#*/} $(GO_BUILD) -o bin/$$platform/ ./cmd/egressbox; \
+	done
+	mkdir -p "$(DIST)"
+	DIST="$(DIST)" MAKE="$(MAKE)" NFPM="$(GO) run $(NFPM)" packaging/dist.sh "$(VERSION)" $(PLATFORMS)
+
+# Packs a fresh clone of the last commit, and runs the main job from what comes out.
+test-dist:
+	@set -e; work=$$(mktemp -d); trap 'rm -rf "$$work"' EXIT; chmod 755 "$$work"; \
+	git clone -q . "$$work/clone"; \
+	$(MAKE) -C "$$work/clone" dist install PLATFORMS=linux/$$($(GO) env GOARCH) DIST="$$work" PREFIX="$$work/installed"; \
+	rm -rf "$$work/clone"; \
+	EGRESSBOX_TEST_DIST="$$work" $(GO) test -count=1 -tags dist -v ./internal/e2e/dist
 
 clean:
 	rm -rf bin dist

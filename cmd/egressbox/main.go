@@ -33,7 +33,8 @@ type action func(args []string) (int, error)
 func allCommands() []command {
 	return []command{
 		runCommand(), serveCommand(), approvalsCommand(), allowCommand(), denyCommand(), forgetCommand(), modeCommand(),
-		explainCommand(), logCommand(), configCommand(), changesCommand(), doctorCommand(), versionCommand(),
+		explainCommand(), logCommand(), configCommand(), changesCommand(), doctorCommand(),
+		completionCommand(), manCommand(), versionCommand(),
 	}
 }
 
