@@ -1,6 +1,8 @@
 package main
 
 import (
+	"errors"
+
 	"github.com/spf13/pflag"
 
 	"github.com/egressbox/egressbox/internal/serve"
@@ -9,14 +11,22 @@ import (
 
 func serveCommand() command {
 	return command{
-		name: "serve", summary: "Serve metrics, the approvals API and its page for all your runs", forms: []string{"[flags]"},
+		name: "serve", summary: "Serve metrics and approvals for all your runs, and optionally a shared proxy", forms: []string{"[flags]"},
 		define: func(flags *pflag.FlagSet) action {
 			options := serve.Options{Version: currentVersion(), Notify: report}
 			flags.StringVar(&options.Listen, "listen", server.DefaultAddress, "serve the API on `ADDR` (default "+server.DefaultAddress+")")
+			flags.StringVar(&options.ProxyListen, "proxy-listen", "", "serve an HTTP and SOCKS5 proxy for other programs on `ADDR`")
+			flags.DurationVar(&options.Drain, "drain", serve.DefaultDrain, "give the proxy's transfers `DURATION` to finish after SIGTERM (default "+serve.DefaultDrain.String()+")")
 			flags.StringVar(&options.Flags.Config, "config", "", "use `FILE` in place of the user's settings")
 			return func(args []string) (int, error) {
 				if err := atMost(0, args); err != nil {
 					return 0, err
+				}
+				switch {
+				case flags.Changed("proxy-listen") && options.ProxyListen == "":
+					return 0, errors.New("--proxy-listen is empty; give HOST:PORT, or leave it out")
+				case flags.Changed("drain") && (options.ProxyListen == "" || options.Drain < 0):
+					return 0, errors.New("--drain needs --proxy-listen, and a time that is not negative")
 				}
 				return 0, serve.Run(options)
 			}

@@ -2,21 +2,23 @@ package egress
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 
 	"github.com/egressbox/egressbox/approvals"
-	"github.com/egressbox/egressbox/internal/link"
 	"github.com/egressbox/egressbox/policy"
 )
 
-// Rules judges by the settings of the moment, and keeps serve's API out of
-// reach whatever they say. It asks nobody.
+// Rules judges by the settings of the moment, and keeps serve's API and its
+// shared proxy out of reach whatever they say. It asks nobody.
 type Rules struct {
 	compiled atomic.Pointer[policy.Rules]
 	stateDir string
+	// ownPorts are serve's, when these rules are in serve itself.
+	ownPorts []uint16
 }
 
-// NewRules compiles the settings. stateDir is where serve announces its port.
+// NewRules compiles the settings. stateDir is where serve announces its ports.
 func NewRules(settings policy.Settings, stateDir string) *Rules {
 	rules := &Rules{stateDir: stateDir}
 	rules.replace(settings)
@@ -25,14 +27,18 @@ func NewRules(settings policy.Settings, stateDir string) *Rules {
 
 func (r *Rules) replace(settings policy.Settings) { r.compiled.Store(policy.Compile(settings)) }
 
-// ServePortSource is the source of the verdict that refuses serve's port.
+// ServePortSource is the source of the verdict that refuses one of serve's ports.
 const ServePortSource = "the port of egressbox serve"
 
 var refuseServePort = policy.Verdict{Decision: policy.Blocked, Reason: policy.ReasonDenylist, Source: ServePortSource}
 
+func (r *Rules) isServePort(port uint16) bool {
+	return slices.Contains(r.ownPorts, port) || isAnnounced(r.stateDir, port)
+}
+
 // Check is as in [policy.Decider].
 func (r *Rules) Check(target policy.Target) policy.Verdict {
-	if target.Host.IsLocalhost() && target.Port != 0 && link.IsServePort(r.stateDir, target.Port) {
+	if target.Host.IsLocalhost() && target.Port != 0 && r.isServePort(target.Port) {
 		return refuseServePort
 	}
 	return r.compiled.Load().Check(target)
@@ -40,7 +46,7 @@ func (r *Rules) Check(target policy.Target) policy.Verdict {
 
 // CheckAddress is as in [policy.Decider].
 func (r *Rules) CheckAddress(target policy.Target, address policy.Address) policy.Verdict {
-	if address.IsLocal() && link.IsServePort(r.stateDir, target.Port) {
+	if address.IsLocal() && r.isServePort(target.Port) {
 		return refuseServePort
 	}
 	return r.compiled.Load().CheckAddress(target, address)

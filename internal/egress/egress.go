@@ -38,6 +38,12 @@ type Options struct {
 	Observe func(policy.Event)
 	// Metrics, if set, counts beside serve.
 	Metrics *metrics.Collector
+	// OwnPorts are refused on this machine, whatever the rules say.
+	OwnPorts []uint16
+	// MaxConnections is as in [proxy.Options].
+	MaxConnections int
+	// Reload, if set, is called after a save in place of reading the files. It must call [Egress.Apply].
+	Reload func() error
 }
 
 // An Egress is one way out.
@@ -64,6 +70,7 @@ func New(options Options) (*Egress, error) {
 		return nil, err
 	}
 	e.decider.Rules = NewRules(settings.Network.Policy, options.Dirs.State)
+	e.decider.ownPorts = options.OwnPorts
 	desk := approvals.Options{
 		Sandbox: options.Sandbox, Timeout: settings.Approvals.Timeout,
 		Rules: e.decider.Rules.Check, Save: e.save, Notify: options.Notify,
@@ -116,6 +123,7 @@ func (e *Egress) Proxy(interceptor proxy.Interceptor) *proxy.Proxy {
 func (e *Egress) newProxy(options proxy.Options) *proxy.Proxy {
 	options.Decider, options.Upstream = e.decider, e.upstream
 	options.Report, options.Meter, options.Notify = e.Report, e.recorder, e.options.Notify
+	options.MaxConnections = e.options.MaxConnections
 	made := proxy.New(options)
 	e.proxy.Store(made)
 	e.stop = append(e.stop, made.Close)

@@ -22,8 +22,10 @@ func (e *Egress) Follow(ctx context.Context) {
 	})
 }
 
-// reload puts the files' network rules in force, and ends what they no longer allow.
 func (e *Egress) reload() error {
+	if e.options.Reload != nil {
+		return e.options.Reload()
+	}
 	e.reloading.Lock()
 	defer e.reloading.Unlock()
 	settings, err := e.settings.Reload()
@@ -36,12 +38,17 @@ func (e *Egress) reload() error {
 		}
 	}
 	e.settings = settings
-	e.decider.replace(settings.Network.Policy)
+	e.Apply(settings.Network.Policy)
+	return nil
+}
+
+// Apply puts rules in force, and ends what they no longer allow.
+func (e *Egress) Apply(rules policy.Settings) {
+	e.decider.replace(rules)
 	e.decider.desk.Recheck()
 	if running := e.proxy.Load(); running != nil {
 		running.Recheck()
 	}
-	return nil
 }
 
 // save returns once the rule is in the user's file and in force.

@@ -1,28 +1,86 @@
 package serve
 
 import (
+	"fmt"
+	"slices"
+	"strings"
+
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/run"
 	"github.com/egressbox/egressbox/internal/server"
 	"github.com/egressbox/egressbox/policy"
 )
 
-// savedRules gives the API the rules of the user's file.
-type savedRules struct{ editor config.Editor }
+// savedRules gives the API the rules of the user's file, and shows the others that hold beside them.
+type savedRules struct {
+	scope  *run.Scope
+	editor config.Editor
+}
 
 func (s savedRules) List() ([]server.Rule, error) {
 	saved, err := s.editor.Rules()
-	rules := make([]server.Rule, len(saved))
-	for i, rule := range saved {
-		rules[i] = server.Rule{
+	if err != nil {
+		return nil, err
+	}
+	var rules []server.Rule
+	for _, rule := range saved {
+		rules = append(rules, server.Rule{
 			Rule: rule.Rule, Decision: server.Effect(rule.Decision), Project: rule.Project,
 			Source: string(rule.Source), ReadOnly: rule.Profile != "",
+		})
+	}
+	settings, err := s.settingsFor("")
+	if err != nil {
+		return nil, err
+	}
+	addOthers := func(effect server.Effect, merged []policy.Rule) {
+		for _, rule := range merged {
+			if !s.isUsers(rule.Source) {
+				rules = append(rules, server.Rule{Rule: rule.String(), Decision: effect, Source: rule.Source, ReadOnly: true})
+			}
 		}
 	}
-	return rules, err
+	addOthers(server.Allow, settings.Network.Policy.Allow)
+	addOthers(server.Deny, settings.Network.Policy.Deny)
+	return rules, nil
 }
 
+// settingsFor reads the settings as a run in the project would now.
+func (s savedRules) settingsFor(project string) (*config.Settings, error) {
+	if project == "" {
+		// Unlike Load, this does not run the presets' tools again.
+		if settings, err := s.scope.Settings.Reload(); err == nil {
+			return settings, nil
+		}
+	}
+	request := s.scope.Request
+	request.Project = project
+	return config.Load(request)
+}
+
+func (s savedRules) isUsers(source string) bool {
+	return strings.HasPrefix(source, s.scope.Settings.Files.User+":")
+}
+
+// Allow refuses a rule that would allow nothing.
 func (s savedRules) Allow(rule policy.Rule, project string) error {
-	_, err := s.editor.Allow(rule, project)
+	settings, err := s.settingsFor(project)
+	if err != nil {
+		return err
+	}
+	for _, denial := range settings.Network.Policy.Deny {
+		if denial.Covers(rule) {
+			return fmt.Errorf("%w: %s would stay blocked, because the deny rule %s (%s) wins", server.ErrRefused, rule, denial, denial.Source)
+		}
+	}
+	overlaps := func(other policy.Rule) bool { return other.Covers(rule) || rule.Covers(other) }
+	for _, ceiling := range settings.Network.Policy.Ceilings {
+		// The user's own strict list is the very one that grows.
+		if !s.isUsers(ceiling.Source) && !slices.ContainsFunc(ceiling.Rules, overlaps) {
+			return fmt.Errorf("%w: %s goes beyond a strictAllowlist (%s), which wins", server.ErrRefused, rule, ceiling.Source)
+		}
+	}
+	_, err = s.editor.Allow(rule, project)
 	return err
 }
 

@@ -1,0 +1,5 @@
+package serve
+
+import "math"
+
+func openFileLimit() uint64 { return math.MaxUint64 }
