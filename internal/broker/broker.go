@@ -23,6 +23,9 @@ type Options struct {
 	Settings *config.Settings
 	// Project is the project's folder. No source's command is taken from it.
 	Project string
+	// Writable reports whether this sandbox or an earlier one could have written
+	// a path. No source's command is taken from there either. It may be nil.
+	Writable func(path string) bool
 	// Remotes are the URLs of the project's git remotes, as its config spells them.
 	Remotes []string
 	// Environ is the host's environment, as NAME=VALUE.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -115,11 +114,8 @@ func TestNoSecretGoesInside(t *testing.T) {
 	file := writeFile(t, filepath.Join(t.TempDir(), "key"), "\uFEFFfrom-a-file\r\n")
 	settings := withToken(nil)
 	settings.Credentials = append(settings.Credentials, config.Credential{Env: "KEY", Hosts: hosts("api.example"), From: config.SecretSource{File: file}})
-	if hidden := broker.HiddenBy(settings); !slices.Equal(hidden.Variables, []string{"HOST_TOKEN"}) || !slices.Equal(hidden.Files, []string{file}) {
-		t.Errorf("hidden: %+v", hidden)
-	}
 	environ := newBench(t, settings, http.NotFoundHandler()).Environ([]string{
-		"HOST_TOKEN=x", "GH_TOKEN=" + forgetest.Token, "COPY=https://me:from-a-file@api.example", "KEPT=a=b",
+		"HOST_TOKEN=" + forgetest.Token, "GH_TOKEN=" + forgetest.Token, "COPY=https://me:from-a-file@api.example", "KEPT=a=b",
 		"GIT_CONFIG_COUNT=2", "GIT_CONFIG_VALUE_0=lost its key", "GIT_CONFIG_KEY_1=a.b", "GIT_CONFIG_VALUE_1=c",
 	}, "/bundle")
 	all := strings.Join(environ, "\n")

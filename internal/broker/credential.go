@@ -59,9 +59,9 @@ func (b *Broker) load(ctx context.Context, entry config.Credential) (*credential
 }
 
 func (b *Broker) untrusted() secret.Untrusted {
-	untrusted := secret.Untrusted{b.options.Project}
+	untrusted := secret.Untrusted{Places: []string{b.options.Project}, Writable: b.options.Writable}
 	for _, granted := range b.options.Settings.Filesystem.AllowWrite {
-		untrusted = append(untrusted, granted.Path)
+		untrusted.Places = append(untrusted.Places, granted.Path)
 	}
 	return untrusted
 }

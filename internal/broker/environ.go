@@ -10,44 +10,16 @@ import (
 
 	"github.com/egressbox/egressbox/internal/broker/authority"
 	"github.com/egressbox/egressbox/internal/broker/secret"
-	"github.com/egressbox/egressbox/internal/config"
 )
 
-// Hidden is what a sandbox must not see of the host.
-type Hidden struct {
-	Variables []string
-	// Files are absolute paths with no link resolved.
-	Files []string
-}
-
-// HiddenBy returns the sources of the settings' secrets. It reads nothing.
-func HiddenBy(settings *config.Settings) Hidden {
-	var hidden Hidden
-	for _, entry := range settings.Credentials {
-		switch from := entry.From; {
-		case from.Env != "":
-			hidden.Variables = append(hidden.Variables, from.Env)
-		case from.File != "":
-			hidden.Files = append(hidden.Files, from.File)
-		case from.GitHubApp != nil:
-			hidden.Files = append(hidden.Files, from.GitHubApp.PrivateKeyFile)
-		}
-	}
-	return hidden
-}
-
 // Environ returns the whole environment for the sandbox, given what it would
-// otherwise be and the path inside of [Broker.Bundle]. It drops the sources and
-// every other variable that holds a secret, and adds placeholders, trust and
-// git's settings.
+// otherwise be and the path inside of [Broker.Bundle]. It drops every variable
+// that holds a secret, and adds placeholders, trust and git's settings.
 func (b *Broker) Environ(inside []string, bundlePath string) []string {
 	variables := map[string]string{}
 	for _, pair := range inside {
 		name, value, _ := strings.Cut(pair, "=")
 		variables[name] = value
-	}
-	for _, name := range HiddenBy(b.options.Settings).Variables {
-		delete(variables, name)
 	}
 	for _, c := range b.credentials {
 		maps.DeleteFunc(variables, func(name, value string) bool {

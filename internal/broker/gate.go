@@ -34,12 +34,17 @@ type gate struct {
 
 	openWrites chan struct{}
 	uploads    uploads
+	// pullRequestTurn is held by the one request that may edit or merge a pull request.
+	pullRequestTurn chan struct{}
 }
 
 // newGate returns nil if actions are not in force.
 func newGate(options Options) (*gate, error) {
 	settings := options.Settings
-	g := &gate{readOnly: settings.Isolation.Mode.Value == config.ReadOnly, openWrites: make(chan struct{}, maxOpenWrites)}
+	g := &gate{
+		readOnly:   settings.Isolation.Mode.Value == config.ReadOnly,
+		openWrites: make(chan struct{}, maxOpenWrites), pullRequestTurn: make(chan struct{}, 1),
+	}
 	// All of GitHub's names, since one front end may answer for another.
 	for _, text := range []string{githubHost, "*." + githubHost} {
 		rule, err := policy.ParseDenyRule(text)
@@ -143,7 +148,18 @@ func (g *gate) judge(write github.Write) (ruling rules.Ruling, ref string) {
 		choice = g.actions.Tracker
 	case github.OtherWrite:
 	}
-	return rules.Ruling{Choice: choice, Rule: "actions." + string(write.Action)}, ""
+	ruling = rules.Ruling{Choice: choice, Rule: "actions." + string(write.Action)}
+	// A branch rule can hold a merge back, but never frees one.
+	for _, base := range write.Refs {
+		ruling, ref = ruling.Stricter(rules.JudgeBranch(&g.actions, base, ruling)), base
+	}
+	return ruling, ref
+}
+
+// forbids reports whether a write is denied whichever ref it moves.
+func (g *gate) forbids(write github.Write) bool {
+	ruling, _ := g.judge(write)
+	return g.readOnly || ruling.Choice == config.Deny
 }
 
 // approve returns nil if all the writes may go ahead. It asks nothing if any is

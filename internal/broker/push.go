@@ -28,24 +28,35 @@ func (x *exchange) mentionsPush() bool {
 	return strings.Contains(strings.ToLower(text), pushService) || x.asksToPush()
 }
 
+func (x *exchange) isForeign(repository string) bool {
+	return x.gate.checkDestination(newRepository(x.target.Host, repository)) != nil
+}
+
 func (x *exchange) usesApp() bool {
 	return slices.ContainsFunc(x.presented(), func(c *credential) bool { return c.app != nil })
 }
 
-// advertise lists the refs for a push. Nothing is approved yet, so an App's
-// token can only read, and the list is made from the one for a fetch.
+// advertise lists the refs for a push. The list is made from the one for a fetch
+// if an App's token can only read, since nothing is approved yet, or if the
+// repository takes no pushes: git shows a refusal well only once it has named its refs.
 func (x *exchange) advertise(repository string) (*http.Response, error) {
-	if err := x.gate.checkDestination(newRepository(x.target.Host, repository)); err != nil {
-		return nil, err
-	}
-	if !x.usesApp() {
+	isForeign := x.isForeign(repository)
+	if !isForeign && !x.usesApp() {
 		return x.forward(nil)
 	}
+	canLogIn := len(x.presented()) == 0 && slices.ContainsFunc(x.credentials, func(c *credential) bool { return matchesAny(c.Hosts, x.target) })
 	x.request.URL.RawQuery = "service=git-upload-pack"
 	x.request.Header.Del("Git-Protocol")
 	fetch, err := x.forward(nil)
-	if err != nil || fetch.StatusCode != http.StatusOK {
-		return fetch, err
+	switch {
+	case err != nil:
+		return nil, err
+	case fetch.StatusCode == http.StatusOK:
+	case !isForeign, fetch.StatusCode == http.StatusUnauthorized && canLogIn:
+		return fetch, nil
+	default:
+		_ = fetch.Body.Close()
+		fetch.Body = io.NopCloser(strings.NewReader(gitwire.NoRefs))
 	}
 	reader, writer := io.Pipe()
 	go func() {
@@ -93,10 +104,7 @@ func (x *exchange) push(repository string) (*http.Response, error) {
 
 // probe handles a push of nothing, by which git learns whether it has to log in.
 func (x *exchange) probe(repository string, push *gitwire.Push) (*http.Response, error) {
-	if err := x.gate.checkDestination(newRepository(x.target.Host, repository)); err != nil {
-		return nil, err
-	}
-	if x.usesApp() {
+	if x.isForeign(repository) || x.usesApp() {
 		return reply(http.StatusOK, pushResultType, nil), nil
 	}
 	x.setBody(push.Raw) // what follows was not judged

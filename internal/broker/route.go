@@ -108,6 +108,9 @@ func (x *exchange) callAPI(route []string) (*http.Response, error) {
 	if err != nil {
 		return nil, asRefusal(x.summary(), err)
 	}
+	if len(x.gate.actions.Branches) > 0 {
+		return x.writeToPullRequests(writes, route)
+	}
 	return x.write(writes)
 }
 

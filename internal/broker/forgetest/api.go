@@ -36,7 +36,7 @@ func (f *Forge) serveAPI(w http.ResponseWriter, r *http.Request, token string) {
 		f.revoke(token)
 		w.WriteHeader(http.StatusNoContent)
 	case r.Method == http.MethodGet && f.may(token, repository, "metadata", false):
-		send(w, http.StatusOK, object{"login": "tester", "full_name": repository})
+		send(w, http.StatusOK, object{"login": "tester", "full_name": repository, "base": object{"ref": "main"}})
 	case f.may(token, repository, permissionFor(r.URL.Path), true):
 		f.wrote(r.Method + " " + r.URL.Path)
 		send(w, http.StatusCreated, object{"number": 1})

@@ -81,10 +81,7 @@ func (w *mutationWalk) add(selections ast.SelectionSet) error {
 func (w *mutationWalk) classify(field *ast.Field) Write {
 	switch field.Name {
 	case "createCommitOnBranch":
-		if len(field.Arguments) != 1 || field.Arguments[0].Name != "input" {
-			return pushTo("")
-		}
-		branch := w.resolve(field.Arguments[0].Value).Get("branch")
+		branch := w.input(field).Get("branch")
 		if branch.Has("id") {
 			return pushTo("")
 		}
@@ -93,9 +90,19 @@ func (w *mutationWalk) classify(field *ast.Field) Write {
 		"createLinkedBranch", "revertPullRequest":
 		// These name their repository by an opaque id.
 		return pushTo("")
+	case "mergePullRequest", "enablePullRequestAutoMerge", "enqueuePullRequest":
+		return Write{Action: ReviewOrMerge, Merge: &Merge{nodeID: w.input(field).Get("pullRequestId").Text()}}
 	default:
 		return Write{Action: mutationAction(field.Name)}
 	}
+}
+
+// input returns a mutation's one argument, or the zero Object.
+func (w *mutationWalk) input(field *ast.Field) Object {
+	if len(field.Arguments) != 1 || field.Arguments[0].Name != "input" {
+		return Object{}
+	}
+	return w.resolve(field.Arguments[0].Value)
 }
 
 // resolve returns the zero Object for what is in doubt, a variable's default included.
@@ -124,8 +131,8 @@ func mutationAction(name string) Action {
 	case "createPullRequest", "updatePullRequest", "closePullRequest", "reopenPullRequest",
 		"markPullRequestReadyForReview", "convertPullRequestToDraft":
 		return OpenPullRequest
-	case "mergePullRequest", "enablePullRequestAutoMerge", "disablePullRequestAutoMerge", "enqueuePullRequest",
-		"dequeuePullRequest", "requestReviews", "requestReviewsByLogin", "resolveReviewThread", "unresolveReviewThread":
+	case "disablePullRequestAutoMerge", "dequeuePullRequest", "requestReviews", "requestReviewsByLogin",
+		"resolveReviewThread", "unresolveReviewThread":
 		return ReviewOrMerge
 	case "addComment", "updateIssueComment", "deleteIssueComment", "minimizeComment", "unminimizeComment",
 		"createIssue", "updateIssue", "closeIssue", "reopenIssue", "deleteIssue", "transferIssue", "pinIssue", "unpinIssue",

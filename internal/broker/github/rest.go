@@ -64,7 +64,15 @@ func ClassifyREST(method string, segments []string, body func() (Object, error))
 	if refs, moves := path.movedRefs(field); moves {
 		return []Write{pushTo(repository, refs...)}, err
 	}
-	return []Write{{Action: path.action(), Repository: repository}}, nil
+	write := Write{Action: path.action(), Repository: repository}
+	switch {
+	case path.is("pulls/*/merge"):
+		write.Merge = &Merge{route: segments[:len(segments)-1]}
+	case path.underAny("pulls/*/merge", "pulls/*/merge-async"), path.under("stacks") && write.Action == ReviewOrMerge:
+		// These can merge a whole stack, into another base than the pull request's own.
+		write.Merge = &Merge{}
+	}
+	return []Write{write}, nil
 }
 
 // movedRefs takes no account of the method, since POST can stand in for others.

@@ -24,8 +24,11 @@ type Write struct {
 	Action Action
 	// Repository is OWNER/NAME, or empty if the request does not show it.
 	Repository string
-	// Refs are the full refs that a Push would move. One that only stores objects has none.
+	// Refs are the full refs that it would move. A Push that only stores objects
+	// has none, and a merge has none until its base is looked up.
 	Refs []string
+	// Merge is set if it would merge a pull request, now or later.
+	Merge *Merge
 	// Blind marks a Push that moves a ref without showing which.
 	Blind bool
 	// Mutation is the GraphQL field, if any.

@@ -10,6 +10,9 @@ import (
 // pushCapabilities are those that GitHub and git's own server share.
 const pushCapabilities = "report-status delete-refs side-band-64k quiet atomic ofs-delta"
 
+// NoRefs is what a fetch from an empty repository is told.
+const NoRefs = "001e# service=git-upload-pack\n" + flush + flush
+
 // AdvertiseForPush turns a fetch's list of refs (protocol version 0) into a
 // push's. Servers show the latter only to those who may write, and git needs it
 // before it says what it wants to push.

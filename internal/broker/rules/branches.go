@@ -10,6 +10,12 @@ type branchRule config.BranchRule
 
 // JudgePush rules on moving a full ref. The empty ref stands for an upload that moves none.
 func JudgePush(actions *config.Actions, ref string) Ruling {
+	ruling := JudgeBranch(actions, ref, Ruling{Choice: actions.Push, Rule: "actions.push"})
+	return ruling.Stricter(Ruling{Choice: actions.PushFloor, Rule: "actions.push"})
+}
+
+// JudgeBranch rules on a full ref by "branches" alone, and returns fallback where they say nothing.
+func JudgeBranch(actions *config.Actions, ref string, fallback Ruling) Ruling {
 	var ruling Ruling
 	// On a server whose files ignore case, Main is main.
 	for _, match := range []func(string, string) bool{matchText, matchFolded} {
@@ -19,9 +25,9 @@ func JudgePush(actions *config.Actions, ref string) Ruling {
 				matching = append(matching, branchRule(rule))
 			}
 		}
-		ruling = ruling.Stricter(decide(matching, Ruling{Choice: actions.Push, Rule: "actions.push"}))
+		ruling = ruling.Stricter(decide(matching, fallback))
 	}
-	return ruling.Stricter(Ruling{Choice: actions.PushFloor, Rule: "actions.push"})
+	return ruling
 }
 
 func (r branchRule) fullPattern() string {

@@ -35,7 +35,7 @@ func (c Command) Output(ctx context.Context) (string, error) {
 	}
 	for _, word := range append([]string{program}, c.Words[1:]...) {
 		if filepath.IsAbs(word) && c.Untrusted.reaches(word) {
-			return "", fmt.Errorf("%q is where a sandbox can write; move it out of the project", word)
+			return "", fmt.Errorf("%q is where a sandbox can write; move it to a folder that none can write", word)
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)

@@ -37,7 +37,7 @@ func TestCommand(t *testing.T) {
 		{[]string{"yes"}, "more than 64 KiB"},
 		{[]string{"sh", "-c", "echo planted; echo planted >&2; exit 3"}, "exit status 3"},
 	} {
-		output, err := Command{Words: c.words, Path: path, Untrusted: []string{project}}.Output(t.Context())
+		output, err := Command{Words: c.words, Path: path, Untrusted: Untrusted{Places: []string{project}}}.Output(t.Context())
 		if got := fmt.Sprint(output, err); !strings.Contains(got, c.want) || strings.Contains(got, "planted") {
 			t.Errorf("%q: got %q, want %q", c.words, got, c.want)
 		}
@@ -56,9 +56,17 @@ func TestFileIsNotReadThroughAPlantedLink(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	for path, want := range map[string]bool{project + "/file": true, home + "/link": true, project + "/link": false} {
-		if _, err := ReadFile(path, Untrusted{project}); (err == nil) != want {
-			t.Errorf("%s: got %v, want read = %v", path, err, want)
+	if err := errors.Join(os.Symlink(project+"/link", home+"/chain"), os.Symlink(home, project+"/folder")); err != nil {
+		t.Fatal(err)
+	}
+	isProject := func(path string) bool { return filepath.Base(path) == filepath.Base(project) }
+	for path, want := range map[string]bool{
+		project + "/file": true, home + "/link": true, project + "/link": false, home + "/chain": false, project + "/folder/file": false,
+	} {
+		for _, untrusted := range []Untrusted{{Places: []string{project}}, {Writable: isProject}} {
+			if _, err := ReadFile(path, untrusted); (err == nil) != want {
+				t.Errorf("%s: got %v, want read = %v", path, err, want)
+			}
 		}
 	}
 }

@@ -34,8 +34,8 @@ func ReadFile(path string, untrusted Untrusted) ([]byte, error) {
 		return nil, err
 	}
 	// A link that a sandbox planted would have us send some other file to the entry's hosts.
-	if untrusted.holds(filepath.Dir(path)) && !untrusted.holds(filepath.Dir(resolved)) {
-		return nil, errors.New("it is a link that a sandbox could have changed; name the file that it leads to")
+	if untrusted.holdsLink(path, maxLinks) {
+		return nil, errors.New("it is reached through a link that a sandbox could have changed; name the file that it leads to")
 	}
 	info, err := os.Stat(resolved)
 	if err != nil {
