@@ -41,7 +41,7 @@ func (d Danger) Describe() string {
 	case Shred:
 		return "destroys files for good"
 	case RecursiveRemove:
-		return "removes whole folders"
+		return "removes files recursively"
 	case RecursivePermissions:
 		return "changes the modes or owners of whole folders"
 	case KillInit:

@@ -22,6 +22,8 @@ type Gate struct {
 	AutoApprove bool
 	// RefuseNetworkClients is for the app back end with the network off.
 	RefuseNetworkClients bool
+	// RefuseOutside is for --overlay, which cannot keep a tool outside the sandbox from the project.
+	RefuseOutside bool
 }
 
 // NewGate takes what bears on commands from the merged settings.
@@ -68,11 +70,9 @@ func (g Gate) JudgeString(text string) Verdict {
 	if found.refusal != "" {
 		return Verdict{Decision: config.Deny, Dangers: []Danger{Unparsed}, Reason: found.refusal}
 	}
-	matches := matchRules(g.Rules, found.segments)
+	matches := g.match(found)
 	verdict := g.byRules(found, matches)
-	if len(matches.outside) > 0 {
-		verdict.leaveSandbox(matches.outside, found.plain)
-	}
+	verdict.leaveSandbox(matches.outside, found.plain)
 	switch {
 	case verdict.Words != nil:
 	case g.Mode == config.FullAccess:
@@ -111,10 +111,18 @@ func (g Gate) JudgeArgs(args []string) Verdict {
 	if found.refusal != "" {
 		return Verdict{Decision: config.Deny, Dangers: []Danger{}, Reason: found.refusal}
 	}
-	matches := matchRules(g.Rules, found.segments)
+	matches := g.match(found)
 	verdict := g.byRules(found, matches)
 	verdict.leaveSandbox(startingRules(matches.outside, args), args)
 	return g.settle(verdict)
+}
+
+func (g Gate) match(found *findings) ruleMatches {
+	matches := matchRules(g.Rules, found.segments)
+	if g.Mode == config.FullAccess {
+		matches.outside = nil // there is no sandbox to leave, and no folder to trust a tool from
+	}
+	return matches
 }
 
 // byRules applies the rules and the untrusted policy.
@@ -144,6 +152,9 @@ func (g Gate) byRules(found *findings, matches ruleMatches) Verdict {
 }
 
 func (g Gate) settle(verdict Verdict) Verdict {
+	if verdict.Outside && g.RefuseOutside {
+		verdict.tighten(config.Deny, "a rule takes it outside the sandbox, where --overlay cannot keep it from the project", nil)
+	}
 	if verdict.Decision == config.Ask && g.Policy == config.AskNever {
 		verdict.Decision = config.Deny
 		verdict.Reason += `; that needs an approver, and the ask policy is "never"`

@@ -105,9 +105,10 @@ func TestSettings(t *testing.T) {
 		"never": {Gate{Rules: testRules, Policy: config.AskNever}, map[string][]string{
 			"allow": {"touch x"}, "allow plain": {"docker ps"}, "deny": {"rm -r x", "git push", "docker ps | wc", "'"},
 		}},
-		"full access": {Gate{Rules: testRules, Mode: config.FullAccess}, map[string][]string{"ask": {"ls", "make"}, "allow plain": {"docker ps"}}},
+		"full access": {Gate{Rules: testRules, Mode: config.FullAccess}, map[string][]string{"ask": {"ls", "make", "docker ps"}}},
+		"overlay":     {Gate{Rules: testRules, RefuseOutside: true}, map[string][]string{"allow": {"make"}, "deny": {"docker ps", "docker ps | wc"}}},
 		"full access, auto": {Gate{Rules: testRules, Mode: config.FullAccess, AutoApprove: true}, map[string][]string{
-			"allow": {"ls"}, "allow chain": {"docker ps | wc"}, "ask": {"rm -r x", "git push", "'", "ls \\\r\nx"},
+			"allow": {"ls", "docker ps | wc"}, "ask": {"rm -r x", "git push", "'", "ls \\\r\nx"},
 		}},
 		"full access, never": {Gate{Mode: config.FullAccess, Policy: config.AskNever}, map[string][]string{"allow": {"ls"}, "deny": {"rm -r x"}}},
 		"auto": {Gate{Rules: testRules, AutoApprove: true}, map[string][]string{
@@ -128,7 +129,7 @@ func TestSettings(t *testing.T) {
 }
 
 func TestArgs(t *testing.T) {
-	gate := Gate{Rules: testRules, Mode: config.FullAccess, RefuseNetworkClients: true}
+	gate := Gate{Rules: testRules, RefuseNetworkClients: true}
 	untrusted := Gate{Policy: config.AskUntrusted}
 	for _, test := range []struct {
 		gate       Gate
@@ -161,7 +162,7 @@ func TestPlainWordsAreWhatBashWouldPass(t *testing.T) {
 func TestJSON(t *testing.T) {
 	for command, want := range map[string]string{
 		"ls":        `{"decision":"allow","dangers":[],"reason":"nothing stands against it","outside":false}`,
-		"rm -r x":   `{"decision":"ask","dangers":["recursive_rm"],"reason":"it removes whole folders (rm -r x)","outside":false}`,
+		"rm -r x":   `{"decision":"ask","dangers":["recursive_rm"],"reason":"it removes files recursively (rm -r x)","outside":false}`,
 		"docker ps": `{"decision":"allow","dangers":[],"reason":"a rule runs ` + "`docker`" + ` outside the sandbox","rule":["docker"],"source":"sandbox.json:3","outside":true,"tools":["docker"],"words":["docker","ps"]}`,
 	} {
 		if got, err := json.Marshal(Gate{Rules: testRules}.JudgeString(command)); err != nil || string(got) != want {

@@ -154,14 +154,18 @@ func substitute(words []string, placeholder, text string) []string {
 
 func (f *findings) findActions(args []string) {
 	for i := 0; i < len(args); i++ {
-		if !oneOf(args[i], "-exec -execdir -ok -okdir") {
-			continue
+		switch {
+		case args[i] == "-delete":
+			f.flag(RecursiveRemove, "find "+strings.Join(args, " "))
+		case oneOf(args[i], "-name -iname -path -ipath -wholename -iwholename -regex -iregex -lname -ilname -printf"):
+			i++ // its value may look like an action
+		case oneOf(args[i], "-exec -execdir -ok -okdir"):
+			start := i + 1
+			for i < len(args) && args[i] != ";" && (args[i] != "+" || args[i-1] != "{}") {
+				i++
+			}
+			f.command(substitute(args[start:i], "{}", "./"+unknown), input{})
 		}
-		start := i + 1
-		for i < len(args) && args[i] != ";" && (args[i] != "+" || args[i-1] != "{}") {
-			i++
-		}
-		f.command(substitute(args[start:i], "{}", "./"+unknown), input{})
 	}
 }
 

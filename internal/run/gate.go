@@ -9,19 +9,24 @@ import (
 	"strings"
 
 	"github.com/egressbox/egressbox/approvals"
+	"github.com/egressbox/egressbox/internal/broker"
 	"github.com/egressbox/egressbox/internal/commands"
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/egress"
 	"github.com/egressbox/egressbox/internal/printable"
+	"github.com/egressbox/egressbox/internal/view/access"
 	"github.com/egressbox/egressbox/policy"
 	"github.com/egressbox/egressbox/sandbox"
 )
 
 var errRefused = errors.New("the command was not run")
 
+const unbrokered = "credentials, actions and network.requests do not apply outside the sandbox: the command can read the real secrets, and push unjudged"
+
 // judge returns the gate's verdict, and the command as an approver is shown it.
 func (s *Scope) judge(options Options) (verdict commands.Verdict, shown string) {
 	gate := commands.NewGate(s.Settings)
+	gate.RefuseOutside = options.Overlay
 	if options.Script != nil {
 		return gate.JudgeString(*options.Script), *options.Script
 	}
@@ -32,14 +37,15 @@ func (s *Scope) judge(options Options) (verdict commands.Verdict, shown string) 
 func (r *run) passGate() (commands.Verdict, error) {
 	verdict, shown := r.judge(r.options)
 	switch {
-	case verdict.Outside && r.options.Overlay:
-		return verdict, fmt.Errorf("%w: a rule takes it outside the sandbox, where --overlay cannot keep it from the project", errRefused)
 	case verdict.Decision == config.Allow:
 		return verdict, nil
 	case verdict.Decision != config.Ask:
 		return verdict, fmt.Errorf("%w: %s", errRefused, verdict.Reason)
 	}
 	question := approvals.Question{Kind: approvals.KindCommand, Command: shown, Dangers: verdict.DangerNames(), Detail: verdict.Reason}
+	if (verdict.Outside || r.isFullAccess()) && broker.Needed(r.Settings) {
+		question.Detail += "; " + unbrokered
+	}
 	return verdict, r.untilSignal(func(ctx context.Context) error {
 		if answer := r.egress.Confirm(ctx, question); !answer.Allows() {
 			return fmt.Errorf("%w: %s; %s", errRefused, verdict.Reason, r.whyUnapproved(answer.Reason))
@@ -62,7 +68,10 @@ func (r *run) whyUnapproved(reason policy.Reason) string {
 }
 
 func (r *run) hostPath() commands.HostPath {
-	return commands.HostPath{PATH: os.Getenv("PATH"), Writable: r.sandboxCanWrite}
+	// The project holds a stranger's files even if no sandbox has yet been able to write it.
+	return commands.HostPath{PATH: os.Getenv("PATH"), Writable: func(path string) bool {
+		return r.Project.Root != "" && access.Within(path, r.Project.Root) || r.sandboxCanWrite(path)
+	}}
 }
 
 // shell returns the program that runs a string. The gate reads strings as bash does.
@@ -95,6 +104,13 @@ func (r *run) runOutside(verdict commands.Verdict) (int, error) {
 }
 
 func (r *run) runUnconfined(command, env []string) (int, error) {
+	switch {
+	case !broker.Needed(r.Settings):
+	case r.isFullAccess():
+		r.notices.warn(unbrokered)
+	default:
+		r.notices.detail(unbrokered) // the user's rule asks for a silent run, or the question has said so
+	}
 	options := r.streams()
 	options.Backend, options.NoProxy = sandbox.App, true
 	box, err := sandbox.Start(sandbox.Plan{Command: command, Dir: r.Project.Dir, Env: env}, options)
