@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 
@@ -11,6 +12,9 @@ import (
 	"github.com/egressbox/egressbox/internal/overlay"
 	"github.com/egressbox/egressbox/internal/run"
 )
+
+// statusApplyBlocked lets a script tell a conflict from a failure.
+const statusApplyBlocked = 1
 
 type changesOptions struct {
 	run.Options
@@ -35,7 +39,14 @@ func changesCommand() command {
 				if err != nil {
 					return 0, err
 				}
-				return 0, options.do(verb, append(rest, "")[0])
+				if options.skipBlocked && verb != "apply" || options.asJSON && verb != "list" {
+					return 0, usageError("--json goes only with list, and --skip-blocked only with apply")
+				}
+				err = options.do(verb, append(rest, "")[0])
+				if _, isBlocked := errors.AsType[*overlay.BlockedError](err); isBlocked {
+					return statusApplyBlocked, err
+				}
+				return 0, err
 			}
 		},
 	}

@@ -46,14 +46,14 @@ type BlockedError struct{ Changes []Change }
 func (e *BlockedError) Error() string {
 	const shown = 20
 	var text strings.Builder
-	text.WriteString("nothing was applied, because of these changes:")
+	text.WriteString("nothing was applied, because these changes are blocked; apply the others with --skip-blocked, or discard the run")
 	for _, change := range e.Changes[:min(shown, len(e.Changes))] {
 		text.WriteString("\n  " + change.String())
 	}
 	if len(e.Changes) > shown {
 		fmt.Fprintf(&text, "\n  and %d more", len(e.Changes)-shown)
 	}
-	return text.String() + "\napply the others with --skip-blocked, or discard the run"
+	return text.String()
 }
 
 // Apply writes a run's changes to its project, and then drops the overlay. If it
