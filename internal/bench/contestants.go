@@ -1,0 +1,114 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+)
+
+// serverAddress is where Squid and tinyproxy listen, on the test network's own loopback.
+const serverAddress = "127.0.0.1:3128"
+
+// A contestant is a sandbox around the client, a proxy beside it, or nothing at all.
+type contestant struct {
+	name                 string
+	program, versionFlag string
+	// wrap comes between a sandbox's program and the command; serve starts a proxy, in the user's home.
+	wrap, serve []string
+	route       route // empty: it has no network
+	env         []string
+	// The tables in which it appears.
+	starts, carries bool
+	isOut           bool
+}
+
+func (c contestant) isOurs() bool { return strings.HasPrefix(c.name, "egressbox") }
+
+func allContestants() []contestant {
+	run := func(backend string) []string { return []string{"run", "--backend", backend, "--"} }
+	return []contestant{
+		{name: "direct", route: straight, carries: true},
+		{name: "bwrap", program: "bwrap", versionFlag: "--version", wrap: bareBwrap(), starts: true},
+		{name: "egressbox", program: "egressbox", versionFlag: "version", wrap: run("bwrap"), route: proxied, starts: true, carries: true},
+		{name: "egressbox-captured", program: "egressbox", versionFlag: "version", wrap: run("bwrap"), route: straight, carries: true},
+		{name: "egressbox-builtin", program: "egressbox", versionFlag: "version", wrap: run("builtin"), route: proxied, starts: true},
+		{name: "squid", program: "squid", versionFlag: "-v", serve: []string{"-N", "-n", "bench", "-f", "squid.conf"}, route: proxied, carries: true},
+		{name: "tinyproxy", program: "tinyproxy", versionFlag: "-v", serve: []string{"-d", "-c", "tinyproxy.conf"}, route: proxied, carries: true},
+		{name: "srt", program: "srt", versionFlag: "--version", wrap: []string{"--"}, route: proxied, starts: true, carries: true},
+		{name: "codex", program: "codex", versionFlag: "--version", wrap: []string{"sandbox", "--"}, route: proxied, starts: true, carries: true},
+	}
+}
+
+// bareBwrap has egressbox's namespaces, and no more files than a command needs to start.
+func bareBwrap() []string {
+	args := strings.Fields(`--unshare-user --unshare-net --unshare-pid --unshare-ipc --unshare-uts --unshare-cgroup-try
+		--as-pid-1 --die-with-parent --new-session --ro-bind /usr /usr --dev /dev --proc /proc`)
+	for _, dir := range []string{"/bin", "/lib", "/lib64"} {
+		if target, err := os.Readlink(dir); err == nil {
+			args = append(args, "--symlink", target, dir)
+		} else {
+			args = append(args, "--ro-bind-try", dir, dir)
+		}
+	}
+	return append(args, "--")
+}
+
+// egressboxSettings allows the origin, the names below it, and more names that nothing uses.
+func egressboxSettings(moreRules int) string {
+	var rules strings.Builder
+	for i := range moreRules {
+		fmt.Fprintf(&rules, "\"%ssite%d.test\",\n", []string{"", "*."}[i%2], i)
+	}
+	return fmt.Sprintf(`{"network": {"allowedDomains": [%s"%s", "*.%[2]s"]}}`, &rules, allowedHost)
+}
+
+// The proxies log each request, as egressbox does, and have room for the most tunnels that a row opens.
+var peerSettings = map[string]string{
+	"~/squid.conf": `http_port {address}
+acl listed dstdomain -n {host}
+http_access allow listed
+http_access deny all
+cache deny all
+cache_mem 0
+access_log daemon:{home}/squid-access.log
+cache_log {home}/squid.log
+pid_filename none
+netdb_filename none
+pinger_enable off
+visible_hostname localhost
+max_filedescriptors 12288
+shutdown_lifetime 0 seconds
+`,
+	"~/tinyproxy.conf": `Listen {ip}
+Port {port}
+Timeout 600
+MaxClients 6000
+LogFile "{home}/tinyproxy.log"
+LogLevel Connect
+Filter "{home}/tinyproxy.filter"
+FilterDefaultDeny Yes
+`,
+	"~/tinyproxy.filter": "^{host}$\n",
+	"~/.srt-settings.json": `{"network": {"allowedDomains": ["{host}"], "deniedDomains": []},
+"filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []}}`,
+	"~/.codex/config.toml": `default_permissions = "p"
+[features]
+network_proxy = true
+[permissions.p]
+extends = ":workspace"
+[permissions.p.network]
+enabled = true
+allow_local_binding = true
+[permissions.p.network.domains]
+"{host}" = "allow"
+`,
+}
+
+func (b *bench) writeSettings() {
+	b.user.WriteSettings(egressboxSettings(0))
+	ip, port, _ := strings.Cut(serverAddress, ":")
+	fill := strings.NewReplacer("{host}", allowedHost, "{home}", b.user.Home, "{address}", serverAddress, "{ip}", ip, "{port}", port)
+	for path, content := range peerSettings {
+		b.user.WriteFile(path, fill.Replace(content))
+	}
+}

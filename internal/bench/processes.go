@@ -1,0 +1,83 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+func processes() []int {
+	entries, _ := os.ReadDir("/proc") // the test network mounts it
+	var pids []int
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+// field returns what follows the colon on the first line of a /proc file that starts with name.
+func field(path, name string) (string, error) {
+	content, err := os.ReadFile(path)
+	for line := range strings.Lines(string(content)) {
+		if label, value, _ := strings.Cut(line, ":"); strings.TrimSpace(label) == name {
+			return strings.TrimSpace(value), nil
+		}
+	}
+	if err == nil {
+		err = fmt.Errorf("%s has no %s", path, name)
+	}
+	return "", err
+}
+
+func processName(pid int) string {
+	name, _ := field(fmt.Sprintf("/proc/%d/status", pid), "Name") // empty once it has ended
+	return name
+}
+
+// memory returns the proportional set size of all the session's processes but the client, in MiB.
+func (s *session) memory() (float64, error) {
+	total := 0
+	for _, pid := range s.pids() {
+		if processName(pid) == clientName {
+			continue
+		}
+		size, err := field(fmt.Sprintf("/proc/%d/smaps_rollup", pid), "Pss")
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH) {
+			continue
+		}
+		kibibytes, parseErr := strconv.Atoi(strings.TrimSuffix(size, " kB"))
+		if err = errors.Join(err, parseErr); err != nil {
+			return 0, err
+		}
+		total += kibibytes
+	}
+	return float64(total) / 1024, nil
+}
+
+// announce prints pids under -hold, as they are known outside the test network.
+func (b *bench) announce(pids []int) {
+	if !b.hold {
+		return
+	}
+	var tool []string
+	for _, pid := range pids {
+		outer, err := outerPid(pid)
+		if err != nil {
+			b.t.Logf("%s: %v", processName(pid), err)
+			continue
+		}
+		b.t.Logf("%s %s", outer, processName(pid))
+		if processName(pid) != clientName {
+			tool = append(tool, outer)
+		}
+	}
+	if len(tool) > 0 {
+		b.t.Logf("for the next %v: perf record -g -p %s", b.duration, strings.Join(tool, ","))
+	}
+}

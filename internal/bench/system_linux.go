@@ -1,0 +1,42 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// outerProc is the descriptor on which -hold passes the machine's /proc into the test network.
+const outerProc = 100
+
+func keepOuterProc() error {
+	proc, err := os.Open("/proc")
+	if err != nil {
+		return err
+	}
+	defer proc.Close()
+	return unix.Dup3(int(proc.Fd()), outerProc, 0)
+}
+
+// outerPid relies on a pidfd showing its process as the /proc that is asked numbers it.
+func outerPid(pid int) (string, error) {
+	pidfd, err := unix.PidfdOpen(pid, 0)
+	if err != nil {
+		return "", err
+	}
+	defer unix.Close(pidfd)
+	return field(fmt.Sprintf("/proc/self/fd/%d/self/fdinfo/%d", outerProc, pidfd), "Pid")
+}
+
+// prepareProcess settles what the contestants inherit: not the machine's /proc, and as many descriptors as may be had.
+func prepareProcess() error {
+	unix.CloseOnExec(outerProc)
+	var limit syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
+		return err
+	}
+	limit.Cur = limit.Max
+	return syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)
+}

@@ -1,0 +1,130 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+)
+
+var errAbsent = errors.New("absent")
+
+type key struct{ figure, contestant string }
+
+// A cell holds a sample from each round, or why there is no figure.
+type cell struct {
+	samples []float64
+	err     error
+}
+
+type results map[key]cell
+
+func median(samples []float64) float64 {
+	sorted := slices.Sorted(slices.Values(samples))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
+
+// gap says why the cell has no figure, if it has none.
+func (c cell) gap() string {
+	switch {
+	case errors.Is(c.err, errAbsent):
+		return "absent"
+	case c.err != nil:
+		return "failed"
+	case len(c.samples) == 0:
+		return "not run"
+	}
+	return ""
+}
+
+// String gives the median, and half the range as a share of it.
+func (c cell) String() string {
+	if gap := c.gap(); gap != "" {
+		return gap
+	}
+	middle, decimals := median(c.samples), 0
+	if middle < 100 {
+		decimals = 1
+	}
+	text := strconv.FormatFloat(middle, 'f', decimals, 64)
+	if len(c.samples) > 1 {
+		text += fmt.Sprintf(" ±%.0f%%", 50*(slices.Max(c.samples)-slices.Min(c.samples))/middle)
+	}
+	return text
+}
+
+type direction string
+
+const (
+	atMost  direction = "at most"
+	atLeast direction = "at least"
+)
+
+// A target bounds one figure as a multiple of another or, without a base, in MiB.
+type target struct {
+	of        key
+	direction direction
+	bound     float64
+	base      key
+}
+
+// noise is allowed where two times would be equal, or exactly tenfold, on a quiet machine.
+const noise = 1.2
+
+func allTargets() []target {
+	var targets []target
+	for _, ours := range []string{"egressbox", "egressbox-builtin"} {
+		targets = append(targets,
+			target{key{"start", ours}, atMost, 3.5, key{"start", "bwrap"}},
+			target{key{"start", ours}, atMost, 0.35, key{"start", "codex"}},
+			target{key{"start-big", ours}, atMost, noise, key{"start", ours}})
+	}
+	for _, ours := range []string{"egressbox", "egressbox-captured"} {
+		targets = append(targets,
+			target{key{"stream", ours}, atLeast, 0.85, key{"stream", "direct"}},
+			target{key{"stream-idle", ours}, atLeast, 0.85, key{"stream-idle", "direct"}},
+			target{key{"connections", ours}, atLeast, 1.2, key{"connections", "squid"}},
+			target{key{"http", ours}, atLeast, 1, key{"http", "squid"}},
+			target{key{"memory", ours}, atMost, 20, key{}},
+			target{key{"memory-tunnels", ours}, atMost, 100, key{}})
+	}
+	for _, r := range growthRows(1) {
+		for _, c := range allContestants() {
+			if r.suits(c) {
+				targets = append(targets,
+					target{key{r.name + " time ×10", c.name}, atMost, 10 * noise, key{r.name + " time", c.name}},
+					target{key{r.name + " memory ×10", c.name}, atMost, 10, key{r.name + " memory", c.name}})
+			}
+		}
+	}
+	return targets
+}
+
+func (t target) String() string {
+	switch t.base.contestant {
+	case "":
+		return fmt.Sprintf("%s %g MiB", t.direction, t.bound)
+	case t.of.contestant:
+		return fmt.Sprintf("%s %g × its own %s", t.direction, t.bound, t.base.figure)
+	}
+	return fmt.Sprintf("%s %g × %s", t.direction, t.bound, t.base.contestant)
+}
+
+// judge counts a failure of ours as a miss. Without the other figure there is no verdict.
+func (t target) judge(all results) (measured, verdict string) {
+	if gap := all[t.of].gap(); gap != "" {
+		return gap, "**missed**"
+	}
+	value, unit := median(all[t.of].samples), "MiB"
+	if t.base != (key{}) {
+		if gap := all[t.base].gap(); gap != "" {
+			return t.base.contestant + " " + gap, "not judged"
+		}
+		value, unit = value/median(all[t.base].samples), "×"
+	}
+	verdict = "**missed**"
+	if t.direction == atMost && value <= t.bound || t.direction == atLeast && value >= t.bound {
+		verdict = "met"
+	}
+	return fmt.Sprintf("%.2f %s", value, unit), verdict
+}
