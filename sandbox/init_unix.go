@@ -80,12 +80,17 @@ func runInit(control *os.File) (status int, err error) {
 // closeOnExecAbove keeps from the command what the host's caller left open: Go
 // and bwrap both pass such descriptors on.
 func closeOnExecAbove(last int) error {
-	entries, err := os.ReadDir(descriptorFolder)
+	folder, err := os.Open(descriptorFolder)
 	if err != nil {
 		return err
 	}
-	for _, entry := range entries {
-		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd > last {
+	defer folder.Close()
+	names, err := folder.Readdirnames(-1)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if fd, err := strconv.Atoi(name); err == nil && fd > last {
 			unix.CloseOnExec(fd)
 		}
 	}

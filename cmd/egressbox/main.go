@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/pflag"
 
+	_ "github.com/egressbox/egressbox/internal/earlyinit" // calls sandbox.Init
 	"github.com/egressbox/egressbox/internal/printable"
 	"github.com/egressbox/egressbox/internal/run"
-	"github.com/egressbox/egressbox/sandbox"
 )
 
 // A command is one subcommand. Help, completion and the man page are all made from these.
@@ -34,12 +34,11 @@ func allCommands() []command {
 	return []command{
 		runCommand(), serveCommand(), approvalsCommand(), allowCommand(), denyCommand(), forgetCommand(), modeCommand(),
 		explainCommand(), logCommand(), configCommand(), changesCommand(), doctorCommand(),
-		completionCommand(), manCommand(), versionCommand(),
+		connectCommand(), completionCommand(), manCommand(), versionCommand(),
 	}
 }
 
 func main() {
-	sandbox.Init()
 	status, err := dispatch(os.Args[1:])
 	if err != nil {
 		report(err.Error())
