@@ -27,7 +27,9 @@ type file struct {
 	// isBlank says that it is missing, or holds no JSON.
 	isBlank bool
 	// isStream marks a pipe, which can be read only once.
-	isStream  bool
+	isStream bool
+	// isPinned marks a file that the running sandbox could replace, which is not read again.
+	isPinned  bool
 	notices   []string
 	protected []Path
 }

@@ -124,7 +124,9 @@ func readInputs(request Request) (in *inputs, err error) {
 }
 
 func (in *inputs) readOwnFiles() (err error) {
-	if in.admin, err = in.request.readFile(cmp.Or(in.request.AdminFile, DefaultAdminFile), maxFileSize); err != nil {
+	if in.admin != nil && in.admin.isPinned {
+		in.admin = in.admin.restamped()
+	} else if in.admin, err = in.request.readFile(cmp.Or(in.request.AdminFile, DefaultAdminFile), maxFileSize); err != nil {
 		return err
 	}
 	path, namedBy, err := in.request.userFile()
@@ -132,6 +134,10 @@ func (in *inputs) readOwnFiles() (err error) {
 		return err
 	}
 	if in.user != nil && in.user.isStream {
+		return nil
+	}
+	if in.user != nil && in.user.isPinned {
+		in.user = in.user.restamped()
 		return nil
 	}
 	if namedBy != "" && isPipe(path) {
@@ -144,8 +150,9 @@ func (in *inputs) readOwnFiles() (err error) {
 	return err
 }
 
-// Reload reads the user's and the administrator's files again. All else stays as
-// it was at [Load], the repository's file too, since a sandbox may have written it.
+// Reload reads the user's and the administrator's files again, unless they are
+// pinned (see [Settings.Pinning]). All else stays as it was at [Load], the
+// repository's file too, since a sandbox may have written it.
 //
 // A file that has become empty or is gone may be in the middle of a save, so
 // its denials are kept, with a notice.

@@ -187,16 +187,22 @@ func resolved(name string) string {
 // passesThrough reports whether the way to name, with every link on it, leads
 // through a suspect folder. isSuspect gets paths with no link in them.
 func passesThrough(name string, isSuspect func(folder string) bool) bool {
+	return anyStep(name, func(folder string, _ bool) bool { return isSuspect(folder) })
+}
+
+// anyStep offers each step on the way to name: the folder in which it is taken, and whether it follows a link.
+func anyStep(name string, isSuspect func(folder string, isLink bool) bool) bool {
 	const maxLinks = 40
 	links := 0
 	var visit func(string) bool
 	visit = func(name string) bool {
 		for parent := filepath.Dir(name); parent != name; name, parent = parent, filepath.Dir(parent) {
 			holder := resolved(parent)
-			if isSuspect(holder) {
+			target, err := os.Readlink(name)
+			if isSuspect(holder, err == nil) {
 				return true
 			}
-			if target, err := os.Readlink(name); err == nil {
+			if err == nil {
 				if !filepath.IsAbs(target) {
 					target = holder + string(filepath.Separator) + target
 				}

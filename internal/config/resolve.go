@@ -14,10 +14,19 @@ type selection struct {
 	profile Sourced[string]
 }
 
-func (l *layer) withProject(project string) []*layer {
+// withProject returns a file's top level and its entries for the project. Those
+// that name it through a link that a sandbox could have made are set apart.
+func (m *merger) withProject(l *layer, project string) []*layer {
 	layers := []*layer{l}
+	wasWritable := m.inputs.request.WasWritable
+	isPlanted := func(folder string, isLink bool) bool { return isLink && wasWritable != nil && wasWritable(folder) }
 	for _, entry := range l.projects {
-		if namesProject(entry.name, project) {
+		switch {
+		case !namesProject(entry.name, project):
+		case entry.name != project && anyStep(entry.name, isPlanted):
+			m.doubted = append(m.doubted, entry.Value)
+			m.noticef("%s: this project's entry only tightens, since a sandbox could have made a link on the way to %s; if you mean %s, name that", entry.Source, entry.name, project)
+		default:
 			layers = append(layers, entry.Value)
 		}
 	}
@@ -73,12 +82,14 @@ func (in *inputs) resolve(chosen selection) (*Settings, error) {
 	admin, user, repository := &contributor{authority: administrator}, &contributor{}, &contributor{}
 	variables, flags := &contributor{authority: invocation}, &contributor{authority: invocation}
 	vanished := &contributor{authority: restricting}
+	doubtedAdmin, doubted := &contributor{authority: restricting}, &contributor{authority: restricting}
 
-	m.merge(admin, in.admin.withProject(chosen.project)...)
-	userLayers := in.user.withProject(chosen.project)
+	m.merge(admin, m.withProject(in.admin.layer, chosen.project)...)
+	adminEntries := len(m.doubted)
+	userLayers := m.withProject(in.user.layer, chosen.project)
 	m.merge(user, userLayers[0])
 	if in.trustsRepository {
-		m.merge(repository, in.repository.withProject(chosen.project)...)
+		m.merge(repository, m.withProject(in.repository.layer, chosen.project)...)
 	}
 	m.merge(user, userLayers[1:]...)
 	m.merge(admin, in.admin.profile(m.Profile)...)
@@ -92,10 +103,13 @@ func (in *inputs) resolve(chosen selection) (*Settings, error) {
 		m.restrictBy(repository, in.repository.layer)
 	}
 	if in.vanished != nil {
-		m.merge(vanished, append(in.vanished.withProject(chosen.project), in.vanished.profile(m.Profile)...)...)
+		m.merge(vanished, append(m.withProject(in.vanished, chosen.project), in.vanished.profile(m.Profile)...)...)
 		m.noticef("%s is empty or gone: its grants have ended, and its denials hold until it has settings again ({} will do)", in.user.path)
 	}
-	m.Notices = append(m.Notices, in.repository.notices...)
+	m.merge(doubtedAdmin, m.doubted[:adminEntries]...)
+	m.merge(doubted, m.doubted[adminEntries:]...)
+	admin.denial, admin.confinement = cmp.Or(admin.denial, doubtedAdmin.denial), cmp.Or(admin.confinement, doubtedAdmin.confinement)
+	m.Notices = slices.Concat(m.Notices, in.admin.notices, in.user.notices, in.repository.notices)
 	m.Isolation.Protected = append(m.Isolation.Protected, in.repository.protected...)
 
 	m.settle()
@@ -105,7 +119,7 @@ func (in *inputs) resolve(chosen selection) (*Settings, error) {
 	if err := m.checkFullAccess(flags, variables, repository); err != nil {
 		return nil, err
 	}
-	if err := m.expandPresets(admin, user, repository, vanished); err != nil {
+	if err := m.expandPresets(admin, user, repository, vanished, doubtedAdmin, doubted); err != nil {
 		return nil, err
 	}
 	if err := cmp.Or(m.checkReviewer(), m.checkPublished(), m.checkClients()); err != nil {

@@ -65,7 +65,7 @@ func (h toolHost) find(program string) (string, error) {
 			return path, nil
 		}
 	}
-	return "", fmt.Errorf("%s is not on PATH, outside the folders that a sandbox can write", program)
+	return "", fmt.Errorf("%s is not on PATH, outside the folders that a sandbox can or once could write", program)
 }
 
 // variables leaves out what a repository may have had a say in.
@@ -116,7 +116,7 @@ func (t tool) registries(host toolHost) (registries, error) {
 	}
 	for _, path := range answer.Files {
 		if filepath.IsAbs(path) && host.isExposed(path) {
-			return registries{}, fmt.Errorf("%s has settings in %s, which a sandbox can write", t.program, path)
+			return registries{}, fmt.Errorf("%s has settings in %s, which a sandbox can or once could write", t.program, path)
 		}
 	}
 	return answer.registries, nil

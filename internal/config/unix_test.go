@@ -125,7 +125,7 @@ func TestToolIsAskedOnlyWhenItsSettingsChange(t *testing.T) {
 	lacks(t, f.read(f.Dirs.State+"/presets/npm.json"), "s3cret")
 
 	f.Flags.Write = []string{"~/.npmrc"}
-	contains(t, notices(f.load()), ".npmrc, which a sandbox can write")
+	contains(t, notices(f.load()), ".npmrc, which a sandbox can or once could write")
 }
 
 func TestToolNeverComesFromAWritableFolder(t *testing.T) {

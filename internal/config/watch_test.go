@@ -93,3 +93,26 @@ func TestWatchKeepsDenialsWhileAnEditorSaves(t *testing.T) {
 		})
 	}
 }
+
+func TestPinnedFileIsNotReadAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
+		f.write(f.user, watchedSettings)
+		s := f.load().Pinning(func(path string) bool { return path == f.user })
+		equal(t, []bool{s.IsPinned(f.user), s.IsPinned(f.admin)}, []bool{true, false})
+		second := watch(t, s)
+		equal(t, second(), nil)
+
+		f.write(f.user, `{"network": {"allowedDomains": ["*.a.test", "b.test"]}}`)
+		s = only(t, second()).settings
+		equal(t, decision(t, s, "no.a.test"), policy.Blocked)
+		equal(t, decision(t, s, "b.test"), policy.Deferred)
+		contains(t, notices(s), "keeps the rules that it started with")
+		equal(t, second(), nil)
+
+		f.write(f.admin, `{"network": {"deniedDomains": ["ok.a.test"]}}`)
+		s = only(t, second()).settings
+		equal(t, decision(t, s, "ok.a.test"), policy.Blocked)
+		equal(t, decision(t, s, "b.test"), policy.Deferred)
+	})
+}

@@ -62,6 +62,9 @@ func (s *Scope) DryRun(out io.Writer, options Options) error {
 				row(string(mount.Kind), "%s <- %s", mount.Path, mount.Source)
 			}
 		}
+		for _, rule := range v.Unheld() {
+			row("not held", "%s does not exist, so the command can create it; that is reported at exit", rule)
+		}
 		for _, socket := range v.Plan.Sockets {
 			row("socket", "%s", socket)
 		}

@@ -17,13 +17,19 @@ func (s *Scope) hasFileView() bool {
 }
 
 // view returns what the command would see, or nil if it would see everything.
+// From then on, the settings follow no file that the command could replace.
 func (s *Scope) view(options Options) (*view.View, error) {
 	switch {
 	case s.hasFileView():
-		return view.Build(s.viewInput())
+		v, err := view.Build(s.viewInput())
+		if err == nil {
+			s.Settings = s.Settings.Pinning(v.CanReplace)
+		}
+		return v, err
 	case s.isFullAccess():
 		return nil, nil
 	default:
+		s.Settings = s.Settings.Pinning(s.isInProject)
 		return nil, s.checkAppBackend(options)
 	}
 }
@@ -52,15 +58,18 @@ func (r *run) sandboxCanWrite(path string) bool {
 		return r.view.SandboxCanWrite(path)
 	}
 	// With no boundary all is writable, but the project alone holds a stranger's files.
+	return r.isInProject(path)
+}
+
+func (s *Scope) isInProject(path string) bool {
 	resolved, _ := filepath.EvalSymlinks(path)
-	return access.Within(path, r.Project.Root) || access.Within(resolved, r.Project.Root)
+	return access.Within(path, s.Project.Root) || access.Within(resolved, s.Project.Root)
 }
 
 // whyNoSaving refuses to replace a settings file that only a mount keeps from the
 // sandbox: the mount would end with the old file.
 func (r *run) whyNoSaving() error {
-	file, err := filepath.EvalSymlinks(r.Settings.Files.User)
-	if err == nil && r.view != nil && r.view.Rules.At(filepath.Dir(file)).Level == access.Write {
+	if file := r.Settings.Files.User; r.Settings.IsPinned(file) {
 		return fmt.Errorf("%s lies in a folder that the sandbox can write; add the rule once the run has ended", file)
 	}
 	return nil

@@ -31,7 +31,10 @@ func Locate(dir string, flags config.Flags) (Place, error) {
 	if err != nil {
 		return Place{}, err
 	}
-	request := config.Request{Dirs: folders, Project: found.Root, WorkDir: found.Dir, Env: os.Environ(), Flags: flags}
+	request := config.Request{
+		Dirs: folders, Project: found.Root, WorkDir: found.Dir, Env: os.Environ(), Flags: flags,
+		WasWritable: view.WasWritable(folders),
+	}
 	return Place{Dirs: folders, Project: found, Request: request}, nil
 }
 

@@ -43,6 +43,16 @@ func (v *View) Explain(path string) Explanation {
 	return e
 }
 
+// Unheld returns the limits whose paths the sandbox can create.
+func (v *View) Unheld() (rules []access.Rule) {
+	for _, l := range v.limits {
+		if l.absent && v.creatable(l.Path) {
+			rules = append(rules, l.Rule)
+		}
+	}
+	return rules
+}
+
 // creatable reports whether a limit's path is absent from a writable folder, where no mount can hold it.
 func (v *View) creatable(path string) bool {
 	if slices.Contains(v.missing, path) {
@@ -67,6 +77,25 @@ func (v *View) SandboxCanWrite(path string) bool {
 	p := files.resolve(path)
 	return p.loops || v.history.plantedLink(files, p) != "" || v.history.exposed(files, p.path) ||
 		v.Rules.At(p.path).Level == access.Write || access.Within(p.path, files.resolve(v.dirs.Cache).path)
+}
+
+// CanReplace reports whether a host's file lies below a folder that this sandbox
+// can write, or is reached through a link there. A read-only mount on the way does
+// not count, since it ends when the host replaces what is under it.
+func (v *View) CanReplace(path string) bool {
+	belowWritable := func(name string) bool {
+		for folder := filepath.Dir(name); folder != name; name, folder = folder, filepath.Dir(folder) {
+			switch verdict := v.Rules.At(folder); verdict.Level {
+			case access.Write:
+				return true
+			case access.None:
+				return verdict.Rule.Effect == access.Limit && v.creatable(verdict.Rule.Path)
+			}
+		}
+		return false
+	}
+	p := resolver{}.resolve(path)
+	return belowWritable(p.path) || slices.ContainsFunc(p.links, func(l link) bool { return belowWritable(l.Path) })
 }
 
 // Protected returns what must not be changed in the project when an overlay is

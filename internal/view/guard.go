@@ -40,6 +40,15 @@ func (b *builder) watchMasks(mounts layout) {
 		index[l.Path] = len(b.watched)
 		b.watched = append(b.watched, watchedMask{l.Rule, l.vital, b.files.look(l.Path).info})
 	}
+	// A vital limit with no mount of its own rests on the one around it.
+	for _, l := range b.limits {
+		if _, own := index[l.Path]; own || !l.vital || l.absent {
+			continue
+		}
+		if i, ok := index[mounts.around(l.Path).Path]; ok && !b.watched[i].vital {
+			b.watched[i].rule.Name, b.watched[i].rule.Source, b.watched[i].vital = l.Name, l.Source, true
+		}
+	}
 }
 
 func (m watchedMask) replaced() bool {

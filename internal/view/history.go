@@ -7,8 +7,12 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/egressbox/egressbox/internal/dirs"
 	"github.com/egressbox/egressbox/internal/view/access"
 )
+
+// historyFolder lies in the state folder.
+const historyFolder = "writable-v1"
 
 // A history knows what any sandbox could have written: this run's writable
 // paths, and those of earlier runs, each of which left a record named after it.
@@ -72,4 +76,11 @@ func (h history) record(path string) error {
 		return err
 	}
 	return os.WriteFile(record, []byte(path+"\n"), 0o600)
+}
+
+// WasWritable returns a function that reports whether an earlier sandbox could
+// write at or above a path with no link in it.
+func WasWritable(d dirs.Dirs) func(path string) bool {
+	past := history{folder: filepath.Join(d.State, historyFolder)}
+	return func(path string) bool { return past.exposed(resolver{}, path) }
 }
