@@ -13,6 +13,8 @@ const maxUserFiles = 64
 // User is what the user's own git config says for one project.
 type User struct {
 	Name, Email string
+	// Ignore is the file of patterns that holds for all the user's repositories.
+	Ignore string
 	// Files are the config files that were looked for, includes too.
 	Files []string
 	// Lists are the ignore and attributes files that go with them.
@@ -28,7 +30,8 @@ func (p Project) User(home string, getenv func(string) string, trusted func(path
 		xdg = filepath.Join(home, ".config")
 	}
 	r := userReader{gitDir: p.GitDir, home: home, trusted: trusted}
-	r.Lists = []string{filepath.Join(xdg, "git", "ignore"), filepath.Join(xdg, "git", "attributes")}
+	r.Ignore = filepath.Join(xdg, "git", "ignore")
+	r.Lists = []string{r.Ignore, filepath.Join(xdg, "git", "attributes")}
 	if global := getenv("GIT_CONFIG_GLOBAL"); filepath.IsAbs(global) {
 		r.read(global)
 	} else {
@@ -62,7 +65,10 @@ func (r *userReader) read(path string) {
 		case e.is("user", "email"):
 			r.Email = e.value
 		case !mayName || e.value == "":
-		case e.is("core", "excludesfile"), e.is("core", "attributesfile"):
+		case e.is("core", "excludesfile"):
+			r.Ignore = r.expand(e.value, path)
+			r.Lists = append(r.Lists, r.Ignore)
+		case e.is("core", "attributesfile"):
 			r.Lists = append(r.Lists, r.expand(e.value, path))
 		case e.is("include", "path"), e.section == "includeif" && e.key == "path" && r.holds(e.subsection, path):
 			r.read(r.expand(e.value, path))
@@ -104,7 +110,7 @@ func (r *userReader) holds(condition, from string) bool {
 	return matched
 }
 
-// Config returns a git config file that holds the name and email alone.
+// Config returns a git config file that holds the name, the email and the ignore file alone.
 func (u User) Config() []byte {
 	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 	text := "[user]\n"
@@ -113,6 +119,9 @@ func (u User) Config() []byte {
 	}
 	if u.Email != "" {
 		text += "\temail = \"" + escape.Replace(u.Email) + "\"\n"
+	}
+	if u.Ignore != "" {
+		text += "[core]\n\texcludesFile = \"" + escape.Replace(u.Ignore) + "\"\n"
 	}
 	return []byte(text)
 }

@@ -49,7 +49,7 @@ func (b *builder) addGit() error {
 		}
 		return b.protectControlFiles()
 	default:
-		b.GitReadOnly = true
+		b.GitReadOnly = !b.readOnlyMode() && !b.replaced
 		b.protect(dotGit, "protected")
 		if dotGit != p.CommonDir {
 			b.protect(p.CommonDir, "protected")
@@ -83,8 +83,12 @@ func (b *builder) addUsersGitConfig(commits bool) {
 			}
 		}
 	}
+	// Without it, `git add -A` would commit what the user keeps out of every repository.
+	if p := b.files.resolve(user.Ignore); !p.isFile() || !b.grantImplicit("git's ignore file", p) {
+		user.Ignore = ""
+	}
 	own := filepath.Join(b.home, ".gitconfig")
-	if _, linked := b.links[own]; commits && !linked && !b.visible(own) && user.Name+user.Email != "" {
+	if _, linked := b.links[own]; commits && !linked && !b.visible(own) && user.Name+user.Email+user.Ignore != "" {
 		b.made[own] = user.Config()
 	}
 }
