@@ -31,6 +31,17 @@ type Plan struct {
 	AllSockets bool
 	// NestedNamespaces lets the command make sandboxes of its own.
 	NestedNamespaces bool
+	// Listen matters only to [Seatbelt], where the command shares the host's
+	// loopback. On Linux it has its own, and can always listen there.
+	Listen Listen
+}
+
+// Listen says on which of the host's TCP ports a command may take connections.
+type Listen struct {
+	Ports []uint16
+	Any   bool
+	// Never holds over both.
+	Never []uint16
 }
 
 // A MountKind says what a [Mount] puts at its path.
@@ -48,12 +59,24 @@ const (
 	Overlay      MountKind = "overlay"       // Source, with writes going to Upper
 )
 
+// The kinds whose Path is a glob, with *, ?, [a-z], ** and \ but no braces. They
+// take access away from each match and all below it, in either case of letters,
+// and for files made later too. Only [Seatbelt] can enforce them.
+const (
+	ReadOnlyGlob MountKind = "read-only-glob"
+	HiddenGlob   MountKind = "hidden-glob"
+)
+
 // A Mount is one entry of the file view.
 //
 // Path is absolute and passes through no link. If it does not exist it is made,
 // with its parents, so below a ReadOnly or Writable mount it has to exist. The
 // Source of a ReadOnly, Writable or Overlay mount is an absolute path on the
 // host with no link in it; if a link has appeared there, the launch fails.
+//
+// [Seatbelt] makes and moves nothing, and only judges the host's own paths. So
+// it takes no Scratch, Generated or Overlay mount, Source must equal Path, and
+// a Symlink must be the host's. In return, Path need not exist.
 type Mount struct {
 	Kind    MountKind `json:"kind"`
 	Path    string    `json:"path"`

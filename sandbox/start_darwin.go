@@ -11,8 +11,14 @@ const descriptorFolder = "/dev/fd"
 
 func executable() (string, error) { return os.Executable() }
 
-func startConfined(_ Plan, options Options) (*Sandbox, error) {
-	return nil, fmt.Errorf("the %s back end does not run on macOS; use auto or seatbelt", options.Backend)
+func startConfined(plan Plan, options Options) (*Sandbox, error) {
+	switch options.Backend {
+	case Auto, Seatbelt, "":
+		// Never by way of PATH, where a project could put a program of that name.
+		return startSeatbelt("/usr/bin/sandbox-exec", plan, options)
+	default:
+		return nil, fmt.Errorf("the %s back end does not run on macOS; use auto or seatbelt", options.Backend)
+	}
 }
 
 // confine is never ordered here: sandbox-exec confines the command, and init stays outside.

@@ -3,6 +3,7 @@ package run
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -51,7 +52,7 @@ func (r *run) runFiltered() (int, error) {
 	r.announce(box)
 
 	status := r.supervise(box)
-	if status != 0 && status < statusSignaled && r.view != nil && r.view.GitReadOnly && !r.options.Overlay {
+	if status != 0 && status <= statusSignaled && r.view != nil && r.view.GitReadOnly && !r.options.Overlay {
 		r.notices.hint(".git was read-only in this run; if the command had to write there, add --git-write")
 	}
 	return status, nil
@@ -74,8 +75,13 @@ func (r *run) startInView(secrets *broker.Broker, projectMount *sandbox.Mount) (
 	r.notices.warnOnce(v.Notices)
 	plan := v.Plan
 	if secrets != nil {
-		plan.Env = secrets.Environ(plan.Env, bundlePath)
+		plan.Env = secrets.Environ(plan.Env, v.Location(bundlePath))
 	}
+	r.atExit(func() {
+		if err := v.Discard(); err != nil {
+			r.notices.warn(err.Error())
+		}
+	})
 
 	var box *sandbox.Sandbox
 	var starting sync.Mutex // the guard may have to stop a sandbox that is still starting
@@ -126,6 +132,15 @@ func (r *run) start(plan sandbox.Plan) (*sandbox.Sandbox, error) {
 	options := r.streams()
 	options.Backend, options.Untrusted = r.Settings.Isolation.Backend, r.sandboxCanWrite
 	options.ProxyVariables, options.HostPorts = r.Settings.Network.ProxyEnv, hostPorts(r.Settings.Network.Policy)
+	if r.view == nil || runtime.GOOS == "darwin" {
+		plan.Env = withSSHThroughProxy(plan.Env)
+	}
+	if r.view != nil && runtime.GOOS == "darwin" {
+		var err error
+		if options.HostPorts, plan.Listen, err = seatbeltPorts(r.Settings.Network, r.Dirs.State); err != nil {
+			return nil, err
+		}
+	}
 	box, err := sandbox.Start(plan, options)
 	if err != nil && r.view != nil && !isAboutCommand(err) {
 		r.notices.detail("sandbox unavailable")
@@ -164,6 +179,9 @@ func (r *run) announce(box *sandbox.Sandbox) {
 	r.notices.detail("sandbox on (" + string(box.Backend) + ")")
 	if box.Network.HasOwnLoopback() && box.Network.CaptureErr != nil {
 		r.notices.warn("only programs that obey the proxy variables have a network, because capture is off: " + box.Network.CaptureErr.Error())
+	}
+	if network := r.Settings.Network; box.Backend == sandbox.Seatbelt && (network.AllowLocalBinding || len(network.Publish) > 0) {
+		r.notices.warn("macOS cannot keep a server to 127.0.0.1: if the command listens on all addresses, other machines can reach it, unfiltered")
 	}
 	for _, gap := range box.Gaps {
 		switch {

@@ -56,6 +56,11 @@ func (r *run) startOnStandIn(secrets *broker.Broker, options overlay.Options) (*
 	} else {
 		r.notices.hint("overlayfs is not available here, so the command works on a " + string(active.Method) + " of the project")
 	}
+	for _, path := range r.Settings.Filesystem.AllowWrite {
+		if granted := r.view.Explain(path.Path); !path.Optional && granted.Level == access.Write && !access.Within(granted.Path, options.Project) {
+			r.notices.hint("--overlay keeps only the project aside; writes to " + path.Path + " take effect at once")
+		}
+	}
 	r.atExit(func() {
 		if summary, err := active.Finish(); err != nil {
 			r.notices.warn(err.Error())

@@ -19,7 +19,7 @@ func (r *run) openBroker() (secrets *broker.Broker, err error) {
 	err = r.untilSignal(func(ctx context.Context) (err error) {
 		secrets, err = broker.New(ctx, broker.Options{
 			Settings: r.Settings, Project: r.Project.Root, Remotes: r.Project.Remotes(), Environ: r.Request.Env,
-			Confirm: r.egress.Confirm, Report: r.egress.Report, Transport: r.egress.Transport(),
+			Confirm: r.egress.Confirm, Report: r.egress.Report, Transport: r.egress.Transport(), Writable: r.sandboxCanWrite,
 			Notify: func(line string) { r.notices.warn(line) },
 		})
 		return err

@@ -25,6 +25,9 @@ func (b *builder) addCaches() {
 		store += "-confined"
 	}
 	wanted := append([]config.Path{{Path: filepath.Join(b.dirs.Home, ".cache"), Source: builtIn}}, b.in.Settings.Filesystem.Caches...)
+	if b.annex != nil {
+		wanted = append(wanted, config.Path{Path: filepath.Join(b.dirs.Home, "Library", "Caches"), Source: builtIn})
+	}
 	slices.SortStableFunc(wanted, func(a, b config.Path) int { return len(a.Path) - len(b.Path) })
 	for _, cache := range wanted {
 		p := b.files.resolve(cache.Path)
@@ -35,7 +38,11 @@ func (b *builder) addCaches() {
 			// The host's own folder was asked for.
 		case p.loops || b.history.plantedLink(b.files, p) != "" || b.holdsPrivateFolder(p.path) || isKernelPath(p.path):
 			b.notice("the cache %s (%s) does not last: it is a link that cannot be followed safely", cache.Path, cache.Source)
-		case verdict.Level > access.None && !p.isFolder():
+		case b.annex != nil && (verdict.Level == access.Write || !access.Within(p.path, b.home)):
+			if cache.Source != builtIn {
+				b.notice("the cache %s (%s) is not provided: macOS can replace a folder only in home, and not in a writable grant", cache.Path, cache.Source)
+			}
+		case b.annex == nil && verdict.Level > access.None && !p.isFolder():
 			if cache.Source != builtIn {
 				b.notice("the cache %s (%s) is not private: the folder around it is granted; create it on the host first", cache.Path, cache.Source)
 			}
@@ -53,11 +60,20 @@ func (v *View) Prepare() error {
 	if err := v.prepare(); err != nil {
 		return fmt.Errorf("cannot prepare the sandbox's folders: %w; set XDG_STATE_HOME and XDG_CACHE_HOME to folders that you can write", err)
 	}
+	if v.annex != nil {
+		if err := v.annex.create(); err != nil {
+			return fmt.Errorf("cannot make the sandbox's home and temporary folder: %w", err)
+		}
+	}
 	return nil
 }
 
 func (v *View) prepare() error {
-	for _, folder := range v.missing {
+	folders := v.missing
+	if v.annex != nil {
+		folders = v.annex.lasting
+	}
+	for _, folder := range folders {
 		if err := os.MkdirAll(folder, 0o700); err != nil {
 			return err
 		}

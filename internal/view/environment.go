@@ -18,7 +18,7 @@ var minimalVariables = [...]string{
 	"PATH", "HOME", "USER", "LOGNAME", "SHELL", "PWD", "TMPDIR", "TZ", "LANG", "LANGUAGE", "LC_*",
 	"TERM", "TERMINFO", "TERMINFO_DIRS", "COLORTERM", "NO_COLOR",
 	"NVM_DIR", "CARGO_HOME", "RUSTUP_TOOLCHAIN", "PYENV_VERSION", "GOROOT", "GOPATH", "JAVA_HOME", "VIRTUAL_ENV", "CONDA_PREFIX",
-	"LOCALE_ARCHIVE", "NIX_SSL_CERT_FILE", "NIX_LD", "NIX_LD_LIBRARY_PATH",
+	"LOCALE_ARCHIVE", "NIX_SSL_CERT_FILE", "NIX_LD", "NIX_LD_LIBRARY_PATH", "DEVELOPER_DIR", "SDKROOT",
 	"SYSTEMROOT", "SYSTEMDRIVE", "WINDIR", "COMSPEC", "PATHEXT", "TEMP", "TMP", "USERNAME", "USERPROFILE", "APPDATA", "LOCALAPPDATA",
 }
 
@@ -155,8 +155,11 @@ func (b *builder) addEnvironment() {
 	if _, has := variables["TMPDIR"]; hadTemp && !has {
 		variables["TMPDIR"] = "/tmp"
 	}
-	if !slices.Contains(settings.Pass, "DBUS_SESSION_BUS_ADDRESS") {
-		delete(variables, "DBUS_SESSION_BUS_ADDRESS")
+	// Each names a socket of the host.
+	for _, name := range []string{"DBUS_SESSION_BUS_ADDRESS", "TMUX", "TMUX_PANE", "STY"} {
+		if !slices.Contains(settings.Pass, name) {
+			delete(variables, name)
+		}
 	}
 	if agent := b.getenv("SSH_AUTH_SOCK"); b.socketGranted(agent) {
 		variables["SSH_AUTH_SOCK"] = b.files.resolve(agent).path
@@ -167,6 +170,9 @@ func (b *builder) addEnvironment() {
 	variables["PWD"], variables["HOME"] = b.Plan.Dir, b.home
 	if b.files.resolve(b.dirs.Home).path == b.home {
 		variables["HOME"] = b.dirs.Home
+	}
+	if b.annex != nil {
+		b.pointAtAnnex(variables)
 	}
 	b.Plan.Env = flatten(variables, settings.Set)
 }
@@ -183,7 +189,7 @@ func (b *builder) reachable(path string, level access.Level) bool {
 		}
 	}
 	verdict := b.Rules.At(p.path)
-	return verdict.Level >= level || verdict.Private && verdict.Rule.Path == p.path || p.path == "/dev/null"
+	return verdict.Level >= level || b.annex == nil && verdict.Private && verdict.Rule.Path == p.path || p.path == "/dev/null"
 }
 
 func (b *builder) socketGranted(path string) bool {

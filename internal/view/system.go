@@ -51,7 +51,7 @@ func (b *builder) addPrivateFolders() {
 }
 
 func (b *builder) holdsPrivateFolder(path string) bool {
-	return access.Within(b.home, path) || slices.ContainsFunc(scratchFolders[:], func(folder string) bool { return access.Within(folder, path) })
+	return access.Within(b.home, path) || slices.ContainsFunc(b.scratch, func(folder string) bool { return access.Within(folder, path) })
 }
 
 func (b *builder) addSystem() {
@@ -91,29 +91,42 @@ func (b *builder) addSystem() {
 
 func (b *builder) etcFiles() map[string]string {
 	files := map[string]string{
-		"hosts":         "127.0.0.1 localhost\n127.0.0.1 " + Hostname + "\n::1 localhost ip6-localhost ip6-loopback\n",
+		"hosts":         "127.0.0.1 localhost\n127.0.0.1 " + Hostname + "\n::1 localhost ip6-localhost ip6-loopback\n::1 " + Hostname + "\n",
 		"resolv.conf":   "nameserver 127.0.0.1\n",
 		"nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\nnetworks: files\nprotocols: files\nservices: files\n",
 	}
 	// A directory service is out of reach inside, and ssh refuses a user with no name.
-	passwd, _ := os.ReadFile(b.etc("passwd"))
-	uid := strconv.Itoa(os.Getuid())
-	for line := range strings.Lines(string(passwd)) {
-		if fields := strings.SplitN(line, ":", 4); len(fields) == 4 && fields[2] == uid {
-			return files
-		}
-	}
 	name := b.getenv("USER")
 	if name == "" || strings.ContainsAny(name, ":\n") {
 		name = "user"
 	}
-	files["passwd"] = fmt.Sprintf("%s:x:%s:%d::%s:/bin/sh\n%s", name, uid, os.Getgid(), b.home, passwd)
+	if passwd, _ := os.ReadFile(b.etc("passwd")); !listsID(passwd, os.Getuid()) {
+		files["passwd"] = fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n%s", name, os.Getuid(), os.Getgid(), b.home, passwd)
+	}
+	if group, _ := os.ReadFile(b.etc("group")); !listsID(group, os.Getgid()) {
+		files["group"] = fmt.Sprintf("%s:x:%d:\n%s", name, os.Getgid(), group)
+	}
 	return files
+}
+
+// listsID reads /etc/passwd or /etc/group.
+func listsID(table []byte, id int) bool {
+	wanted := strconv.Itoa(id)
+	for line := range strings.Lines(string(table)) {
+		if fields := strings.SplitN(line, ":", 4); len(fields) == 4 && fields[2] == wanted {
+			return true
+		}
+	}
+	return false
 }
 
 // maskSystemSecrets spends a mount only on what the caller could read.
 func (b *builder) maskSystemSecrets() {
-	for _, name := range systemSecrets {
+	names := systemSecrets[:]
+	if b.annex != nil {
+		names = slices.Concat(names, macSecrets[:])
+	}
+	for _, name := range names {
 		if !canRead(b.etc(name)) {
 			continue
 		}
@@ -136,6 +149,9 @@ func isEmptyFolder(p place) bool {
 }
 
 func (b *builder) addGenerated() error {
+	if b.annex != nil {
+		return nil // they go in the annex
+	}
 	for path, content := range b.in.Generated {
 		p := b.files.resolve(path)
 		if p.loops || b.visible(p.path) && !p.isFile() {

@@ -6,6 +6,7 @@
 //	View.Prepare  make egressbox's own folders
 //	View.Guard    just before the launch
 //	Guard.Finish  once the sandbox is dead
+//	View.Discard  remove what Prepare made for this run alone
 //
 // Notices and errors hold file names that a sandbox may have chosen: print them
 // through package printable.
@@ -15,6 +16,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/dirs"
@@ -42,6 +44,7 @@ type Input struct {
 	// ReadOnlyFiles adds to Settings.Files, which no sandbox can write.
 	ReadOnlyFiles []string
 	// Generated are further files to show, by path. /run/egressbox is free for them.
+	// [View.Location] says where the command finds one.
 	Generated map[string][]byte
 	// ProjectMount, if set, takes the writes to the project: an Overlay mount, or
 	// a Writable one whose Source is a copy. Its Path is filled in.
@@ -49,6 +52,8 @@ type Input struct {
 
 	// systemRoot stands for / when tests supply the system folders.
 	systemRoot string
+	// sameFile lets tests stand in for a file system that ignores case.
+	sameFile func(a, b string) bool
 }
 
 // A View is what one sandbox sees.
@@ -75,6 +80,8 @@ type View struct {
 	limits   []limit
 	watched  []watchedMask
 	cleanup  cleanup
+	// annex is set on macOS alone.
+	annex *annex
 }
 
 // A builder holds what is needed only on the way to a View.
@@ -84,49 +91,66 @@ type builder struct {
 	files resolver
 	home  string // with no link in it
 	asked []access.Rule
+	// scratch are the host's folders for temporary files, which are never shown unasked.
+	scratch []string
 }
 
-// Build makes the view for a Linux sandbox. It changes nothing on disk.
+// Build makes the view for this system's sandbox. It changes nothing on disk.
 func Build(in Input) (*View, error) {
-	b := &builder{in: in, files: make(resolver, 256), View: &View{
-		Notices:  append([]string(nil), in.Project.Notices...),
-		dirs:     in.Dirs,
-		root:     in.Project.Root,
-		replaced: in.ProjectMount != nil,
-		history:  history{folder: filepath.Join(in.Dirs.State, "writable-v1")},
-		links:    map[string]string{},
-		made:     map[string][]byte{},
-		caches:   map[string]string{},
-	}}
-	// Grants come first, since what needs a limit depends on them.
-	b.noteWritable()
+	if runtime.GOOS == "darwin" {
+		return BuildForMacOS(in)
+	}
+	b := newBuilder(in)
 	b.addPrivateFolders()
 	b.addSystem()
-	if err := b.addProject(); err != nil {
+	if err := b.addRules(); err != nil {
 		return nil, err
 	}
-	b.addGrants()
-	b.addSockets()
-	b.addTools()
-	if err := b.addGit(); err != nil {
-		return nil, err
-	}
-	b.addCaches()
-	b.maskSystemSecrets()
-	for _, step := range []func() error{b.addOwnFiles, b.addDenials, b.addGenerated, b.chooseDir} {
-		if err := step(); err != nil {
-			return nil, err
-		}
-	}
-	b.noteOverruled()
 	if err := b.render(); err != nil {
 		return nil, err
 	}
 	b.addEnvironment()
 	b.Plan.Hostname = Hostname
-	b.Plan.AllSockets = in.Settings.Network.AllowAllUnixSockets
 	b.Plan.NestedNamespaces = in.Settings.Isolation.AllowNestedNamespaces
 	return b.View, nil
+}
+
+func newBuilder(in Input) *builder {
+	b := &builder{in: in, scratch: scratchFolders[:], files: make(resolver, 256), View: &View{
+		Notices:  append([]string(nil), in.Project.Notices...),
+		dirs:     in.Dirs,
+		root:     in.Project.Root,
+		replaced: in.ProjectMount != nil,
+		history:  history{folder: filepath.Join(in.Dirs.State, historyFolder)},
+		links:    map[string]string{},
+		made:     map[string][]byte{},
+		caches:   map[string]string{},
+	}}
+	b.Plan.AllSockets = in.Settings.Network.AllowAllUnixSockets
+	b.noteWritable()
+	return b
+}
+
+// addRules adds what the settings ask for. Grants come first, since what needs a limit depends on them.
+func (b *builder) addRules() error {
+	if err := b.addProject(); err != nil {
+		return err
+	}
+	b.addGrants()
+	b.addSockets()
+	b.addTools()
+	if err := b.addGit(); err != nil {
+		return err
+	}
+	b.addCaches()
+	b.maskSystemSecrets()
+	for _, step := range []func() error{b.addOwnFiles, b.addDenials, b.addGenerated, b.chooseDir} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	b.noteOverruled()
+	return nil
 }
 
 func (b *builder) notice(format string, args ...any) {
@@ -196,7 +220,7 @@ func (b *builder) chooseDir() error {
 	case dir == "/" && b.visible("/var"):
 	default:
 		if dir != "/" {
-			b.Plan.Dir = b.home
+			b.Plan.Dir = b.emptyHome()
 		}
 		b.notice("%s is never a project, so its files are not shown and the command starts in %s; change to a project's folder, or use --read or --write", dir, b.Plan.Dir)
 	}
