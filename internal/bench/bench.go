@@ -19,6 +19,7 @@ type bench struct {
 	t       testnet.T
 	user    *testnet.User
 	client  string // a copy of this program that every sandbox can run
+	load    []byte // the machine's, before the run
 	results results
 	// standing says of each contestant which version it is, and how its check went.
 	standing map[string]string
@@ -27,11 +28,12 @@ type bench struct {
 func newBench(t testnet.T, chosen options) *bench {
 	b := &bench{options: chosen, t: t, user: testnet.NewUser(t, testnet.Ordinary), results: results{}, standing: map[string]string{}}
 	self, err := os.ReadFile("/proc/self/exe")
-	if err = errors.Join(err, prepareProcess()); err != nil {
+	if err = errors.Join(err, prepareNetwork()); err != nil {
 		t.Fatalf("bench: %v", err)
 	}
 	b.client = b.user.WriteFile(clientName, string(self))
 	b.writeSettings()
+	b.load, _ = os.ReadFile("/proc/loadavg") // only for the report
 	startOrigins(t)
 	return b
 }
@@ -58,6 +60,9 @@ func (b *bench) check(c *contestant) (standing string, err error) {
 	}
 	if c.program, err = b.locate(c.program); err != nil {
 		return "", err
+	}
+	if c.name == "srt" { // it leaves a socket there at each start
+		c.env = []string{"TMPDIR=" + b.user.Mkdir("~/tmp")}
 	}
 	version, err := b.user.Command(c.program, c.versionFlag).Output()
 	if err != nil {

@@ -25,8 +25,8 @@ func (b *bench) report() string {
 	cpu, _ := field("/proc/cpuinfo", "model name") // not every architecture has one
 	memory, _ := field("/proc/meminfo", "MemTotal")
 	kernel, _ := os.ReadFile("/proc/sys/kernel/osrelease")
-	load, _ := os.ReadFile("/proc/loadavg")
-	fmt.Fprintf(&out, "%d cores of %s, %s of memory, Linux %s; load average %.4s at the end.\n",
+	load, _, _ := strings.Cut(string(b.load), " ")
+	fmt.Fprintf(&out, "%d cores of %s, %s of memory, Linux %s; load average %s at the start.\n",
 		runtime.NumCPU(), cmp.Or(cpu, runtime.GOARCH), memory, strings.TrimSpace(string(kernel)), load)
 	fmt.Fprintf(&out, "Medians ± half the range; rounds: %d (1 for a peer's memory), of %v each.\n", b.rounds, b.duration)
 	if b.quick {

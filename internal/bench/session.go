@@ -128,7 +128,7 @@ func (s *session) pids() []int {
 	return slices.DeleteFunc(processes(), func(pid int) bool { return slices.Contains(s.others, pid) })
 }
 
-// stop asks first, so that each tool removes its own temporary files.
+// stop lets a sandbox end by itself first, so that it removes its temporary files.
 func (s *session) stop() {
 	if s.client != nil {
 		s.client.Stdin.Close()
@@ -136,7 +136,7 @@ func (s *session) stop() {
 		s.output.Close()
 	}
 	if s.server != nil {
-		_ = s.server.Signal(syscall.SIGKILL) // they keep no such files, and are slow to leave
+		_ = s.server.Signal(syscall.SIGKILL) // a proxy is slow to leave, and its files go with the test network
 	}
 	for deadline := time.Now().Add(patience); len(s.pids()) > 0 && time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
 		for _, pid := range s.pids() {

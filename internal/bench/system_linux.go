@@ -30,9 +30,18 @@ func outerPid(pid int) (string, error) {
 	return field(fmt.Sprintf("/proc/self/fd/%d/self/fdinfo/%d", outerProc, pidfd), "Pid")
 }
 
-// prepareProcess settles what the contestants inherit: not the machine's /proc, and as many descriptors as may be had.
-func prepareProcess() error {
+// prepareNetwork settles what the contestants find in the test network's namespaces.
+func prepareNetwork() error {
 	unix.CloseOnExec(outerProc)
+	// The tunnels of earlier samples would otherwise use up the ports, in TIME_WAIT.
+	if err := os.WriteFile("/proc/sys/net/ipv4/tcp_max_tw_buckets", []byte("0"), 0); err != nil {
+		return err
+	}
+	// Squid leaves files there.
+	if err := unix.Mount("tmpfs", "/dev/shm", "tmpfs", 0, ""); err != nil {
+		return fmt.Errorf("covering /dev/shm: %w", err)
+	}
+	// Go raises the limit for itself alone, unless it is set like this.
 	var limit syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
 		return err

@@ -8,4 +8,4 @@ var errNeedsLinux = errors.New("the benchmark needs Linux")
 
 func keepOuterProc() error         { return errNeedsLinux }
 func outerPid(int) (string, error) { return "", errNeedsLinux }
-func prepareProcess() error        { return errNeedsLinux }
+func prepareNetwork() error        { return errNeedsLinux }
