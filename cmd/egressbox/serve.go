@@ -22,10 +22,7 @@ func serveCommand() command {
 				if err := atMost(0, args); err != nil {
 					return 0, err
 				}
-				switch {
-				case flags.Changed("proxy-listen") && options.ProxyListen == "":
-					return 0, errors.New("--proxy-listen is empty; give HOST:PORT, or leave it out")
-				case flags.Changed("drain") && (options.ProxyListen == "" || options.Drain < 0):
+				if flags.Changed("drain") && (options.ProxyListen == "" || options.Drain < 0) {
 					return 0, errors.New("--drain needs --proxy-listen, and a time that is not negative")
 				}
 				return 0, serve.Run(options)
