@@ -114,8 +114,8 @@ func (n *Network) openCapture(received sockets, routes netlinkSocket, hostPorts 
 	if err := addAddress(routes, families[0]); err != nil {
 		return err
 	}
-	// This is also the test of whether the kernel has IPv6, and has it switched on.
-	if v6 := ipv6(); addAddress(routes, v6) == nil {
+	// IPv6 may be missing from the kernel, switched off, or forbidden to this process.
+	if v6 := ipv6(); received.has(v6.capture) && addAddress(routes, v6) == nil {
 		families = append(families, v6)
 	}
 	var opened Network

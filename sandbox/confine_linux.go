@@ -32,6 +32,8 @@ func confine(order setup, host io.Writer) error {
 	if err := bridge.Offer(os.NewFile(bridgeFD, "bridge")); err != nil {
 		return err
 	}
+	// Or ps would show the number of the descriptor that bwrap executed.
+	_ = os.WriteFile("/proc/self/comm", []byte("egressbox-init"), 0)
 	var gaps []report
 	if err := protectDeviceNodes(); err != nil {
 		gaps = append(gaps, report{reportDevicesGap, err.Error()})
