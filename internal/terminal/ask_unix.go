@@ -21,6 +21,8 @@ const (
 	eraseBelow                = "\r\x1b[J"
 	// redrawPause gives the command time to see a wrong size before the right one.
 	redrawPause = 100 * time.Millisecond
+	// interruptGrace lets the command die of a Ctrl-C before it sees the denial, and carries on.
+	interruptGrace = 500 * time.Millisecond
 )
 
 func (r *relay) connected() bool { return !r.isClosing() && r.device.available() }
@@ -56,6 +58,10 @@ func (r *relay) present(ctx context.Context, question approvals.Question, settle
 
 	keys := &keyFilter{lastText: time.Now()}
 	look, outcome := r.ask(ctx, question, settle, card, keys)
+	if keys.interrupted {
+		r.interrupt(ctx, wasRaw)
+		_ = settle(approvals.Deny) // it fails if the run has ended, which allows nothing either
+	}
 
 	closing := card.status(look, outcome) + "\r\n" + unmarkPastes
 	if borrowed {
@@ -65,7 +71,9 @@ func (r *relay) present(ctx context.Context, question approvals.Question, settle
 	if r.screen.isAlternate() || drawsInLine {
 		r.forceRedraw()
 	}
-	r.passOn(keys, wasRaw)
+	if wasRaw {
+		r.passOn(keys.replies)
+	}
 	return nil
 }
 
@@ -106,9 +114,12 @@ func (r *relay) ask(ctx context.Context, question approvals.Question, settle app
 		if typed, ok := r.device.read(buffer); ok {
 			keys.feed(typed, time.Now())
 		}
+		if keys.interrupted {
+			return red, "✗ interrupted"
+		}
 		key := unicode.ToLower(rune(keys.pressed(time.Now())))
 		for _, choice := range choices {
-			if key == rune(choice.key) && !keys.interrupted || keys.interrupted && choice.answer == approvals.Deny {
+			if key == rune(choice.key) {
 				return describe(choice, settle(choice.answer))
 			}
 		}
@@ -153,15 +164,31 @@ func (r *relay) forceRedraw() {
 	r.mu.Unlock()
 }
 
-// passOn gives the command the terminal's replies and a Ctrl-C. It gets no text
-// that was typed during the question, since that may be an answer that came early.
-func (r *relay) passOn(keys *keyFilter, hadKeyboard bool) {
+// interrupt does what Ctrl-C would have done with no question showing.
+func (r *relay) interrupt(ctx context.Context, hadKeyboard bool) {
+	switch {
+	case hadKeyboard:
+		r.mu.Lock()
+		_, _ = unix.Write(r.master, []byte{ctrlC})
+		r.mu.Unlock()
+	case r.device.controlling:
+		_ = unix.Kill(0, unix.SIGINT)
+	default:
+		_ = unix.Kill(os.Getpid(), unix.SIGINT)
+	}
+	select {
+	case <-ctx.Done():
+	case <-r.closing:
+	case <-time.After(interruptGrace):
+	}
+}
+
+// passOn gives the command the terminal's replies. It gets no text that was typed
+// during the question, since that may be an answer that came early.
+func (r *relay) passOn(replies []byte) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if hadKeyboard && len(r.input) < chunkBytes {
-		r.input = append(r.input, keys.replies...)
-	}
-	if keys.interrupted && !r.started.IsZero() {
-		r.input = append(r.input, ctrlC)
+	if len(r.input) < chunkBytes {
+		r.input = append(r.input, replies...)
 	}
 }

@@ -99,6 +99,7 @@ func (c *Console) Notice(line string) {
 func (c *Console) Connected() bool { return c.relay != nil && c.relay.connected() }
 
 // Present asks the question once the terminal is free, and waits for one key.
+// Ctrl-C denies it, after doing what it would have done with no question showing.
 func (c *Console) Present(ctx context.Context, question approvals.Question, settle approvals.Settle) error {
 	if c.relay == nil {
 		return nil

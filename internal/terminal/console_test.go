@@ -234,7 +234,7 @@ var scenarios = map[string]func(*shell){
 		}
 	},
 	"the gate asks before the command starts": func(s *shell) {
-		for key, status := range map[string]string{"y": "7", "\x03": "126"} {
+		for key, status := range map[string]string{"y": "7", "n": "126"} {
 			s.run(`GATE=1 box 'exit 7'`)
 			s.expect("Command  exit 7\r\n")
 			s.expect("DANGER   recursive-rm")

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -53,6 +54,22 @@ func (r *relay) signal(sent os.Signal) bool {
 	}
 	group, err := foregroundGroup(r.master)
 	return err == nil && group > 0 && unix.IoctlSetInt(r.master, unix.TIOCSIG, int(sent.(syscall.Signal))) == nil
+}
+
+// yieldToShell stops a background job that is about to draw as if it had the
+// terminal, as the kernel stops `vim &`. It does so once, so that bg and kill
+// still work. It needs r.mu.
+func (r *relay) yieldToShell() {
+	if !r.wasInBack || r.yielded || !r.device.exclusive || !r.device.controlling || r.isClosing() {
+		return
+	}
+	if modes, err := modesOf(r.master); err != nil || editsLines(modes) {
+		return
+	}
+	r.yielded = true
+	_ = unix.Kill(0, unix.SIGTTOU)
+	time.Sleep(tick) // another thread may take the signal, and stop this one a little later
+	r.followModes()
 }
 
 func (r *relay) suspend() {

@@ -51,6 +51,7 @@ type relay struct {
 	paused    bool // whoever has the turn has the device, and uses it without mu
 	claimed   bool // the command has shown that it is interactive
 	wasInBack bool
+	yielded   bool // the job has stopped once since it went to the background
 	screen    screenState
 	input     []byte // typed, and not yet taken by the pty
 	echo      []byte // what the pty will echo, though the real terminal already has
@@ -124,7 +125,7 @@ func (r *relay) followModes() {
 		return
 	}
 	if inBack := !r.device.inForeground(); inBack != r.wasInBack {
-		r.wasInBack = inBack
+		r.wasInBack, r.yielded = inBack, false
 		r.followSize() // a job in the background hears of no resize
 	}
 	wanted := r.claimed || !editsLines(modes)
@@ -155,6 +156,7 @@ func (r *relay) relayOutput() bool {
 	}
 	// Modes first: the output may be a password prompt, or a query that the terminal answers.
 	r.followModes()
+	r.yieldToShell()
 	output := r.buffer[:n]
 	r.screen.observe(output)
 	if len(r.echo) > 0 {
