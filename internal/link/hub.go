@@ -177,7 +177,9 @@ func (h *Hub) accept() {
 			defer h.release(linked)
 			receive(conn, func(received message) bool {
 				if received.Probe {
-					return linked.send(message{Connected: new(h.observer.Connected())}) == nil
+					// The run may have ended meanwhile, and what it sent after this still counts.
+					_ = linked.send(message{Connected: new(h.observer.Connected())})
+					return true
 				}
 				return h.handle(linked, received)
 			})
@@ -277,7 +279,7 @@ func (r *run) send(next message) error {
 		err = json.NewEncoder(r.conn).Encode(next)
 	}
 	if err != nil {
-		r.conn.Close()
+		_ = r.conn.CloseWrite() // it fails only if the run has gone
 	}
 	return err
 }
