@@ -8,7 +8,6 @@ import (
 
 	"github.com/egressbox/egressbox/approvals"
 	"github.com/egressbox/egressbox/internal/link"
-	"github.com/egressbox/egressbox/metrics"
 )
 
 // answerWait is how long a run may take to put an answer in force and save it.
@@ -62,19 +61,4 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request) error {
 
 func (s *Server) listSandboxes(w http.ResponseWriter, _ *http.Request) error {
 	return reply(w, map[string][]link.Sandbox{"sandboxes": s.hub.Sandboxes()})
-}
-
-// CountPending returns an approver that is never connected and never answers. It
-// keeps egressbox_approvals_pending true for a run that serves its own metrics.
-func CountPending(collector *metrics.Collector) approvals.Approver { return pendingCounter{collector} }
-
-type pendingCounter struct{ collector *metrics.Collector }
-
-func (pendingCounter) Connected() bool { return false }
-
-func (p pendingCounter) Present(ctx context.Context, _ approvals.Question, _ approvals.Settle) error {
-	p.collector.Pending(1)
-	defer p.collector.Pending(-1)
-	<-ctx.Done()
-	return nil
 }

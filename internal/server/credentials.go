@@ -48,15 +48,15 @@ type code struct {
 	expires time.Time
 }
 
-// TokenPath returns the file that holds the API's token.
-func TokenPath(stateDir string) string { return filepath.Join(stateDir, "token") }
+// tokenPath returns the file that holds the API's token.
+func tokenPath(stateDir string) string { return filepath.Join(stateDir, "token") }
 
 // loadCredentials makes the token if there is none. The caller holds serve's lock.
 func loadCredentials(stateDir string) (*credentials, error) {
 	token, err := readToken(stateDir)
 	if errors.Is(err, fs.ErrNotExist) {
 		token = tokenPrefix + rand.Text()
-		if err = atomicfile.Write(TokenPath(stateDir), []byte(token+"\n"), 0o600); err != nil {
+		if err = atomicfile.Write(tokenPath(stateDir), []byte(token+"\n"), 0o600); err != nil {
 			err = fmt.Errorf("cannot save the API's token: %w", err)
 		}
 	}
@@ -64,7 +64,7 @@ func loadCredentials(stateDir string) (*credentials, error) {
 }
 
 func readToken(stateDir string) (string, error) {
-	path := TokenPath(stateDir)
+	path := tokenPath(stateDir)
 	info, err := os.Stat(path)
 	if err != nil {
 		return "", fmt.Errorf("cannot read the API's token: %w", err)

@@ -44,17 +44,17 @@ func TestTokenFile(t *testing.T) {
 	if again, err := loadCredentials(dir); err != nil || again.token != first.token {
 		t.Errorf("the token did not last: %v", err)
 	}
-	must(t, os.WriteFile(TokenPath(dir), []byte("\ufeff "+first.token+"\r\n"), 0o600))
+	must(t, os.WriteFile(tokenPath(dir), []byte("\ufeff "+first.token+"\r\n"), 0o600))
 	if token, err := readToken(dir); err != nil || token != first.token {
 		t.Errorf("as an editor saves it: %v", err)
 	}
 	for _, content := range []string{"", "\n", "short", first.token + "\n" + first.token} {
-		must(t, os.WriteFile(TokenPath(dir), []byte(content), 0o600))
+		must(t, os.WriteFile(tokenPath(dir), []byte(content), 0o600))
 		_, err := Start(testOptions(dir, "127.0.0.1:0"))
-		contains(t, fmt.Sprint(err), TokenPath(dir), "delete it")
+		contains(t, fmt.Sprint(err), tokenPath(dir), "delete it")
 	}
 	if runtime.GOOS != "windows" {
-		must(t, errors.Join(os.WriteFile(TokenPath(dir), []byte(first.token), 0o600), os.Chmod(TokenPath(dir), 0o644)))
+		must(t, errors.Join(os.WriteFile(tokenPath(dir), []byte(first.token), 0o600), os.Chmod(tokenPath(dir), 0o644)))
 		_, err = readToken(dir)
 		contains(t, fmt.Sprint(err), "other users")
 	}

@@ -123,3 +123,12 @@ func TestDescriptionHasEveryRouteAndItsGuard(t *testing.T) {
 		t.Errorf("not described: %v", slices.Sorted(maps.Keys(served)))
 	}
 }
+
+func TestManualHasEveryRoute(t *testing.T) {
+	manual := readFile(t, "../../docs/api.md")
+	for _, known := range start(t).routes() {
+		if !strings.HasPrefix(known.path, "/assets/") {
+			contains(t, manual, "`"+known.method+" "+strings.TrimSuffix(known.path, "{$}"))
+		}
+	}
+}

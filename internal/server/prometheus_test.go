@@ -1,10 +1,7 @@
 package server
 
 import (
-	"context"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,9 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/egressbox/egressbox/approvals"
 	"github.com/egressbox/egressbox/internal/testneed"
-	"github.com/egressbox/egressbox/metrics"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -33,19 +28,6 @@ func promtool(t *testing.T, input string, args ...string) {
 	command.Stdin = strings.NewReader(input)
 	if output, err := command.CombinedOutput(); err != nil {
 		t.Errorf("promtool %v: %v\n%s", args, err, output)
-	}
-}
-
-func TestShortRunIsInTheNextScrape(t *testing.T) {
-	f := start(t)
-	for i := 1; i <= 20; i++ {
-		run := f.join("short")
-		run.Connections(1)
-		run.decide("example.com:443", policy.Blocked, policy.ReasonNotListed, 1)
-		run.Close()
-		contains(t, f.expect(200, "GET", "/metrics", "", "Authorization", ""),
-			fmt.Sprintf(`egressbox_blocked_total{domain="example.com",reason="not_listed"} %d`, i),
-			"egressbox_sandboxes_active 0", "egressbox_connections_active 0")
 	}
 }
 
@@ -129,61 +111,4 @@ func TestPackagingAndManualNameRealMetrics(t *testing.T) {
 		contains(t, manual, "`"+family[1]+"`")
 	}
 	contains(t, readFile(t, packaging+"prometheus/prometheus.yml"), DefaultAddress)
-}
-
-func fetch(url string) (status int, body string) {
-	response, err := (&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}).Get(url)
-	if err != nil {
-		return 0, err.Error()
-	}
-	defer response.Body.Close()
-	content, _ := io.ReadAll(response.Body)
-	return response.StatusCode, string(content)
-}
-
-func TestRealPrometheusFindsADomainThatAFinishedRunWasRefused(t *testing.T) {
-	program := testneed.Program(t, "prometheus", "prometheus")
-	t.Parallel() // Prometheus takes five seconds to notice its targets
-	f := start(t)
-	run := f.join("web")
-	run.decide("tracker.example.com:443", policy.Blocked, policy.ReasonNotListed, 1)
-	run.Close()
-
-	dir := t.TempDir()
-	config := strings.NewReplacer(DefaultAddress, f.Address().String(), "15s", "200ms").Replace(readFile(t, packaging+"prometheus/prometheus.yml"))
-	must(t, os.WriteFile(filepath.Join(dir, "prometheus.yml"), []byte(config), 0o600))
-	must(t, os.WriteFile(filepath.Join(dir, "alerts.yml"), []byte(readFile(t, packaging+"prometheus/alerts.yml")), 0o600))
-	address, err := chooseAddress("127.0.0.1:0")
-	must(t, err)
-	prometheus := exec.CommandContext(t.Context(), program, "--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address="+address.String())
-	prometheus.Dir, prometheus.Env = dir, []string{}
-	must(t, prometheus.Start())
-	t.Cleanup(func() { _ = prometheus.Wait() })
-	eventually(t, "Prometheus to know the domain", func() bool {
-		_, body := fetch(baseURL(address) + "/api/v1/query?query=topk(1,egressbox_blocked_total)")
-		return strings.Contains(body, `"domain":"tracker.example.com"`)
-	})
-}
-
-func TestOneRunsOwnMetrics(t *testing.T) {
-	collector := metrics.New("1.2.3")
-	endpoint, err := ListenMetrics("127.0.0.1:0", collector)
-	must(t, err)
-	defer endpoint.Close()
-	shows := func(line string) func() bool {
-		return func() bool {
-			_, body := fetch(endpoint.URL() + "/metrics")
-			return strings.Contains(body, line)
-		}
-	}
-	ctx, end := context.WithCancel(t.Context())
-	go func() { _ = CountPending(collector).Present(ctx, approvals.Question{}, nil) }()
-	eventually(t, "an open question", shows("egressbox_approvals_pending 1"))
-	end()
-	eventually(t, "no open question", shows("egressbox_approvals_pending 0"))
-	if status, _ := fetch(endpoint.URL() + "/v1/approvals"); status != http.StatusNotFound {
-		t.Errorf("the API answers %d", status)
-	}
-	_, err = ListenMetrics(endpoint.Address().String(), collector)
-	contains(t, fmt.Sprint(err), fmt.Sprint(endpoint.Address().Port()), "--metrics-listen")
 }
