@@ -148,7 +148,12 @@ func TestOneClientLeavesRoomForTheOthers(t *testing.T) {
 		},
 		"idle":    func(r *replica, origin *testnet.Host) { leaveIfTold(r.send(red, "HEAD", "http://"+origin.Name)) },
 		"unknown": func(r *replica, origin *testnet.Host) { leaveIfTold(r.send("", "HEAD", "http://"+origin.Name)) },
-		"silent":  func(r *replica, _ *testnet.Host) { r.dial() },
+		"silent": func(r *replica, _ *testnet.Host) {
+			// The reply shows that this SOCKS5 handshake has begun. No password follows.
+			conn := r.dial()
+			_, _ = conn.Write([]byte{5, 1, 2})
+			_, _ = conn.Read(make([]byte, 2))
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
