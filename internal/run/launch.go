@@ -52,7 +52,7 @@ func (r *run) runFiltered() (int, error) {
 	r.announce(box)
 
 	status := r.supervise(box)
-	if status != 0 && status <= statusSignaled && r.view != nil && r.view.GitReadOnly && !r.options.Overlay {
+	if status != 0 && status <= statusSignaled && r.view != nil && r.view.GitReadOnly && !r.options.Overlay && !r.notices.sawBlock() {
 		r.notices.hint(".git was read-only in this run; if the command had to write there, add --git-write")
 	}
 	return status, nil

@@ -24,6 +24,8 @@ type annex struct {
 	// lasting are egressbox's folders elsewhere that have to exist.
 	lasting []string
 	created bool
+	// sameFile is [Input]'s.
+	sameFile func(a, b string) bool
 }
 
 // newAnnex does not use the host's TMPDIR, which would leave too little of a socket's 104 bytes of path.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/egressbox/egressbox/internal/project"
 	"github.com/egressbox/egressbox/internal/view/access"
 	"github.com/egressbox/egressbox/sandbox"
 )
@@ -36,9 +37,14 @@ var macSecrets = [...]string{"master.passwd", "kcpassword"}
 func BuildForMacOS(in Input) (*View, error) {
 	names := newSpeller(in.sameFile)
 	in = names.respellInput(in)
+	if access.Within(names.spell(resolver{}.resolve(in.Dirs.Home).path), in.Project.Root) {
+		// Under another spelling, home passed for a project.
+		in.Project = project.Project{Dir: in.Project.Dir, AsTyped: in.Project.AsTyped}
+	}
 	in.Settings.Filesystem.GlobsMatchExistingOnly = true // a rule of the profile holds the rest
 	b := newBuilder(in)
 	b.annex = newAnnex(b.files.resolve(in.systemRoot + "/tmp").path)
+	b.annex.sameFile = in.sameFile
 	b.addMacPrivateFolders()
 	b.addMacSystem()
 	if err := b.addRules(); err != nil {
@@ -197,6 +203,21 @@ func (b *builder) globMounts() (mounts []sandbox.Mount, _ error) {
 		}
 	}
 	return mounts, nil
+}
+
+// underGlobs lowers a verdict by the globs, which on macOS hold for files that do not exist yet.
+func (v *View) underGlobs(path string, verdict access.Verdict) access.Verdict {
+	if v.annex == nil {
+		return verdict
+	}
+	for _, rule := range v.Rules.Globs {
+		base, rest := doublestar.SplitPattern(rule.Path)
+		pattern := filepath.Join(escapeGlob(resolver{}.resolve(base).path), rest, "**")
+		if rule.Level < verdict.Level && doublestar.MatchUnvalidated(strings.ToLower(pattern), strings.ToLower(path)) {
+			verdict = access.Verdict{Level: rule.Level, Rule: rule}
+		}
+	}
+	return verdict
 }
 
 // inClone returns the path that stands in for one of the project under --overlay.

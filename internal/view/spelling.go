@@ -70,6 +70,14 @@ func (s speller) onDisk(folder, name string) string {
 	return name
 }
 
+// spelled returns a path as the view's rules spell it.
+func (v *View) spelled(path string) string {
+	if v.annex == nil {
+		return path
+	}
+	return newSpeller(v.annex.sameFile).spell(path)
+}
+
 // respellInput returns an input with settings of its own.
 func (s speller) respellInput(in Input) Input {
 	settings := *in.Settings

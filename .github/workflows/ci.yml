@@ -1,0 +1,52 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  linux:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@v5
+        with:
+          go-version-file: go.mod
+      # The test network and the built-in launcher make user namespaces
+      # themselves, so an AppArmor profile for bwrap would not be enough.
+      - name: Allow user namespaces on this throw-away machine
+        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+      - run: .ci/run
+
+  macos:
+    runs-on: macos-15
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@v5
+        with:
+          go-version-file: go.mod
+      - run: go vet ./...
+      - name: Test under the real Seatbelt
+        run: go test -count=1 -race ./sandbox/... ./internal/e2e/macos/...
+      - name: Test the other packages
+        if: ${{ !cancelled() }}
+        env:
+          # Some tests make Unix sockets, whose paths have to be short and pass through no link.
+          TMPDIR: /private/tmp
+          # A test skips if its program, such as bwrap, is not on a Mac.
+          CI: "false"
+        run: go list ./... | grep -v -e /sandbox -e /internal/e2e/ | xargs go test -count=1 -race
