@@ -47,7 +47,8 @@ func (b *Broker) Environ(inside []string, bundlePath string) []string {
 type gitSetting struct{ key, value string }
 
 func (b *Broker) gitSettings() []gitSetting {
-	var settings []gitSetting
+	// Over HTTP/2, libcurl 7.88 at times sends all of a large push but never ends the stream.
+	settings := []gitSetting{{"http.version", "HTTP/1.1"}}
 	// An empty helper forgets those before it, so going backwards lets the first entry for a host win.
 	for _, c := range slices.Backward(b.credentials) {
 		for _, rule := range c.Hosts {
@@ -76,9 +77,6 @@ func (b *Broker) gitSettings() []gitSetting {
 // addGitSettings keeps the settings that are there. Git fails on a gap in their
 // numbers, and a filter for secrets may have left one.
 func addGitSettings(variables map[string]string, added []gitSetting) {
-	if len(added) == 0 {
-		return
-	}
 	var settings []gitSetting
 	count, _ := strconv.Atoi(variables["GIT_CONFIG_COUNT"])
 	for i := range min(count, len(variables)) {
