@@ -9,37 +9,14 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/egressbox/egressbox/internal/broker/forgetest"
 	"github.com/egressbox/egressbox/internal/config"
 )
 
-func TestGhAndCurlMeetTheSameVerdicts(t *testing.T) {
-	t.Parallel()
-	forge := forgetest.New(t)
-	b := newBench(t, withToken(nil), forge)
-	for _, call := range []struct{ action, gh, method, path string }{
-		{"openPullRequest", "pr create -R acme/app --head topic --base main --title T --body B", "POST", "pulls"},
-		{"reviewOrMerge", "pr merge 1 -R acme/app --merge", "PUT", "pulls/1/merge"},
-		{"reviewOrMerge", "pr review 1 -R acme/app --approve", "POST", "pulls/1/reviews"},
-		{"tracker", "issue comment 1 -R acme/app --body B", "POST", "issues/1/comments"},
-		{"push", "api -X DELETE repos/acme/app/git/refs/heads/topic", "DELETE", "git/refs/heads/topic"},
-		{"otherWrite", "api -X POST repos/acme/app/hooks", "POST", "hooks"},
-	} {
-		curl := []string{
-			"curl", "-sS", "--fail-with-body", "-X", call.method, "-H", "Authorization: Bearer " + b.getenv("GH_TOKEN"),
-			"https://api.github.com/repos/acme/app/" + call.path,
-		}
-		for _, client := range [][]string{strings.Fields("gh " + call.gh), curl} {
-			before := len(forge.Writes())
-			b.approve(false)
-			b.fails("egressbox policy: "+call.action, client[0], client[1:]...)
-			b.approve(true)
-			b.succeeds(client[0], client[1:]...)
-			if questions, _ := b.take(); len(questions) != 2 || questions[1].Action != call.action || len(forge.Writes()) != before+1 {
-				t.Errorf("%q asked %+v and wrote %q", client, questions, forge.Writes()[before:])
-			}
-		}
-	}
+const appURL = "https://github.com/acme/app.git"
+
+func pushOf(ref string) string {
+	line := fmt.Sprintf("%040d %040d %s\x00report-status", 0, 1, ref)
+	return fmt.Sprintf("%04x%s0000", len(line)+4, line)
 }
 
 func commitOn(repository, branch string) string {

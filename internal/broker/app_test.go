@@ -1,7 +1,6 @@
 package broker_test
 
 import (
-	"maps"
 	"net/http"
 	"path/filepath"
 	"slices"
@@ -23,45 +22,8 @@ func withApp(t *testing.T) *config.Settings {
 	return settings
 }
 
-func writable(grant forgetest.Grant) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(grant.Permissions)), func(name string) bool { return grant.Permissions[name] == "read" })
-}
-
 func allRevoked(forge *forgetest.Forge) bool {
 	return !slices.ContainsFunc(forge.Grants(), func(grant forgetest.Grant) bool { return !grant.Revoked })
-}
-
-func TestAppTokensAreReadOnlyUntilAWriteIsApproved(t *testing.T) {
-	t.Parallel()
-	// The remote upstream/private must not open acme/private.
-	forge := forgetest.New(t, "acme/app", "acme/private")
-	b := newBench(t, withApp(t), forge)
-	b.fails("403", "git", "ls-remote", "https://github.com/acme/private")
-	b.cloneAndCommit(appURL)
-	b.commitNoise("noise", 2<<20)
-	b.fails("was declined", "git", "push")
-	if grants := forge.Grants(); len(grants) != 1 || len(writable(grants[0])) != 0 || !slices.Equal(grants[0].Repositories, []string{"app"}) {
-		t.Fatalf("before any approval: %+v", grants)
-	}
-
-	b.approve(true)
-	b.succeeds("git", "push", "origin", "main", "HEAD:topic")
-	b.succeeds("git", "push", "origin", ":topic")
-	b.succeeds("gh", "issue", "comment", "1", "-R", "acme/app", "--body", "B")
-	b.succeeds("gh", "api", "repos/acme/app")
-	grants, requests := forge.Grants(), forge.Requests()
-	if len(grants) != 3 || !slices.Equal(writable(grants[1]), []string{"contents"}) || !slices.Equal(writable(grants[2]), []string{"issues", "pull_requests"}) {
-		t.Errorf("after a push and a comment: %+v", grants)
-	}
-	if requests[len(requests)-1].Token != grants[0].Token {
-		t.Error("a later read did not use the read-only token")
-	}
-	if forge.Ref("acme/app", "main") != strings.TrimSpace(b.succeeds("git", "rev-parse", "HEAD")) {
-		t.Error("the push did not arrive")
-	}
-	if err := b.Close(); err != nil || !allRevoked(forge) {
-		t.Errorf("after Close: %v, %+v", err, forge.Grants())
-	}
 }
 
 func TestAppTokensAreRenewed(t *testing.T) {

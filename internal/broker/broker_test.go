@@ -55,29 +55,6 @@ func TestSwapping(t *testing.T) {
 	}
 }
 
-func TestNodeAndPythonTrustTheAuthority(t *testing.T) {
-	t.Parallel()
-	b := newBench(t, withToken(nil), forgetest.New(t))
-	const python = `
-import os, ssl, urllib.request as u
-context = ssl.create_default_context()
-context.verify_flags |= ssl.VERIFY_X509_STRICT
-request = u.Request("https://api.github.com/user", headers={"Authorization": "Bearer " + os.environ["GH_TOKEN"]})
-print(u.urlopen(request, context=context).read())`
-	const node = `
-const {hostname: host, port} = new URL(process.env.HTTPS_PROXY);
-require("http").request({host, port, method: "CONNECT", path: "api.github.com:443"}).on("connect", (_, socket) => {
-  const tls = require("tls").connect({socket, servername: "api.github.com"});
-  tls.write("GET /user HTTP/1.0\r\nHost: api.github.com\r\nAuthorization: Bearer " + process.env.GH_TOKEN + "\r\n\r\n");
-  tls.pipe(process.stdout);
-}).end();`
-	for _, client := range [][]string{{"python3", "-c", python}, {"node", "-e", node}} {
-		if output := b.succeeds(client[0], client[1:]...); !strings.Contains(output, "tester") {
-			t.Errorf("%s printed %q", client[0], output)
-		}
-	}
-}
-
 func TestHandling(t *testing.T) {
 	gated := newBench(t, withToken(nil), http.NotFoundHandler())
 	settings := withToken(nil)

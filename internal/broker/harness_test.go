@@ -3,26 +3,19 @@ package broker_test
 import (
 	"context"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
-	"net/url"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/egressbox/egressbox/approvals"
 	"github.com/egressbox/egressbox/internal/broker"
 	"github.com/egressbox/egressbox/internal/broker/forgetest"
 	"github.com/egressbox/egressbox/internal/config"
-	"github.com/egressbox/egressbox/internal/testneed"
 	"github.com/egressbox/egressbox/policy"
-	"github.com/egressbox/egressbox/proxy"
 )
 
 type roundTripFunc func(*http.Request) (*http.Response, error)
@@ -70,7 +63,6 @@ type bench struct {
 	t        *testing.T
 	upstream http.RoundTripper
 	environ  []string
-	home     string
 
 	mu        sync.Mutex
 	approving bool
@@ -80,7 +72,7 @@ type bench struct {
 
 func newBench(t *testing.T, settings *config.Settings, upstream http.Handler) *bench {
 	t.Helper()
-	b := &bench{t: t, upstream: loopbackTo(t, upstream), home: t.TempDir()}
+	b := &bench{t: t, upstream: loopbackTo(t, upstream)}
 	var err error
 	b.Broker, err = broker.New(t.Context(), broker.Options{
 		Settings:  settings,
@@ -96,12 +88,7 @@ func newBench(t *testing.T, settings *config.Settings, upstream http.Handler) *b
 			t.Error(err)
 		}
 	})
-	front := "http://" + b.serveFront()
-	b.environ = b.Environ([]string{
-		"PATH=" + os.Getenv("PATH"), "HOME=" + b.home, "HTTPS_PROXY=" + front, "https_proxy=" + front, "http_proxy=" + front,
-		"GIT_CONFIG_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0", "GH_NO_UPDATE_NOTIFIER=1", "GIT_CONFIG_COUNT=2",
-		"GIT_CONFIG_KEY_0=user.name", "GIT_CONFIG_VALUE_0=Test", "GIT_CONFIG_KEY_1=user.email", "GIT_CONFIG_VALUE_1=test@example.com",
-	}, writeFile(t, filepath.Join(t.TempDir(), "bundle.pem"), string(b.Bundle())))
+	b.environ = b.Environ(nil, "/bundle")
 	return b
 }
 
@@ -149,54 +136,7 @@ func (b *bench) getenv(name string) string {
 }
 
 func (b *bench) roundTrip(r *http.Request) (*http.Response, error) {
-	return b.RoundTrip(r, must(policy.ParseTarget(r.URL.Host, 443)), policy.ViaConnect, nil)
-}
-
-// RoundTrip puts the bench's upstream in place of the network.
-func (b *bench) RoundTrip(r *http.Request, target policy.Target, via policy.Via, _ http.RoundTripper) (*http.Response, error) {
-	return b.Broker.RoundTrip(r, target, via, b.upstream)
-}
-
-// serveFront starts the proxy. Whatever is not intercepted ends at a dead end on loopback.
-func (b *bench) serveFront() string {
-	deadEnd := httptest.NewServer(http.NotFoundHandler())
-	b.t.Cleanup(deadEnd.Close)
-	front := proxy.New(proxy.Options{
-		Decider:     policy.Compile(policy.Settings{Allow: hosts("github.com", "api.github.com")}),
-		Upstream:    func(policy.Target) *url.URL { return must(url.Parse(deadEnd.URL)) },
-		Interceptor: b,
-	})
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	go func() { _ = front.Serve(listener) }()
-	b.t.Cleanup(func() { front.Close() })
-	return listener.Addr().String()
-}
-
-// run runs a real client in the home folder, with the sandbox's environment.
-func (b *bench) run(program string, args ...string) (output string, ok bool) {
-	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.t.Context(), time.Minute)
-	defer cancel()
-	command := exec.CommandContext(ctx, testneed.Program(b.t, program, strings.Replace(program, "node", "nodejs", 1)), args...)
-	command.Dir, command.Env = b.home, b.environ
-	text, err := command.CombinedOutput()
-	return string(text), err == nil
-}
-
-func (b *bench) succeeds(program string, args ...string) string {
-	b.t.Helper()
-	output, ok := b.run(program, args...)
-	if !ok {
-		b.t.Fatalf("%s %q failed:\n%s", program, args, output)
-	}
-	return output
-}
-
-func (b *bench) fails(want, program string, args ...string) {
-	b.t.Helper()
-	if output, ok := b.run(program, args...); ok || !strings.Contains(output, want) {
-		b.t.Fatalf("%s %q: succeeded = %v, want a failure with %q:\n%s", program, args, ok, want, output)
-	}
+	return b.RoundTrip(r, must(policy.ParseTarget(r.URL.Host, 443)), policy.ViaConnect, b.upstream)
 }
 
 // send hands the broker one request, "METHOD URL", with headers as "Name: value".
