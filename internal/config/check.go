@@ -86,7 +86,7 @@ func (c *checker) look(s *Settings) {
 			c.warnf("%s: anyone can get a name under %s and receive data there; name the hosts that you need", rule.Source, rule)
 		}
 	}
-	if hook := s.Approvals.WebhookURL; hook != nil && hook.Scheme == "http" && !isLoopback(hook.Hostname()) {
+	if hook := s.Approvals.WebhookURL; hook != nil && hook.Scheme == "http" && !IsLoopback(hook.Hostname()) {
 		c.warnf("%s: the webhook is plain http, so anyone on the way to %s can read its questions and forge its answers; use https", s.SourceOf("approvals.webhook.url"), hook.Host)
 	}
 	if s.Approvals.Reviewer != AutoReview && s.sources["approvals.reviewerCommand"] != "" && s.sources["approvals.reviewer"] == "" {
@@ -94,7 +94,8 @@ func (c *checker) look(s *Settings) {
 	}
 }
 
-func isLoopback(name string) bool {
+// IsLoopback reports whether the host of a URL is this machine's loopback.
+func IsLoopback(name string) bool {
 	host, err := policy.ParseHost(name)
 	address, _ := host.Addr()
 	return err == nil && (host.IsLocalhost() || address.IsLoopback())

@@ -6,10 +6,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/egressbox/egressbox/policy"
+	"github.com/egressbox/egressbox/sandbox"
 )
 
 //go:embed presets/*.json
@@ -26,12 +29,14 @@ const presetSourcePrefix = "preset "
 type preset struct {
 	Hosts []string `json:"hosts"`
 	// HostsOfDefaultRegistry are where the tool's own default registry redirects downloads.
-	HostsOfDefaultRegistry []string          `json:"hostsOfDefaultRegistry"`
-	Caches                 []string          `json:"caches"`
-	Pass                   []string          `json:"pass"`
-	Set                    map[string]string `json:"set"`
-	DenyWrite              []string          `json:"denyWrite"`
-	State                  *agentState       `json:"state"`
+	HostsOfDefaultRegistry []string `json:"hostsOfDefaultRegistry"`
+	Caches                 []string `json:"caches"`
+	// CacheVariables move a tool's cache on the host. Each has the folder that it must name inside.
+	CacheVariables map[string]string `json:"cacheVariables"`
+	Pass           []string          `json:"pass"`
+	Set            map[string]string `json:"set"`
+	DenyWrite      []string          `json:"denyWrite"`
+	State          *agentState       `json:"state"`
 
 	source            Source
 	allowed, registry []policy.Rule
@@ -166,8 +171,24 @@ func (m *merger) grantPreset(p *preset) {
 	for name, value := range p.Set {
 		m.setByPreset(p, name, value)
 	}
+	m.redirectCaches(p)
 	if p.State != nil {
 		m.grantState(p)
+	}
+}
+
+// redirectCaches leads a tool back to its lasting cache from a folder that would be read-only or thrown away.
+func (m *merger) redirectCaches(p *preset) {
+	if m.Isolation.Backend == sandbox.App {
+		return // the host's folders are all there
+	}
+	request := &m.inputs.request
+	for name, usual := range p.CacheVariables {
+		moved := request.getenv(name)
+		isGranted := slices.ContainsFunc(m.Filesystem.AllowWrite, func(granted Path) bool { return within(moved, granted.Path) })
+		if filepath.IsAbs(moved) && !isGranted && !within(moved, request.Project) {
+			m.setByPreset(p, name, filepath.Join(request.Dirs.Home, strings.TrimPrefix(usual, "~/")))
+		}
 	}
 }
 

@@ -27,7 +27,7 @@ func (b *builder) addGit() error {
 		b.notice("git stays read-only: --git-write has no effect in read-only mode or with --overlay")
 		commits = false
 	}
-	b.addUsersGitConfig(commits || opened)
+	b.addUsersGitConfig(commits || opened, commits && !opened)
 	if p.Root == "" {
 		return nil
 	}
@@ -67,7 +67,7 @@ func (b *builder) keepGitLinks(dotGit string) {
 	}
 }
 
-func (b *builder) addUsersGitConfig(commits bool) {
+func (b *builder) addUsersGitConfig(commits, configIsFixed bool) {
 	allowed := b.in.Settings.Filesystem.AllowGitConfig
 	if !commits && !allowed {
 		return
@@ -90,6 +90,10 @@ func (b *builder) addUsersGitConfig(commits bool) {
 	own := filepath.Join(b.home, ".gitconfig")
 	if _, linked := b.links[own]; commits && !linked && !b.visible(own) && user.Name+user.Email+user.Ignore != "" {
 		b.made[own] = user.Config()
+		if configIsFixed {
+			// Else `git switch` to a remote's branch fails, as it cannot record the upstream.
+			b.made[own] = append(b.made[own], "[branch]\n\tautoSetupMerge = false\n"...)
+		}
 	}
 }
 

@@ -63,6 +63,7 @@ func (b *builder) addTools() {
 			b.showPrograms(p.path)
 		}
 	}
+	b.showTrustStores()
 	b.copySSHIncludes()
 	// The link to a project's interpreter cannot be trusted, so uv's are shown without one.
 	if b.root != "" && b.files.look(filepath.Join(b.root, ".venv")).err == nil {

@@ -81,7 +81,7 @@ func TestPipInstallWithThePreset(t *testing.T) {
 func TestGoBuildWithThePreset(t *testing.T) {
 	t.Parallel()
 	testneed.Program(t, "go", "golang-go")
-	u := testnet.NewUser(t, testnet.Ordinary)
+	u := testnet.NewUser(t, testnet.Ordinary).WithEnv("GOPATH=/go") // as in Go's container image
 	const module, goMod = "example.com/greeter", "module example.com/greeter\n"
 	mirror := testnet.NewHost(t).HTTPS(443, files{
 		"/" + module + "/@v/v1.0.0.info": `{"Version": "v1.0.0"}`,
