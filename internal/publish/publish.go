@@ -31,8 +31,8 @@ type Inside interface {
 
 // A Publisher holds the host's ports for one sandbox.
 type Publisher struct {
-	// reserved reports the ports that no sandbox may stand behind.
-	reserved func(port uint16) bool
+	// reserved says why the sandbox may not stand behind a port, or returns nil.
+	reserved func(port uint16) error
 	notify   func(string)
 	chosen   []config.PublishedPort
 	held     []net.Listener // one for each chosen port
@@ -42,7 +42,7 @@ type Publisher struct {
 }
 
 // Open takes the chosen ports now, so that a busy one stops the launch.
-func Open(chosen []config.PublishedPort, reserved func(port uint16) bool, notify func(string)) (*Publisher, error) {
+func Open(chosen []config.PublishedPort, reserved func(port uint16) error, notify func(string)) (*Publisher, error) {
 	p := &Publisher{reserved: reserved, notify: notify, chosen: chosen, stop: func() {}}
 	for _, port := range chosen {
 		listener, err := p.listen(port.Host)
@@ -56,8 +56,8 @@ func Open(chosen []config.PublishedPort, reserved func(port uint16) bool, notify
 }
 
 func (p *Publisher) listen(port uint16) (net.Listener, error) {
-	if p.reserved(port) {
-		return nil, fmt.Errorf("cannot publish port %d: it belongs to egressbox serve", port)
+	if err := p.reserved(port); err != nil {
+		return nil, fmt.Errorf("cannot publish port %d: %w", port, err)
 	}
 	listener, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), port)))
 	if err != nil {

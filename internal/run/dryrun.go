@@ -14,7 +14,7 @@ import (
 
 // DryRun prints what [Run] would set up. It starts nothing, and shows no variable's value.
 func (s *Scope) DryRun(out io.Writer, options Options) error {
-	v, err := s.view(options)
+	v, err := s.preview(options)
 	if err != nil {
 		return err
 	}

@@ -102,7 +102,7 @@ func (s *Scope) ExplainPath(path string, options Options) (Explanation, error) {
 	} else if !filepath.IsAbs(path) {
 		path = filepath.Join(s.Project.Dir, path)
 	}
-	v, err := s.view(options)
+	v, err := s.preview(options)
 	if err != nil {
 		return Explanation{}, err
 	}

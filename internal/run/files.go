@@ -34,6 +34,16 @@ func (s *Scope) view(options Options) (*view.View, error) {
 	}
 }
 
+// preview is view for a run that will not start, and so has no overlay's folders.
+func (s *Scope) preview(options Options) (*view.View, error) {
+	if !options.Overlay || !s.hasFileView() {
+		return s.view(options)
+	}
+	input := s.viewInput()
+	input.ProjectMount = &sandbox.Mount{Kind: sandbox.Writable, Source: filepath.Join(s.Dirs.State, "overlays", "RUN")}
+	return view.Build(input)
+}
+
 // checkAppBackend refuses what the user has asked for and the app back end cannot give.
 func (s *Scope) checkAppBackend(options Options) error {
 	const advice = "use another back end, or drop it"

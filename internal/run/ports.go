@@ -1,9 +1,11 @@
 package run
 
 import (
+	"cmp"
 	"errors"
 	"net"
 	"net/netip"
+	"net/url"
 	"runtime"
 	"slices"
 	"strconv"
@@ -21,11 +23,31 @@ func (r *run) openPorts() (*publish.Publisher, error) {
 		// The command listens on the host's loopback itself.
 		ports = slices.DeleteFunc(slices.Clone(ports), func(port config.PublishedPort) bool { return port.Host == port.Sandbox })
 	}
-	publisher, err := publish.Open(ports, r.isServePort, func(line string) { r.notices.warn(line) })
+	publisher, err := publish.Open(ports, r.whyReserved, func(line string) { r.notices.warn(line) })
 	if err == nil {
 		r.atExit(publisher.Close)
 	}
 	return publisher, err
+}
+
+// whyReserved keeps the sandbox from posing as an approver.
+func (r *run) whyReserved(port uint16) error {
+	switch {
+	case r.isServePort(port):
+		return errors.New("it belongs to egressbox serve")
+	case port == loopbackPort(r.Settings.Approvals.WebhookURL):
+		return errors.New("it belongs to the approvals webhook")
+	}
+	return nil
+}
+
+// loopbackPort returns the port that a URL names on this machine's loopback, or 0.
+func loopbackPort(address *url.URL) uint16 {
+	if address == nil || !config.IsLoopback(address.Hostname()) {
+		return 0
+	}
+	port, _ := net.LookupPort("tcp", cmp.Or(address.Port(), address.Scheme))
+	return uint16(port)
 }
 
 // isServePort counts the default port even while serve is down, or a sandbox could pose as its page.

@@ -69,6 +69,7 @@ func TestExplainPathAgreesWithTheSandbox(t *testing.T) {
 		u.Run("explain", "--read", "~/shown", "--path", c.path).WantStatus(c.status).WantStdout(c.access, c.grounds)
 		inside(u, c.proof, "--read", "~/shown")
 	}
+	u.Run("explain", "--overlay", "--path", "code").WantStatus(0).WantStdout("writes go to the overlay")
 	u.Run("explain", "--json", "--path", "fixed").WantStatus(0).WantStdout(`"decision":"allow"`, `"access":"read"`)
 }
 

@@ -78,6 +78,13 @@ func TestCommitsLeaveOutWhatTheUserIgnoresEverywhere(t *testing.T) {
 	inside(u, `put keys.local; put new; git add -A; same "$(git diff --cached --name-only)" new`, "--git-write")
 }
 
+func TestSwitchingToARemoteBranch(t *testing.T) {
+	u := newUser(t)
+	makeRepository(t, u)
+	outside(u, "git branch feature && git clone -q . ../clone")
+	inside(u.WithDir("~/clone"), `git switch -q feature; git switch -qc mine origin/main; same "$(git branch --show-current)" mine`, "--git-write")
+}
+
 func TestUsersGitConfigIsShownOnRequest(t *testing.T) {
 	u := newUser(t)
 	makeRepository(t, u)

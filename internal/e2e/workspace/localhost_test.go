@@ -94,18 +94,20 @@ func TestDevServerIsPrivateUntilPublished(t *testing.T) {
 	})
 }
 
-func TestLocalBindingPublishesAllButServesPort(t *testing.T) {
+func TestLocalBindingPublishesAllButReservedPorts(t *testing.T) {
 	t.Parallel()
 	testneed.Program(t, "node", "nodejs")
 	testnet.ForEach(t, func(t *testing.T, u *testnet.User) {
 		u.WriteFile("server.js", devServer)
 		u.WriteSettings(`{"network": {"allowLocalBinding": true}}`)
-		port := freePort()
-		process := paused(u, "exec node server.js :::"+port+" 127.0.0.1:7391")
+		port, webhook, hosts := freePort(), freePort(), freePort()
+		process := paused(u, "exec node server.js :::"+port+" 127.0.0.1:7391 127.0.0.1:"+webhook+" 127.0.0.1:"+hosts,
+			"--webhook", "http://localhost:"+webhook, "--allow", "localhost:"+hosts)
 		wantAnswer(t, port, "dev :::"+port)
 		process.WaitFor("cannot publish port 7391")
-		wantClosed(t, "127.0.0.1:7391", testnet.NearIPv4.String()+":"+port)
-		resume(t, process).WantStatus(0)
+		process.WaitFor("cannot publish port " + webhook)
+		wantClosed(t, "127.0.0.1:7391", "127.0.0.1:"+webhook, "127.0.0.1:"+hosts, "127.0.0.1:53", testnet.NearIPv4.String()+":"+port)
+		resume(t, process).WantStatus(0).WantAbsent("port 53")
 	})
 }
 

@@ -63,6 +63,27 @@ func TestSecretsAreLeftOutOfTheEnvironment(t *testing.T) {
 	})
 }
 
+func TestTrustStoreUnderHomeIsShown(t *testing.T) {
+	u := newUser(t)
+	testneed.Program(t, "curl", "curl")
+	host := testnet.NewHost(t).Web()
+	authority := u.ReadFile(testnet.CABundle)
+	u.WriteFile("~/certs/beside", secret)
+	u = u.WithEnv("CURL_CA_BUNDLE="+u.WriteFile("~/certs/company.pem", authority),
+		"PIP_CERT="+u.WriteFile("~/certs/with-key.pem", authority+"-----BEGIN PRIVATE KEY-----\n"),
+		"GIT_SSL_CAINFO="+u.Path("~/certs/beside"))
+	inside(u, `curl -fsS https://`+host.Name+`; same "$(ls ~/certs)" company.pem`, "--allow", host.Name).WantStdout(testnet.Greeting)
+}
+
+func TestPresetLeadsAMovedCacheToTheLastingOne(t *testing.T) {
+	u := newUser(t)
+	moved := u.Mkdir("~/elsewhere")
+	u = u.WithEnv("CARGO_HOME=" + moved)
+	inside(u, `put "$CARGO_HOME/registry/crate"`, "--preset", "cargo")
+	inside(u, `test -f "$CARGO_HOME/registry/crate"`, "--preset", "cargo")
+	inside(u, `same "$CARGO_HOME" `+moved, "--preset", "cargo", "--write", moved)
+}
+
 func TestOwnNameNeedsNoLookUp(t *testing.T) {
 	inside(newUser(t), `getent hosts "$(uname -n)"; getent ahosts "$(uname -n)"`, "--fail-on-block")
 }
