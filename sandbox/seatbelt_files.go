@@ -19,12 +19,17 @@ const (
 
 func (p *profile) addFiles(plan Plan) error {
 	p.heading("Files and Unix sockets: a later rule covers an earlier one")
-	for i, mount := range plan.Mounts {
-		if err := p.addMount(mount, plan, plan.Mounts[:i]); err != nil {
+	var writable []string
+	for _, mount := range plan.Mounts {
+		if err := p.addMount(mount, plan, writable); err != nil {
 			return fmt.Errorf("%s: %w", mount.Path, err)
+		}
+		if mount.Kind == Writable {
+			writable = append(writable, mount.Path)
 		}
 	}
 
+	kindAt := kindFinder(plan.Mounts)
 	onTheWay, pinned := map[string]bool{}, map[string]bool{}
 	for _, mount := range plan.Mounts {
 		folder := path.Dir(mount.Path)
@@ -37,10 +42,10 @@ func (p *profile) addFiles(plan Plan) error {
 			folder = globBase(mount.Path)
 		}
 		for ; folder != "/"; folder = path.Dir(folder) {
-			if mount.isBind() && kindAt(plan.Mounts, mount.Path) == mount.Kind || mount.Kind == Symlink {
+			if mount.isBind() && kindAt(mount.Path) == mount.Kind || mount.Kind == Symlink {
 				onTheWay[folder] = true
 			}
-			if mount.Kind != Symlink && kindAt(plan.Mounts, folder) == Writable {
+			if mount.Kind != Symlink && kindAt(folder) == Writable {
 				pinned[folder] = true
 			}
 		}
@@ -59,17 +64,27 @@ func (p *profile) literals(paths map[string]bool) (filters []string) {
 	return filters
 }
 
-// kindAt returns the kind of the mount that shows at a path, leaving globs and links aside.
-func kindAt(mounts []Mount, name string) MountKind {
-	for _, mount := range slices.Backward(mounts) {
-		if (mount.isBind() || mount.Kind == HiddenFolder || mount.Kind == HiddenFile) && within(name, mount.Path) {
-			return mount.Kind
+// kindFinder returns a function for the kind of the mount that shows at a path, leaving globs and links aside.
+func kindFinder(mounts []Mount) func(name string) MountKind {
+	positions := map[string]int{} // from 1
+	for i, mount := range mounts {
+		if mount.isBind() || mount.Kind == HiddenFolder || mount.Kind == HiddenFile {
+			positions[mount.Path] = i + 1
 		}
 	}
-	return ""
+	return func(name string) MountKind {
+		last := 0
+		for ; name != "/"; name = path.Dir(name) {
+			last = max(last, positions[name])
+		}
+		if last == 0 {
+			return ""
+		}
+		return mounts[last-1].Kind
+	}
 }
 
-func (p *profile) addMount(mount Mount, plan Plan, earlier []Mount) error {
+func (p *profile) addMount(mount Mount, plan Plan, writableSoFar []string) error {
 	switch mount.Kind {
 	case Symlink:
 	case ReadOnly, Writable:
@@ -83,9 +98,7 @@ func (p *profile) addMount(mount Mount, plan Plan, earlier []Mount) error {
 		p.rule("allow "+reading, tree)
 		if mount.Kind == Writable {
 			p.rule("allow "+writing, tree)
-		} else if slices.ContainsFunc(earlier, func(other Mount) bool {
-			return other.Kind == Writable && (within(mount.Path, other.Path) || within(other.Path, mount.Path))
-		}) {
+		} else if slices.ContainsFunc(writableSoFar, func(other string) bool { return within(mount.Path, other) || within(other, mount.Path) }) {
 			p.rule("deny "+writing, p.filter("literal", mount.Path), tree)
 		}
 		p.addSockets(mount, plan)
