@@ -6,9 +6,11 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/egressbox/egressbox/internal/link"
 	"github.com/egressbox/egressbox/internal/testneed"
 	"github.com/egressbox/egressbox/policy"
 )
@@ -35,12 +37,15 @@ func TestFloodOfNamesLeavesEverythingBounded(t *testing.T) {
 	const runs, names = 10, 2000
 	f := start(t)
 	for i := range runs {
-		run := f.join("flood")
+		run := f.join(fmt.Sprint("flood", i))
 		run.decide("example.com", policy.Blocked, policy.ReasonNotListed, 2)
 		for j := range names {
 			run.decide(fmt.Sprintf("n%d-%d.example.com", i, j), policy.Blocked, policy.ReasonNotListed, 1)
 		}
-		run.Connected() // returns once serve has caught up with what came before
+		// Close would not wait long for a serve that is slow.
+		eventually(t, "serve to catch up", func() bool {
+			return slices.ContainsFunc(f.hub.Sandboxes(), func(s link.Sandbox) bool { return s.ID == run.sandbox.ID && s.Blocked == names+2 })
+		})
 		run.Close()
 	}
 	var exposed string
