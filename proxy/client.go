@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bytes"
+	"container/list"
 	"errors"
 	"fmt"
 	"io"
@@ -21,11 +22,16 @@ type client struct {
 	front *front
 	via   policy.Via
 
-	tunnel      atomic.Pointer[flow] // ends with the connection
-	session     *session             // set if the HTTP engine serves the tunnel
-	handshaking atomic.Bool
-	closed      atomic.Bool
-	heads       headWatch
+	tunnel    atomic.Pointer[flow]         // ends with the connection
+	session   *session                     // set if the HTTP engine serves the tunnel
+	handshake atomic.Pointer[list.Element] // its place in front.handshakes, while it owes bytes
+	keptBy    atomic.Pointer[Proxy]        // whose room it takes between requests, behind a Gate
+	closed    atomic.Bool
+	heads     headWatch
+
+	hasEnded  atomic.Bool  // the HTTP engine has read the end of its stream
+	answers   atomic.Int64 // writes to it since its last request began
+	isFlushed atomic.Bool  // its tunnel holds nothing for the far side
 }
 
 func (c *client) Close() error {
@@ -35,6 +41,7 @@ func (c *client) Close() error {
 	defer c.front.forget(c)
 	err := c.Conn.Close()
 	c.leaveHandshakes()
+	c.releaseRoom()
 	if f := c.tunnel.Load(); f != nil {
 		f.end()
 	}
@@ -59,37 +66,13 @@ func panicNotice(fault any) string {
 	return fmt.Sprintf("the proxy dropped a connection after an internal error: %v", fault)
 }
 
-func (c *client) isIdle() bool { return c.handshaking.Load() || c.heads.idle.Load() }
+func (c *client) isIdle() bool { return c.handshake.Load() != nil || c.heads.idle.Load() }
 
 func (c *client) report(refused *refusal) {
 	if f := c.tunnel.Load(); f != nil {
 		_ = f.report(refused)
 	} else {
 		c.front.report(c.via, policy.Target{}, refused.verdict, refused.detail)
-	}
-}
-
-// beginHandshake starts the clock on bytes that the client owes. If too many
-// clients owe some, it resets this one and returns false.
-func (c *client) beginHandshake() bool {
-	c.handshaking.Store(true)
-	if c.front.handshakes.Add(1) > c.front.maxHandshakes {
-		c.report(overLimit("too many unfinished handshakes"))
-		c.abandon(nil)
-		return false
-	}
-	_ = c.SetDeadline(time.Now().Add(c.front.handshakeTimeout))
-	return true
-}
-
-func (c *client) endHandshake() {
-	c.leaveHandshakes()
-	_ = c.SetDeadline(time.Time{})
-}
-
-func (c *client) leaveHandshakes() {
-	if c.handshaking.Swap(false) {
-		c.front.handshakes.Add(-1)
 	}
 }
 

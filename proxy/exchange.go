@@ -43,6 +43,10 @@ var engine = sync.OnceValue(func() *goproxy.ProxyHttpServer {
 
 // servePlain serves a request for an absolute URL.
 func (p *Proxy) servePlain(w http.ResponseWriter, request *http.Request) {
+	if request.URL.Host == "" && strings.EqualFold(request.Header.Get("Upgrade"), "websocket") {
+		// Java's HttpClient takes a pooled connection to its proxy for a tunnel.
+		request.URL.Scheme, request.URL.Host = "http", request.Host
+	}
 	port := uint16(httpPort)
 	if request.URL.Scheme == "https" {
 		port = httpsPort
@@ -194,8 +198,9 @@ func (x *exchange) answer(request *http.Request) *http.Response {
 	if _, ok := response.Header["Content-Type"]; !ok {
 		response.Header["Content-Type"] = nil // Or Go would guess one.
 	}
-	if x.upload != nil && !x.upload.finished.Load() {
-		response.Header.Set("Connection", "close") // The rest of the body is in the way of a next request.
+	// goproxy drops the headers set so far. The rest of an upload is in the way of a next request.
+	if x.writer.Header().Get("Connection") == "close" || x.upload != nil && !x.upload.finished.Load() {
+		response.Header.Set("Connection", "close")
 	}
 	response.Body = &download{ReadCloser: response.Body, client: x.writer, isStream: response.ContentLength < 0}
 	return response

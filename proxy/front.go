@@ -7,7 +7,6 @@ import (
 	"net"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -21,9 +20,11 @@ type front struct {
 	events           func(policy.Event)
 	notify           func(string)
 	maxClients       int
-	maxHandshakes    int64
+	maxHandshakes    int
 	handshakeTimeout time.Duration
-	handshakes       atomic.Int64
+	handshakes       handshakeQueue
+	// accepting is held for reading while a listener is served.
+	accepting sync.RWMutex
 
 	mu        sync.Mutex
 	stopped   chan struct{} // closed once no listener may be served
@@ -58,6 +59,8 @@ func (f *front) isStopped() bool {
 
 func (f *front) serve(listener net.Listener, via policy.Via, handle func(*client)) error {
 	defer listener.Close()
+	f.accepting.RLock()
+	defer f.accepting.RUnlock()
 	f.mu.Lock()
 	f.listeners[&listener] = struct{}{}
 	f.mu.Unlock()
@@ -90,13 +93,13 @@ func (f *front) accept(conn net.Conn, via policy.Via, handle func(*client)) {
 	c := &client{peer: peer{Conn: conn}, front: f, via: via}
 	defer c.contain()
 	f.mu.Lock()
-	stopped, full := f.isStopped(), len(f.clients) >= f.maxClients
-	if !stopped && !full {
+	closed, full := f.closed, len(f.clients) >= f.maxClients
+	if !closed && !full {
 		f.clients[c] = struct{}{}
 	}
 	f.mu.Unlock()
 	switch {
-	case stopped:
+	case closed:
 		relay.Reset(conn)
 	case full:
 		c.report(overLimit("too many open connections"))

@@ -25,7 +25,9 @@ func NewGate(choose func(user, password string) *Proxy, report func(policy.Event
 	if choose == nil {
 		choose = func(string, string) *Proxy { return nil }
 	}
-	return &Gate{newFront(choose, report, defaultMaxConnections())}
+	f := newFront(choose, report, defaultMaxConnections())
+	f.maxHandshakes = min(maxHandshakes, f.maxClients/4) // Strangers must leave room for clients.
+	return &Gate{f}
 }
 
 // Serve is like [Proxy.Serve].

@@ -29,8 +29,12 @@ func TestGate(t *testing.T) {
 	c := dialWire(t, address)
 	c.send(get("http://allowed.test/", "x", basic("ci:p:w"))).wantStatus(http.StatusOK)
 	c.send(get("http://allowed.test/", "x", basic("dev:pw"))).wantStatus(http.StatusForbidden)
-	c.send(get("http://allowed.test/", "x", basic("ci:wrong"))).wantStatus(http.StatusProxyAuthRequired)
-	c.send(get("http://allowed.test/", "x")).wantStatus(http.StatusProxyAuthRequired)
+	for _, headers := range [][]string{{basic("ci:wrong")}, nil} {
+		stranger := dialWire(t, address)
+		stranger.send(get("http://allowed.test/", "x", basic("dev:pw"))).wantStatus(http.StatusForbidden)
+		stranger.send(get("http://allowed.test/", "x", headers...)).wantStatus(http.StatusProxyAuthRequired)
+		equal(t, "after 407", stranger.rest(), "")
+	}
 	response, _ := dialWire(t, address).send(connectTo("allowed.test:80")).response()
 	contains(t, response.Header.Get("Proxy-Authenticate"), "Basic")
 	dialWire(t, address).send(socksTo("allowed.test", 80)).expect("\x05\xff")
@@ -50,4 +54,22 @@ func TestGate(t *testing.T) {
 	for range 2 {
 		equal(t, "Shutdown", <-done, nil)
 	}
+}
+
+func TestGateKeepsOnlyAClientsShareOfIdleConnections(t *testing.T) {
+	w := newWorld(t, httpOrigin(t, sayHost), func(_ *world, o *Options) { o.MaxConnections = 1 })
+	gate := NewGate(func(string, string) *Proxy { return w.proxy }, nil)
+	defer gate.Close()
+	address := serveOn(t, gate.Serve, listen(t))
+	isKept := func(c *wire) bool {
+		eventually(t, "no request is in flight", w.proxy.flows.isIdle)
+		response, _ := c.send(get("http://allowed.test/", "x")).response()
+		return !response.Close
+	}
+	first := dialWire(t, address)
+	equal(t, "the first", isKept(first), true)
+	equal(t, "one too many", isKept(dialWire(t, address)), false)
+	equal(t, "the first again", isKept(first), true)
+	first.Close()
+	eventually(t, "its room is free", func() bool { return isKept(dialWire(t, address)) })
 }

@@ -18,9 +18,7 @@ const (
 // greet finds out what a client of the proxy port wants. Tunnels stay clear of
 // net/http, whose buffers and goroutines they have no use for.
 func (f *front) greet(c *client) {
-	if !c.beginHandshake() {
-		return
-	}
+	c.beginHandshake()
 	if err := c.fill(); err != nil {
 		c.abandon(err)
 		return

@@ -114,7 +114,7 @@ func newWorld(t testing.TB, origin string, adjust ...func(*world, *Options)) *wo
 	w.address = serveOn(t, w.proxy.Serve, listen(t))
 	t.Cleanup(func() {
 		w.proxy.Close()
-		eventually(t, "all is released", func() bool { return w.open.Load() == 0 && w.proxy.front.handshakes.Load() == 0 })
+		eventually(t, "all is released", func() bool { return w.open.Load() == 0 && w.proxy.front.handshakes.length() == 0 })
 	})
 	return w
 }
@@ -404,4 +404,10 @@ func hello(name string, size int) string {
 		records = append(append(records, 22, 3, 1, byte(len(part)>>8), byte(len(part))), part...)
 	}
 	return string(records)
+}
+
+func (q *handshakeQueue) length() int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.clients.Len()
 }

@@ -22,9 +22,12 @@ func (t *tunnel) inspect() {
 		t.send()
 	case t.dropped:
 		c.abandon(errTooLarge)
-	case c.beginHandshake() && t.checkNames(protocol):
-		c.endHandshake()
-		go t.send() // Parsing has grown this goroutine's stack.
+	default:
+		c.beginHandshake()
+		if t.checkNames(protocol) {
+			c.endHandshake()
+			go t.send() // Parsing has grown this goroutine's stack.
+		}
 	}
 }
 
@@ -121,9 +124,7 @@ func (t *tunnel) readNames(protocol sniff.Protocol) (authorities []string, isHTT
 				return err
 			}
 		}
-		if !c.beginHandshake() {
-			return net.ErrClosed
-		}
+		c.beginHandshake()
 		return nil
 	})
 	return authorities, false, err

@@ -135,10 +135,13 @@ func TestLimits(t *testing.T) {
 	})
 	t.Run("handshakes", func(t *testing.T) {
 		w := newWorld(t, tcpOrigin(t, echo))
-		w.proxy.front.handshakes.Add(maxHandshakes - 1)
-		defer w.proxy.front.handshakes.Add(1 - maxHandshakes)
+		w.proxy.front.mu.Lock()
+		w.proxy.front.maxHandshakes = 2
+		w.proxy.front.mu.Unlock()
+		slowest := w.dial().send("\x05\x01\x00").expect("\x05\x00")
 		slow := w.dial().send("\x05\x01\x00").expect("\x05\x00")
-		equal(t, "one too many", w.capture("198.18.0.1:7").send(hello("allowed.test", 16000)).rest(), "")
+		w.connect("allowed.test:7").ping()
+		equal(t, "the slowest", slowest.rest(), "")
 		w.wantReason(policy.ReasonLimit)
 		slow.send(socksTo("allowed.test", 7)[3:]).expect(string(socksReply(socksSucceeded))).ping()
 	})

@@ -18,6 +18,7 @@ const (
 	pooledTimeout    = 60 * time.Second
 	keepAliveTimeout = 10 * time.Minute // between a client's HTTP requests; tunnels have none
 	firstRequestWait = time.Second      // on port 80, where a request can be answered better than a stream
+	halfCloseTimeout = 30 * time.Second // of silence in the answer to an HTTP client that has finished sending
 	farewellTimeout  = time.Second      // to deliver a refusal
 )
 

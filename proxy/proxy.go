@@ -83,6 +83,7 @@ type Proxy struct {
 
 	flows       flowSet
 	requests    atomic.Int64 // in flight inside tunnels
+	kept        atomic.Int64 // keep-alive connections at a Gate
 	names       nameCache
 	own         ownAddresses
 	notices     notices

@@ -76,6 +76,7 @@ func clientOf(conn net.Conn) *client {
 func (f *front) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	c := request.Context().Value(clientKey{}).(*client)
 	c.heads.unanswered.Store(false)
+	c.answers.Store(0)
 	defer func() {
 		if fault := recover(); fault != nil {
 			if fault != http.ErrAbortHandler { //nolint:errorlint // net/http compares it so.
@@ -100,11 +101,15 @@ func (f *front) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		}
 		return
 	}
-	if p := f.choose(basicCredentials(authorization)); p != nil {
-		p.servePlain(w, request)
-	} else {
-		needsPassword().ServeHTTP(w, request)
+	p := f.choose(basicCredentials(authorization))
+	if p == nil || f != p.front && !c.takeRoom(p) {
+		w.Header().Set("Connection", "close")
 	}
+	if p == nil {
+		needsPassword().ServeHTTP(w, request)
+		return
+	}
+	p.servePlain(w, request)
 }
 
 // hijack takes a connection from net/http, with the bytes that it had read ahead.
@@ -130,7 +135,15 @@ func (c *client) Read(space []byte) (int, error) {
 	n, err := c.peer.Read(space)
 	c.heads.size.Add(int64(n))
 	c.heads.timedOut.Store(err != nil && errors.Is(err, os.ErrDeadlineExceeded))
+	if errors.Is(err, io.EOF) {
+		c.hasEnded.Store(true)
+	}
 	return n, err
+}
+
+func (c *client) Write(data []byte) (int, error) {
+	c.answers.Add(1)
+	return c.Conn.Write(data)
 }
 
 func (c *client) stateChanged(state http.ConnState) {

@@ -1,11 +1,13 @@
 package proxy
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"net"
 	"net/http"
 	"sync/atomic"
+	"time"
 
 	"github.com/egressbox/egressbox/proxy/internal/sniff"
 )
@@ -29,9 +31,7 @@ func (s *session) serve(c *client, conn net.Conn) {
 
 // intercept serves a tunnel to a host that the Interceptor claims.
 func (s *session) intercept(c *client) {
-	if !c.beginHandshake() {
-		return
-	}
+	c.beginHandshake()
 	var conn net.Conn = c
 	protocol, err := c.classify()
 	switch {
@@ -92,6 +92,11 @@ func (s *session) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		badRequest(http.StatusMethodNotAllowed, "CONNECT is not allowed inside this tunnel").ServeHTTP(w, request)
 		return
 	}
+	if !s.route.intercept {
+		ctx, cancel := s.outlastHalfClose(request.Context())
+		defer cancel()
+		request = request.WithContext(ctx)
+	}
 	r := *s.route
 	r.epoch = p.flows.currentEpoch()
 	refused := s.flow.checkAuthority(&r, request.Host)
@@ -110,4 +115,29 @@ func (s *session) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		x.scheme = "https"
 	}
 	x.serve(w, request)
+}
+
+// outlastHalfClose keeps a request going after its client has finished sending,
+// which net/http takes for a hang-up. The two look alike until a write fails, so
+// such a request ends once its answer stalls.
+func (s *session) outlastHalfClose(request context.Context) (context.Context, context.CancelFunc) {
+	c := request.Value(clientKey{}).(*client)
+	ctx, cancel := context.WithCancel(context.WithoutCancel(request))
+	stop := context.AfterFunc(request, func() {
+		defer cancel()
+		for seen := int64(-1); c.hasEnded.Load() && seen != c.answers.Load(); {
+			seen = c.answers.Load()
+			select {
+			case <-ctx.Done():
+				return
+			case <-s.flow.ctx.Done():
+				return
+			case <-time.After(halfCloseTimeout):
+			}
+		}
+	})
+	return ctx, func() {
+		stop()
+		cancel()
+	}
 }

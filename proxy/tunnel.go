@@ -44,7 +44,10 @@ func (p *Proxy) serveTunnel(c *client, authority string, established []byte) *re
 	r, refused := f.admit(c)
 	var far *peer
 	if refused == nil && !r.intercept && !r.prefersForwarding() {
+		// A client that waits to hear of its tunnel has sent nothing through it.
+		c.isFlushed.Store(len(established) > 0 && len(c.pending) == 0)
 		far, refused = f.dial(f.ctx, r, false)
+		c.isFlushed.Store(false)
 	}
 	if refused != nil {
 		f.end()
@@ -93,6 +96,7 @@ func (t *tunnel) send() {
 	defer t.client.contain()
 	t.client.take(t.passed)
 	t.pass(t.far.Conn, &t.client.peer, t.flow.proxy.countSent)
+	t.client.isFlushed.Store(true)
 }
 
 func (t *tunnel) receive() {

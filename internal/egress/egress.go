@@ -8,8 +8,10 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/egressbox/egressbox/approvals"
 	"github.com/egressbox/egressbox/bridge"
@@ -56,6 +58,8 @@ type Egress struct {
 	// The proxy comes later than the rest: its interceptor needs Confirm and Report.
 	proxy atomic.Pointer[proxy.Proxy]
 	stop  []func() error
+	// flush, if set, passes on what a sandbox sent just before it ended.
+	flush func(context.Context) error
 
 	reloading sync.Mutex
 	settings  *config.Settings
@@ -144,6 +148,9 @@ func (e *Egress) Serve(network *bridge.Network, password string, interceptor pro
 	serveEach(e, network.Captured, made.ServeCaptured)
 	if password == "" {
 		serveEach(e, network.Proxy, made.Serve)
+		e.flush = func(ctx context.Context) error {
+			return made.Flush(ctx, slices.Concat(network.Captured, network.Proxy)...)
+		}
 		return
 	}
 	gate := proxy.NewGate(func(_, given string) *proxy.Proxy {
@@ -154,6 +161,7 @@ func (e *Egress) Serve(network *bridge.Network, password string, interceptor pro
 	}, e.Report)
 	e.stop = append(e.stop, gate.Close)
 	serveEach(e, network.Proxy, gate.Serve)
+	e.flush = func(ctx context.Context) error { return gate.Flush(ctx, network.Proxy...) }
 }
 
 func serveEach[Socket any](e *Egress, sockets []Socket, serve func(Socket) error) {
@@ -170,9 +178,16 @@ func (e *Egress) isProxied(host policy.Host) bool {
 	return e.upstream != nil && (e.upstream(policy.Target{Host: host, Port: 443}) != nil || e.upstream(policy.Target{Host: host, Port: 80}) != nil)
 }
 
+const flushTimeout = 2 * time.Second
+
 // Close refuses what waits, ends what is open, and returns once the log and serve have every event.
 func (e *Egress) Close() {
 	e.decider.desk.Close()
+	if e.flush != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
+		defer cancel()
+		_ = e.flush(ctx) // what is left by then is cut
+	}
 	for _, stop := range e.stop {
 		_ = stop() // they all return nil
 	}

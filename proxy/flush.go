@@ -1,0 +1,39 @@
+package proxy
+
+import (
+	"context"
+	"net"
+	"slices"
+)
+
+// Flush is for when every client has gone, as after a sandbox's end. It takes in
+// the connections that wait at the listeners, which must be served, stops
+// listening, and returns once what the clients sent has been passed on. It does
+// not wait for answers, but for the head of one to an HTTP request on port 80.
+// Call [Proxy.Close] afterwards.
+func (p *Proxy) Flush(ctx context.Context, listeners ...net.Listener) error {
+	return p.front.flush(ctx, listeners)
+}
+
+// Flush is like [Proxy.Flush].
+func (g *Gate) Flush(ctx context.Context, listeners ...net.Listener) error {
+	return g.front.flush(ctx, listeners)
+}
+
+func (f *front) flush(ctx context.Context, listeners []net.Listener) error {
+	if err := waitUntil(ctx, func() bool { return !slices.ContainsFunc(listeners, hasBacklog) }); err != nil {
+		return err
+	}
+	f.stop()
+	f.accepting.Lock() // The last connections to be accepted are now known.
+	clients, _ := f.stop()
+	f.accepting.Unlock()
+	return waitUntil(ctx, func() bool {
+		clients = slices.DeleteFunc(clients, (*client).hasNothingToPass)
+		return len(clients) == 0
+	})
+}
+
+func (c *client) hasNothingToPass() bool {
+	return c.closed.Load() || c.isFlushed.Load() || c.hasEnded.Load() && c.answers.Load() > 0
+}
