@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"unicode"
 
 	"golang.org/x/net/http/httpproxy"
 
@@ -33,16 +34,32 @@ func FindUpstream(settings config.Network) (Upstream, error) {
 	if err != nil || plain == "" && secure == "" {
 		return nil, err
 	}
-	variables := httpproxy.Config{HTTPProxy: plain, HTTPSProxy: secure, NoProxy: cmp.Or(os.Getenv("no_proxy"), os.Getenv("NO_PROXY"))}
+	variables := httpproxy.Config{HTTPProxy: plain, HTTPSProxy: secure, NoProxy: exemptions()}
 	choose := variables.ProxyFunc()
 	return func(target policy.Target) *url.URL {
+		// A captured connection has no scheme, so the port decides. Other ports take either proxy.
 		scheme := "https"
-		if target.Port == 80 {
+		if target.Port == 80 || target.Port != 443 && secure == "" {
 			scheme = "http"
 		}
 		upstream, _ := choose(&url.URL{Scheme: scheme, Host: target.String()}) // it fails only in CGI mode
 		return upstream
 	}, nil
+}
+
+// exemptions returns NO_PROXY with commas alone between its entries, which people also part by spaces.
+func exemptions() string {
+	entries := strings.FieldsFunc(cmp.Or(os.Getenv("no_proxy"), os.Getenv("NO_PROXY")), func(char rune) bool {
+		return char == ',' || char == ';' || unicode.IsSpace(char)
+	})
+	return strings.Join(entries, ",")
+}
+
+func isProxyURL(value string) bool {
+	parsed, err := url.Parse(value)
+	return err == nil && parsed.Hostname() != "" && slices.Contains([]string{"http", "https", "socks5", "socks5h"}, parsed.Scheme) &&
+		// After a bare /, ? or # in a password, a part of the password would pass for the host.
+		!strings.Contains(parsed.Path+parsed.RawQuery+parsed.Fragment, "@")
 }
 
 // proxyVariable returns the first of the variables that is set, in either case.
@@ -57,8 +74,7 @@ func proxyVariable(names ...string) (string, error) {
 			if !strings.Contains(value, "://") {
 				value = "http://" + value
 			}
-			parsed, err := url.Parse(value)
-			if err != nil || parsed.Hostname() == "" || !slices.Contains([]string{"http", "https", "socks5", "socks5h"}, parsed.Scheme) {
+			if !isProxyURL(value) {
 				// The value may hold a password.
 				return "", fmt.Errorf(`%s is not an http, https, socks5 or socks5h URL; correct it (a password needs %%-escapes), or set network.upstreamProxy to a URL or to ""`, name)
 			}

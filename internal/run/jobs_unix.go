@@ -6,6 +6,9 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/egressbox/egressbox/internal/terminal"
 	"github.com/egressbox/egressbox/sandbox"
@@ -17,14 +20,15 @@ var forwardedSignals = []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQU
 type jobControl struct {
 	console *terminal.Console
 	box     *sandbox.Sandbox
-	// stopRequests gets SIGTSTP, unless the console relays it to a pty.
-	stopRequests chan os.Signal
-	requested    bool
+	// These get SIGTSTP and SIGCONT, unless the console relays job control to a pty.
+	stopRequests, continued chan os.Signal
+	requested               bool
 }
 
 func newJobControl(console *terminal.Console, box *sandbox.Sandbox) *jobControl {
-	jobs := &jobControl{console: console, box: box, stopRequests: make(chan os.Signal, 1)}
+	jobs := &jobControl{console: console, box: box, stopRequests: make(chan os.Signal, 1), continued: make(chan os.Signal, 1)}
 	if console.Pty() == nil && !signal.Ignored(syscall.SIGTSTP) {
+		signal.Notify(jobs.continued, syscall.SIGCONT)
 		signal.Notify(jobs.stopRequests, syscall.SIGTSTP)
 	}
 	return jobs
@@ -36,21 +40,34 @@ func (j *jobControl) followStop() {
 	switch {
 	case j.console.Pty() != nil:
 		j.console.Suspend()
+		j.resume()
 	case j.requested:
-		j.requested = false
-		stopUntilContinued()
+		// The SIGCONT that wakes us leads to resume.
+		_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
 	default:
 		// The command stopped itself, and no shell is there to continue us.
-		return
 	}
+}
+
+func (j *jobControl) resume() {
+	j.requested = false
 	_ = j.box.Signal(syscall.SIGCONT) // it fails only once the command has ended
 }
 
-func stopUntilContinued() {
-	continued := make(chan os.Signal, 1)
-	signal.Notify(continued, syscall.SIGCONT)
-	defer signal.Stop(continued)
-	if syscall.Kill(os.Getpid(), syscall.SIGSTOP) == nil {
-		<-continued
+// dieOfCtrlC ends a foreground job by SIGINT, and otherwise returns. A shell
+// leaves its loop or script only if the child died of that signal.
+func dieOfCtrlC() {
+	tty, err := os.Open("/dev/tty")
+	if err != nil {
+		return
+	}
+	defer tty.Close()
+	foreground, err := unix.IoctlGetInt(int(tty.Fd()), unix.TIOCGPGRP)
+	if own, _ := unix.Getpgid(0); err != nil || foreground != own {
+		return
+	}
+	signal.Reset(syscall.SIGINT)
+	if syscall.Kill(os.Getpid(), syscall.SIGINT) == nil {
+		time.Sleep(time.Second) // another thread may be the one to take it
 	}
 }

@@ -11,10 +11,14 @@ import (
 var forwardedSignals = []os.Signal{os.Interrupt, syscall.SIGTERM}
 
 // Windows has no job control.
-type jobControl struct{ stopRequests chan os.Signal }
+type jobControl struct{ stopRequests, continued chan os.Signal }
 
 func newJobControl(*terminal.Console, *sandbox.Sandbox) *jobControl { return &jobControl{} }
 
 func (*jobControl) requestStop() {}
 
 func (*jobControl) followStop() {}
+
+func (*jobControl) resume() {}
+
+func dieOfCtrlC() {}

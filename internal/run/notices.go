@@ -2,6 +2,7 @@ package run
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -21,18 +22,18 @@ type notices struct {
 
 	mu      sync.Mutex
 	blocked bool
-	told    map[noticeKey]bool
+	// Each decision has its own count, so that -v cannot crowd out the blocks.
+	told map[policy.Decision]map[noticeKey]bool
 }
 
 // A noticeKey says which events share one line.
 type noticeKey struct {
-	host     policy.Host
-	decision policy.Decision
-	detail   string
+	target policy.Target
+	detail string
 }
 
 func newNotices(print func(string), options Options) *notices {
-	return &notices{print: print, quiet: options.Quiet, verbose: options.Verbose, told: map[noticeKey]bool{}}
+	return &notices{print: print, quiet: options.Quiet, verbose: options.Verbose, told: map[policy.Decision]map[noticeKey]bool{policy.Blocked: {}, policy.Allowed: {}}}
 }
 
 // warn is for weaker protection, ignored settings and faults. Nothing silences it.
@@ -77,23 +78,29 @@ func (n *notices) observe(event policy.Event) {
 	if !isBlock && !(n.verbose && event.Allows() && event.Port != 0) {
 		return
 	}
-	key := noticeKey{host: event.Host, decision: event.Decision}
+	key := noticeKey{target: policy.Target{Host: event.Host}}
+	if event.Host.IsLocalhost() {
+		key.target.Port = event.Port // each port there is another service, and needs its own rule
+	}
 	if isBlock && event.Reason == policy.ReasonRequestRule {
 		key.detail = event.Detail // the host is allowed, and each refused request is news
 	}
 	n.mu.Lock()
 	n.blocked = n.blocked || isBlock
-	count := len(n.told)
-	isNew := !n.told[key] && count <= maxEventNotices
+	told := n.told[event.Decision]
+	count := len(told)
+	isNew := !told[key] && count <= maxEventNotices
 	if isNew {
-		n.told[key] = true
+		told[key] = true
 	}
 	n.mu.Unlock()
 
 	switch {
 	case !isNew:
+	case count == maxEventNotices && isBlock:
+		n.hint("no more blocked hosts are listed here; see them all with: egressbox log --blocked")
 	case count == maxEventNotices:
-		n.hint("no more hosts are listed here; see them all with: egressbox log --blocked")
+		n.detail("no more allowed hosts are listed here; see them all with: egressbox log")
 	case isBlock:
 		n.hint(describeBlock(event))
 	default:
@@ -110,7 +117,44 @@ func describeBlock(event policy.Event) string {
 	if event.Detail != "" {
 		grounds += ": " + event.Detail
 	}
-	return fmt.Sprintf("blocked %s (%s); %s", what, grounds, remedy(event.Target(), event.Verdict))
+	return fmt.Sprintf("blocked %s (%s); %s", what, grounds, eventRemedy(event))
+}
+
+// eventRemedy is remedy for the blocks where something other than the target needs the rule.
+func eventRemedy(event policy.Event) string {
+	switch event.Reason {
+	case policy.ReasonPrivateAddress:
+		if addr, err := netip.ParseAddr(event.Detail); err == nil {
+			return addressRemedy(event.Target(), addr)
+		}
+	case policy.ReasonNameMismatch:
+		name := strings.TrimSuffix(strings.TrimPrefix(event.Detail, "it names "), ", which is not allowed")
+		if host, err := policy.ParseHost(name); err == nil && strings.HasSuffix(event.Detail, "not allowed") {
+			return remedy(policy.Target{Host: host, Port: event.Port}, policy.Block(policy.ReasonNotListed))
+		}
+	}
+	return remedy(event.Target(), event.Verdict)
+}
+
+// addressRemedy offers only what the policy would accept for a target that leads to addr.
+func addressRemedy(target policy.Target, addr netip.Addr) string {
+	opens := func(settings policy.Settings) bool {
+		return policy.Compile(settings).CheckAddress(target, policy.Address{IP: addr}).Allows()
+	}
+	rule := policy.RuleFor(policy.Target{Host: policy.HostFromAddr(addr), Port: target.Port})
+	allow := "--allow " + shellWord(rule.String())
+	switch {
+	case !opens(policy.Settings{Allow: []policy.Rule{rule}}):
+		return "no rule can allow that address"
+	case addr.IsLinkLocalUnicast():
+		return "a link-local address may serve this machine's cloud credentials; if you mean it, add " + allow
+	case !target.Host.IsName():
+		return "a private or local address needs a rule of its own: add " + allow
+	case !opens(policy.Settings{}) && opens(policy.Settings{Private: []policy.Rule{policy.RuleFor(target)}}):
+		return "the name leads to a private address; list it in network.allowPrivate, or add " + allow
+	default:
+		return "the name leads to a local address; if you mean it, add " + allow
+	}
 }
 
 // remedy says how to allow what a verdict blocked.
@@ -131,14 +175,14 @@ func remedy(target policy.Target, verdict policy.Verdict) string {
 		}
 		return fmt.Sprintf("to allow it, remove the deny rule %s (%s)", verdict.Rule, verdict.Source)
 	case policy.ReasonPrivateAddress:
-		if target.Host.IsName() {
-			return "allow that address too with --allow ADDRESS:PORT, or for a private network list the name in network.allowPrivate"
+		if addr, ok := target.Host.Addr(); ok {
+			return addressRemedy(target, addr)
 		}
-		return "such an address needs a rule of its own: --allow " + rule
+		return "allow the address that it leads to, or list the name in network.allowPrivate"
 	case policy.ReasonNameMismatch:
-		return "the name inside a connection must be its destination, or be allowed too"
+		return "the TLS hello or Host header must name the connection's own destination"
 	case policy.ReasonInvalidHost:
-		return "no rule can allow that spelling"
+		return "the client must send a plain ASCII host name or IP address"
 	case policy.ReasonNetworkOff:
 		return "switch the network on with --network filtered"
 	case policy.ReasonLimit:

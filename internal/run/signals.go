@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/egressbox/egressbox/sandbox"
@@ -44,9 +45,15 @@ func (r *run) untilSignal(step func(context.Context) error) error {
 	case caught := <-r.signals:
 		cancel()
 		<-done
+		if caught == os.Interrupt {
+			r.endInterrupted()
+		}
 		return interruption{caught}
 	}
 }
+
+// endInterrupted makes Ctrl-C the cause of our own end, after every other cleanup.
+func (r *run) endInterrupted() { r.cleanups = slices.Insert(r.cleanups, 0, dieOfCtrlC) }
 
 // supervise passes signals and job control on until the command ends.
 func (r *run) supervise(box *sandbox.Sandbox) int {
@@ -54,16 +61,23 @@ func (r *run) supervise(box *sandbox.Sandbox) int {
 	exited := make(chan int, 1)
 	go func() { exited <- box.Wait() }()
 	jobs := newJobControl(r.console, box)
+	wasInterrupted := false
 	for {
 		select {
 		case status := <-exited:
+			if wasInterrupted && status == (interruption{os.Interrupt}).status() {
+				r.endInterrupted()
+			}
 			return status
 		case caught := <-r.signals:
+			wasInterrupted = wasInterrupted || caught == os.Interrupt
 			if !r.console.Signal(caught) {
 				_ = box.Signal(caught) // it fails only once the command has ended
 			}
 		case <-jobs.stopRequests:
 			jobs.requestStop()
+		case <-jobs.continued:
+			jobs.resume()
 		case <-box.Stopped():
 			jobs.followStop()
 		}
