@@ -28,11 +28,13 @@ func must(t *testing.T, err error) {
 func eachMethod(t *testing.T, test func(*testing.T, Method)) {
 	t.Parallel()
 	t.Run("copy", func(t *testing.T) {
+		t.Parallel()
 		obeyModes(t)
 		test(t, Copy)
 	})
 	if runtime.GOOS == "linux" {
 		t.Run("overlayfs", func(t *testing.T) {
+			t.Parallel()
 			if canMount(t) {
 				obeyModes(t)
 				test(t, Overlayfs)

@@ -197,6 +197,7 @@ func TestOddFiles(t *testing.T) {
 }
 
 func TestLimits(t *testing.T) {
+	t.Parallel()
 	nest := func(depth int) func(string) {
 		return func(view string) {
 			folder, err := os.OpenRoot(view)

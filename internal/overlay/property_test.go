@@ -71,18 +71,19 @@ func move(t *testing.T, from, to string) {
 	must(t, os.Remove(from))
 }
 
+// The end-to-end tests do the same at length, in a real sandbox. These seeds add odd names and links.
 func TestApplyEqualsDirectEdits(t *testing.T) {
 	eachMethod(t, func(t *testing.T, method Method) {
 		seen := map[Action]int{}
-		for seed := range uint64(40) {
+		for seed := range uint64(8) {
 			f, direct := newFixture(t, method, ""), tempDir(t)
 			randomEdits(t, f.project, seed, 50)
 			randomEdits(t, direct, seed, 50)
 			before := snapshot(t, f.project)
 
 			id, view, finish := f.start()
-			randomEdits(t, view, seed+1000, 5+int(seed))
-			randomEdits(t, direct, seed+1000, 5+int(seed))
+			randomEdits(t, view, seed+1000, 5+5*int(seed))
+			randomEdits(t, direct, seed+1000, 5+5*int(seed))
 			_, err := finish()
 			must(t, err)
 			wantSame(t, fmt.Sprint("the run wrote to the project, seed ", seed), snapshot(t, f.project), before)
