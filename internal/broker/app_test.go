@@ -30,7 +30,7 @@ func TestAppTokensAreRenewed(t *testing.T) {
 	forge := forgetest.New(t, "acme/app")
 	forge.TokenLife = time.Minute
 	b := newBench(t, withApp(t), forge)
-	response, _ := b.send("GET https://api.github.com/user", "", "Authorization: token "+b.getenv("GH_TOKEN"))
+	response, _ := b.send("GET https://api.github.com/user", "", "Authorization: token "+b.placeholder())
 	if err := b.Close(); err != nil || response.StatusCode != http.StatusOK || len(forge.Grants()) != 2 || !allRevoked(forge) {
 		t.Errorf("%v, status %d, %+v", err, response.StatusCode, forge.Grants())
 	}

@@ -27,7 +27,7 @@ func TestSwapping(t *testing.T) {
 		fmt.Fprint(w, r.Header)
 		w.Header().Set("Echo", fmt.Sprint(r.Header))
 	}))
-	inside, outside := b.getenv("GH_TOKEN"), forgetest.Token
+	inside, outside := b.placeholder(), forgetest.Token
 	for _, c := range []struct{ url, name, sent, want string }{
 		{"https://api.github.com/", "Authorization", "Bearer " + inside, "Bearer " + outside},
 		{"https://api.github.com/", "Authorization", basic("me:" + inside), basic("me:" + outside)},

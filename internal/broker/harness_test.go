@@ -130,9 +130,10 @@ func (b *bench) take() (questions []approvals.Question, events []policy.Event) {
 	return questions, events
 }
 
-func (b *bench) getenv(name string) string {
-	i := slices.IndexFunc(b.environ, func(pair string) bool { return strings.HasPrefix(pair, name+"=") })
-	return b.environ[i][len(name)+1:]
+func (b *bench) placeholder() string {
+	const prefix = "GH_TOKEN="
+	i := slices.IndexFunc(b.environ, func(pair string) bool { return strings.HasPrefix(pair, prefix) })
+	return b.environ[i][len(prefix):]
 }
 
 func (b *bench) roundTrip(r *http.Request) (*http.Response, error) {

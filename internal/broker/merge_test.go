@@ -56,7 +56,7 @@ func TestMergeIsJudgedByItsBase(t *testing.T) {
 		{graphql, mutation(on("updatePullRequest", "PR_2") + on("mergePullRequest", "PR_2")), "send the two apart"},
 		{graphql, mutation(on("updatePullRequest", "PR_1")), ""},
 	} {
-		_, reply := b.send(c.request, c.body, "Authorization: Bearer "+b.getenv("GH_TOKEN"))
+		_, reply := b.send(c.request, c.body, "Authorization: Bearer "+b.placeholder())
 		if forwarded := merged.Swap(false); forwarded != (c.refusal == "") || !strings.Contains(reply, c.refusal) {
 			t.Errorf("%s %s: forwarded = %v, reply %q; want refusal %q", c.request, c.body, forwarded, reply, c.refusal)
 		}
@@ -66,7 +66,7 @@ func TestMergeIsJudgedByItsBase(t *testing.T) {
 func TestBranchRuleNeverFreesAMerge(t *testing.T) {
 	forge := forgetest.New(t)
 	b := newBench(t, withToken(&config.Actions{Branches: []config.BranchRule{{Pattern: "main", Decision: config.Allow}}}), forge)
-	_, reply := b.send("PUT https://api.github.com/repos/acme/app/pulls/1/merge", "", "Authorization: Bearer "+b.getenv("GH_TOKEN"))
+	_, reply := b.send("PUT https://api.github.com/repos/acme/app/pulls/1/merge", "", "Authorization: Bearer "+b.placeholder())
 	if !strings.Contains(reply, "was declined") || len(forge.Writes()) > 0 {
 		t.Errorf("reply %q, writes %q", reply, forge.Writes())
 	}

@@ -142,6 +142,10 @@ func (f *Forge) serveGit(w http.ResponseWriter, r *http.Request, token string) {
 		fail(w, http.StatusForbidden, "Access to repository not granted")
 		return
 	}
+	if _, err := os.Stat(f.folder(repository)); err != nil {
+		http.NotFound(w, r)
+		return
+	}
 	if route, ok := strings.CutPrefix(parts[2], "info/lfs/"); ok {
 		f.serveLFS(w, r, route)
 		return

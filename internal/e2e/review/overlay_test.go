@@ -40,9 +40,7 @@ func forEachMethod(t *testing.T, test func(t *testing.T, u *testnet.User, announ
 	})
 }
 
-func shell(u *testnet.User, script string) testnet.Result {
-	return u.Exec("sh", "-ec", script).WantStatus(0)
-}
+func shell(u *testnet.User, script string) { u.Exec("sh", "-ec", script).WantStatus(0) }
 
 func onOverlay(u *testnet.User, script string, flags ...string) testnet.Result {
 	return u.Run(append(append([]string{"run", "-v", "--overlay"}, flags...), "--", "sh", "-ec", script)...)
