@@ -29,8 +29,7 @@ func TestMain(m *testing.M) {
 			output, err = exec.Command("go", "build", "-o", binary, "../../../cmd/egressbox").CombinedOutput()
 		}
 		if err != nil {
-			fmt.Fprintf(os.Stderr, "cannot build egressbox: %v\n%s", err, output)
-			os.Exit(1)
+			panic(fmt.Sprintf("cannot build egressbox: %v\n%s", err, output))
 		}
 	}
 	m.Run()
