@@ -36,7 +36,8 @@ type Request struct {
 	AdminFile string
 	Flags     Flags
 	// WasWritable, if set, reports whether an earlier sandbox could write at or above
-	// a path with no link in it. A preset runs no tool from there.
+	// a path with no link in it. A preset runs no tool from there, and a project's
+	// entry that is named through a link there only tightens.
 	WasWritable func(path string) bool
 }
 

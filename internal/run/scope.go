@@ -33,7 +33,7 @@ func Locate(dir string, flags config.Flags) (Place, error) {
 	}
 	request := config.Request{
 		Dirs: folders, Project: found.Root, WorkDir: found.Dir, Env: os.Environ(), Flags: flags,
-		WasWritable: view.WasWritable(folders),
+		WasWritable: view.WasWritable(folders, found.Root),
 	}
 	return Place{Dirs: folders, Project: found, Request: request}, nil
 }

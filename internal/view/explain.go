@@ -18,15 +18,25 @@ type Explanation struct {
 	Note string `json:"note,omitempty"`
 }
 
+// locate follows a path, and spells the way as the rules do.
+func (v *View) locate(path string) place {
+	p := resolver{}.resolve(path)
+	p.path = v.spelled(p.path)
+	for i, l := range p.links {
+		p.links[i].Path = v.spelled(l.Path)
+	}
+	return p
+}
+
 // Explain judges an absolute path by the rules that the mounts were made from.
 func (v *View) Explain(path string) Explanation {
-	p := resolver{}.resolve(path)
+	p := v.locate(path)
 	for _, l := range p.links {
 		if verdict := v.Rules.At(l.Path); verdict.Level == access.None && v.links[l.Path] == "" && !isKernelPath(l.Path) {
 			return Explanation{l.Path, verdict, "this link is not in the sandbox; it leads to " + p.path}
 		}
 	}
-	e := Explanation{Path: p.path, Verdict: v.Rules.At(p.path)}
+	e := Explanation{Path: p.path, Verdict: v.underGlobs(p.path, v.Rules.At(p.path))}
 	_, generated := v.made[p.path]
 	switch {
 	case isKernelPath(p.path):
@@ -35,7 +45,7 @@ func (v *View) Explain(path string) Explanation {
 		e.Verdict, e.Note = access.Verdict{Private: true}, "the sandbox has a generated, read-only file here"
 	case e.Private:
 		e.Note = "the sandbox has a folder of its own here, and does not see the host's files"
-	case e.Rule.Effect == access.Limit && v.creatable(e.Rule.Path):
+	case e.Rule.Effect == access.Limit && v.annex == nil && v.creatable(e.Rule.Path):
 		e.Note = "it does not exist, so the sandbox can create it; that is reported at exit"
 	case e.Level == access.Write && v.replaced && access.Within(p.path, v.root):
 		e.Note = "writes go to the overlay"
@@ -73,8 +83,7 @@ func (v *View) SandboxCanWrite(path string) bool {
 	if !filepath.IsAbs(path) {
 		return true
 	}
-	files := resolver{}
-	p := files.resolve(path)
+	files, p := resolver{}, v.locate(path)
 	return p.loops || v.history.plantedLink(files, p) != "" || v.history.exposed(files, p.path) ||
 		v.Rules.At(p.path).Level == access.Write || access.Within(p.path, files.resolve(v.dirs.Cache).path)
 }
@@ -94,7 +103,7 @@ func (v *View) CanReplace(path string) bool {
 		}
 		return false
 	}
-	p := resolver{}.resolve(path)
+	p := v.locate(path)
 	return belowWritable(p.path) || slices.ContainsFunc(p.links, func(l link) bool { return belowWritable(l.Path) })
 }
 

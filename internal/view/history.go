@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 
 	"github.com/egressbox/egressbox/internal/dirs"
@@ -78,9 +79,15 @@ func (h history) record(path string) error {
 	return os.WriteFile(record, []byte(path+"\n"), 0o600)
 }
 
-// WasWritable returns a function that reports whether an earlier sandbox could
-// write at or above a path with no link in it.
-func WasWritable(d dirs.Dirs) func(path string) bool {
-	past := history{folder: filepath.Join(d.State, historyFolder)}
-	return func(path string) bool { return past.exposed(resolver{}, path) }
+// WasWritable returns a function that reports whether a path with no link in it
+// lies in the project, or where an earlier sandbox could write.
+func WasWritable(d dirs.Dirs, project string) func(path string) bool {
+	return func(path string) bool {
+		known := history{folder: filepath.Join(d.State, historyFolder), now: []string{project}}
+		if runtime.GOOS == "darwin" {
+			names := newSpeller(nil)
+			path, known.now[0] = names.spell(path), names.spell(project)
+		}
+		return known.exposed(resolver{}, path)
+	}
 }
