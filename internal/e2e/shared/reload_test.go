@@ -31,7 +31,7 @@ func TestReloadChangesRulesTokensAndClients(t *testing.T) {
 	reds = r.tunnel(renewed, forRed)
 
 	for content, fault := range map[string]string{
-		`{"clients": `: "sandbox.json:1",
+		`{"clients":`: "sandbox.json:1",
 		twoClients(later, later, `"actions": {"push": "deny"},`): `cannot enforce "actions"`,
 	} {
 		u.WriteSettings(content)

@@ -144,7 +144,8 @@ func (a *agent) useProxy(what verb, target string, deadline time.Time) (outcome 
 	if what == silent {
 		_, err = fmt.Fprint(conn, "CONNECT ")
 		return "ok", err
-	} else if what == get {
+	}
+	if what == get {
 		request = "GET http://" + target + "/ HTTP/1.1\r\nHost: " + target + "\r\n\r\n"
 	}
 	if _, err := fmt.Fprint(conn, request); err != nil {
