@@ -38,6 +38,9 @@ func (r *run) runFiltered() (int, error) {
 		box, err = r.startInView(secrets, nil)
 	}
 	if err != nil {
+		if _, interrupted := errors.AsType[interruption](err); r.view != nil && !interrupted && !isAboutCommand(err) {
+			r.notices.detail("sandbox unavailable")
+		}
 		return 0, err
 	}
 	var interceptor proxy.Interceptor
@@ -141,11 +144,7 @@ func (r *run) start(plan sandbox.Plan) (*sandbox.Sandbox, error) {
 			return nil, err
 		}
 	}
-	box, err := sandbox.Start(plan, options)
-	if err != nil && r.view != nil && !isAboutCommand(err) {
-		r.notices.detail("sandbox unavailable")
-	}
-	return box, err
+	return sandbox.Start(plan, options)
 }
 
 func isAboutCommand(err error) bool {

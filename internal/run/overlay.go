@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
 
@@ -28,7 +29,7 @@ func (r *run) startOnOverlay(secrets *broker.Broker) (*sandbox.Sandbox, error) {
 	if err == nil || options.NoOverlayfs || !errors.Is(err, sandbox.ErrUnavailable) {
 		return box, err
 	}
-	r.notices.detail("overlayfs: " + err.Error())
+	r.notices.detail("overlayfs: " + strings.Join(strings.Fields(err.Error()), " "))
 	options.NoOverlayfs = true
 	return r.startOnStandIn(secrets, options)
 }
