@@ -68,11 +68,14 @@ func panicNotice(fault any) string {
 
 func (c *client) isIdle() bool { return c.handshake.Load() != nil || c.heads.idle.Load() }
 
-func (c *client) report(refused *refusal) {
+func (c *client) report(refused *refusal) { c.reportAs(c.via, refused) }
+
+// reportAs uses via only if the client has no tunnel.
+func (c *client) reportAs(via policy.Via, refused *refusal) {
 	if f := c.tunnel.Load(); f != nil {
 		_ = f.report(refused)
 	} else {
-		c.front.report(c.via, policy.Target{}, refused.verdict, refused.detail)
+		c.front.report(via, policy.Target{}, refused.verdict, refused.detail)
 	}
 }
 

@@ -4,6 +4,8 @@ import (
 	"container/list"
 	"sync"
 	"time"
+
+	"github.com/egressbox/egressbox/policy"
 )
 
 // A handshakeQueue holds the clients that owe bytes, the oldest first.
@@ -36,7 +38,8 @@ func (q *handshakeQueue) leave(c *client) {
 func (c *client) beginHandshake() {
 	_ = c.SetDeadline(time.Now().Add(c.front.handshakeTimeout))
 	if oldest := c.front.handshakes.join(c, c.front.maxHandshakes); oldest != nil {
-		oldest.report(overLimit("too many unfinished handshakes"))
+		// Its own goroutine may be writing its via. Outside a tunnel, it is at the proxy port.
+		oldest.reportAs(policy.ViaHTTP, overLimit("too many unfinished handshakes"))
 		oldest.reset()
 	}
 }

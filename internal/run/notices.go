@@ -75,7 +75,8 @@ func (n *notices) sawBlock() bool {
 
 func (n *notices) observe(event policy.Event) {
 	isBlock := event.Decision == policy.Blocked
-	if !isBlock && !(n.verbose && event.Allows() && event.Port != 0) {
+	isConnection := event.Allows() && event.Port != 0
+	if isNews := isBlock || n.verbose && isConnection; !isNews {
 		return
 	}
 	key := noticeKey{target: policy.Target{Host: event.Host}}

@@ -37,10 +37,14 @@ func catchSignals() chan os.Signal {
 func (r *run) untilSignal(step func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	done := make(chan error, 1)
-	go func() { done <- step(ctx) }()
+	var err error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		err = step(ctx)
+	}()
 	select {
-	case err := <-done:
+	case <-done:
 		return err
 	case caught := <-r.signals:
 		cancel()
