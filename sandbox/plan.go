@@ -34,6 +34,9 @@ type Plan struct {
 	// Listen matters only to [Seatbelt], where the command shares the host's
 	// loopback. On Linux it has its own, and can always listen there.
 	Listen Listen
+	// TrustService matters only to [Seatbelt]. It lets the command have macOS
+	// verify certificates, which can fetch addresses outside the proxy.
+	TrustService bool
 }
 
 // Listen says on which of the host's TCP ports a command may take connections.

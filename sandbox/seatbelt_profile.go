@@ -51,6 +51,10 @@ func renderProfile(plan Plan, around surroundings) (*profile, error) {
 	if err := p.addPorts(plan.Listen, around); err != nil {
 		return nil, err
 	}
+	if plan.TrustService {
+		p.heading("The system verifies certificates")
+		p.rule("allow mach-lookup", `(global-name "com.apple.trustd.agent")`)
+	}
 	p.heading("Whatever is granted: no look-ups, which carry data out, and no typing into a terminal")
 	p.rule("deny network-outbound", `(remote unix-socket (path-literal "/private/var/run/mDNSResponder"))`)
 	p.rule("deny file-ioctl", "(ioctl-command TIOCSTI)")

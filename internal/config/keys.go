@@ -42,6 +42,8 @@ func isolationKeys() []*key {
 			(*merger).addProtected, func(s *Settings) Setting { return showPaths(s.Isolation.Protected) }),
 		permission("isolation.allowNestedNamespaces", "Lets a browser or an agent make a sandbox of its own.",
 			func(s *Settings) *bool { return &s.Isolation.AllowNestedNamespaces }),
+		permission("isolation.allowTrustService", "On macOS, lets programs have the system verify certificates, which is a way past the proxy.",
+			func(s *Settings) *bool { return &s.Isolation.AllowTrustService }),
 	}
 }
 

@@ -76,6 +76,7 @@ type Isolation struct {
 	Backend               sandbox.Backend
 	Protected             []Path
 	AllowNestedNamespaces bool
+	AllowTrustService     bool
 }
 
 // Network is the "network" key.

@@ -24,6 +24,7 @@ func watch(t *testing.T, s *Settings) func() []report {
 	go s.Watch(t.Context(), func(next *Settings, err error) { reported <- report{next, err} })
 	return func() (reports []report) {
 		time.Sleep(time.Second)
+		synctest.Wait() // a poll falls on this very instant
 		for len(reported) > 0 {
 			reports = append(reports, <-reported)
 		}

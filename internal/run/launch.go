@@ -182,6 +182,9 @@ func (r *run) announce(box *sandbox.Sandbox) {
 	if network := r.Settings.Network; box.Backend == sandbox.Seatbelt && (network.AllowLocalBinding || len(network.Publish) > 0) {
 		r.notices.warn("macOS cannot keep a server to 127.0.0.1: if the command listens on all addresses, other machines can reach it, unfiltered")
 	}
+	if box.Backend == sandbox.Seatbelt && r.Settings.Isolation.AllowTrustService {
+		r.notices.warn("isolation.allowTrustService is set, so a certificate can make macOS fetch an address outside the proxy")
+	}
 	for _, gap := range box.Gaps {
 		switch {
 		case gap.Layer != sandbox.LayerSockets:

@@ -31,11 +31,18 @@ exec `+testneed.Program(t, "bwrap", "bubblewrap")+` "$@"
 // both users. announced is what a verbose run says of its method.
 func forEachMethod(t *testing.T, test func(t *testing.T, u *testnet.User, announced string)) {
 	t.Parallel()
-	testnet.ForEach(t, func(t *testing.T, u *testnet.User) { test(t, u, "the project is behind overlayfs") })
+	const onCopy = "overlayfs is not available here, so the command works on a c"
+	testnet.ForEach(t, func(t *testing.T, u *testnet.User) {
+		if u.Backend == testnet.Bwrap && !strings.Contains(u.Exec("bwrap", "--help").Stdout, "--overlay-src") {
+			test(t, u, onCopy) // the machine's own bwrap is that old
+		} else {
+			test(t, u, "the project is behind overlayfs")
+		}
+	})
 	t.Run("copy", func(t *testing.T) {
 		t.Parallel()
 		testnet.ForEachUser(t, func(t *testing.T, u *testnet.User) {
-			test(t, withOldBwrap(t, u), "overlayfs is not available here, so the command works on a c")
+			test(t, withOldBwrap(t, u), onCopy)
 		})
 	})
 }
