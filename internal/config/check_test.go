@@ -65,8 +65,8 @@ func TestShowGivesSourcesAndNoSecret(t *testing.T) {
 	}
 	var decoded struct{ Settings map[string]Setting }
 	f.must(json.Unmarshal([]byte(encoded.String()), &decoded))
-	equal(t, decoded.Settings["network.proxyEnv"], Setting{Value: false, Source: Source(f.user + ":22")})
-	equal(t, decoded.Settings["network.deniedDomains"].Items[1], Item{"*:25", Source(f.user + ":14")})
+	equal(t, decoded.Settings["network.proxyEnv"], Setting{Value: false, Source: Source(f.user + ":23")})
+	equal(t, decoded.Settings["network.deniedDomains"].Items[1], Item{"*:25", Source(f.user + ":15")})
 }
 
 // conforms judges value by the keywords that the printed schema uses.
