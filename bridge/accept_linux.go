@@ -3,10 +3,8 @@ package bridge
 import (
 	"errors"
 	"fmt"
-	"math"
 	"net"
 	"net/netip"
-	"os"
 
 	"golang.org/x/sys/unix"
 )
@@ -89,16 +87,12 @@ func (n *Network) openProxy(received sockets) error {
 	if err != nil {
 		return err
 	}
-	err = bind(fd, loopback4, proxyPort)
+	defer unix.Close(fd)
+	listener, err := listen(fd, netip.AddrPortFrom(loopback4, proxyPort))
 	if errors.Is(err, unix.EACCES) {
 		// A setuid bwrap owns the namespace, so we have no more rights there than the command.
-		err = bind(fd, loopback4, 0)
+		listener, err = listen(fd, netip.AddrPortFrom(loopback4, 0))
 	}
-	if err != nil {
-		unix.Close(fd)
-		return err
-	}
-	listener, err := listen(fd)
 	if err != nil {
 		return err
 	}
@@ -166,48 +160,10 @@ func (n *Network) openFamily(received sockets, f family) error {
 	}
 	n.DNSStreams, n.closers = append(n.DNSStreams, streams), append(n.closers, streams)
 
-	packets, err := openSocket(received, f.dnsPackets, f, anyResolver, connFrom[*net.UDPConn])
+	packets, err := openSocket(received, f.dnsPackets, f, anyResolver, listenUDP)
 	if err != nil {
 		return err
 	}
 	n.DNSPackets, n.closers = append(n.DNSPackets, packets), append(n.closers, packets)
 	return nil
-}
-
-// openSocket binds a socket that can speak as any address, and gives it to wrap.
-func openSocket[S any](received sockets, r role, f family, at netip.AddrPort, wrap func(fd int) (S, error)) (S, error) {
-	var none S
-	fd, err := received.take(r)
-	if err != nil {
-		return none, err
-	}
-	err = unix.SetsockoptInt(fd, f.level, f.transparent, 1)
-	if err == nil && f.domain == unix.AF_INET6 {
-		err = unix.SetsockoptInt(fd, unix.SOL_IPV6, unix.IPV6_V6ONLY, 1)
-	}
-	if err == nil {
-		err = bind(fd, at.Addr(), at.Port())
-	}
-	if err != nil {
-		unix.Close(fd)
-		return none, fmt.Errorf("cannot open a transparent socket on %s: %w", at, err)
-	}
-	return wrap(fd)
-}
-
-func bind(fd int, addr netip.Addr, port uint16) error {
-	if addr.Is4() {
-		return unix.Bind(fd, &unix.SockaddrInet4{Addr: addr.As4(), Port: int(port)})
-	}
-	return unix.Bind(fd, &unix.SockaddrInet6{Addr: addr.As16(), Port: int(port)})
-}
-
-// listen takes ownership of fd. The kernel cuts the backlog down to its own limit.
-func listen(fd int) (net.Listener, error) {
-	file := os.NewFile(uintptr(fd), "listener")
-	defer file.Close()
-	if err := unix.Listen(fd, math.MaxUint16); err != nil {
-		return nil, os.NewSyscallError("listen", err)
-	}
-	return net.FileListener(file)
 }
