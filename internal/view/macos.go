@@ -56,6 +56,7 @@ func BuildForMacOS(in Input) (*View, error) {
 		return nil, err
 	}
 	b.addEnvironment()
+	b.Plan.TrustService = in.Settings.Isolation.AllowTrustService
 	return b.View, nil
 }
 

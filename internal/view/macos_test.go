@@ -162,3 +162,13 @@ func TestMacHoldsALinkToADeniedFile(t *testing.T) {
 	h.fs.DenyRead = h.paths("code/app/.env")
 	h.wantMount(h.prepareMac(), sandbox.ReadOnly, h.path("code/app/.env"))
 }
+
+func TestMacTrustServiceFollowsTheSetting(t *testing.T) {
+	for _, allowed := range []bool{false, true} {
+		h := newMac(t)
+		h.in.Settings.Isolation.AllowTrustService = allowed
+		if got := h.prepareMac().Plan.TrustService; got != allowed {
+			t.Errorf("with allowTrustService %v, the plan has %v", allowed, got)
+		}
+	}
+}

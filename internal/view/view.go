@@ -112,7 +112,6 @@ func Build(in Input) (*View, error) {
 	b.addEnvironment()
 	b.Plan.Hostname = Hostname
 	b.Plan.NestedNamespaces = in.Settings.Isolation.AllowNestedNamespaces
-	b.Plan.TrustService = in.Settings.Isolation.AllowTrustService
 	return b.View, nil
 }
 
