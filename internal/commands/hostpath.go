@@ -8,10 +8,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-)
 
-// maxLinks is how many links Linux follows in one path.
-const maxLinks = 40
+	"github.com/egressbox/egressbox/internal/fspath"
+)
 
 // A HostPath finds programs that run outside the sandbox, where no sandbox could have put them.
 type HostPath struct {
@@ -83,7 +82,7 @@ func (h HostPath) trusts(path string) bool {
 			continue
 		}
 		target, err := os.Readlink(next)
-		if links++; err != nil || links > maxLinks {
+		if links++; err != nil || links > fspath.MaxLinks {
 			return false
 		}
 		root, steps := splitPath(target)

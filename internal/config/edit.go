@@ -19,6 +19,7 @@ import (
 
 	"github.com/egressbox/egressbox/internal/atomicfile"
 	"github.com/egressbox/egressbox/internal/dirs"
+	"github.com/egressbox/egressbox/internal/fspath"
 	"github.com/egressbox/egressbox/internal/printable"
 	"github.com/egressbox/egressbox/policy"
 )
@@ -182,7 +183,7 @@ func (e Editor) updateLocked(edit func(*document) []byte) (bool, error) {
 		return false, err
 	}
 	defer lock.Close()
-	target := resolved(e.path())
+	target := fspath.Resolve(e.path())
 	if info, err := os.Lstat(target); err == nil && !info.Mode().IsRegular() {
 		return false, errors.New("it is neither a regular file nor a link to one; mend or remove it")
 	} else if err == nil && info.Mode()&0o200 == 0 {

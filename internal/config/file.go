@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"github.com/egressbox/egressbox/internal/fspath"
 	"github.com/egressbox/egressbox/internal/printable"
 )
 
@@ -46,10 +47,6 @@ func absentFile(path string) *file {
 	return &file{layer: &layer{}, path: path, stamp: stamp{missing: true}, isBlank: true}
 }
 
-func isAbsence(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
-}
-
 func fileError(path string, err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
@@ -60,7 +57,7 @@ func fileError(path string, err error) error {
 // readRegular never waits on a pipe, and opens no device.
 func readRegular(path string, limit int64) ([]byte, stamp, error) {
 	info, err := os.Stat(path)
-	if isAbsence(err) {
+	if fspath.IsAbsent(err) {
 		return nil, stamp{missing: true}, nil
 	}
 	var opened *os.File
@@ -174,21 +171,21 @@ func (r *Request) readRepository() (*file, error) {
 	}
 	relative := filepath.Join(".egressbox", "sandbox.json")
 	path := filepath.Join(r.Project, relative)
-	if _, err := os.Lstat(path); isAbsence(err) || errors.Is(err, syscall.ELOOP) {
+	if _, err := os.Lstat(path); fspath.IsAbsent(err) || errors.Is(err, syscall.ELOOP) {
 		return absentFile(path), nil
 	} else if err != nil {
 		return nil, fileError(path, err)
 	}
-	if _, err := os.Stat(path); isAbsence(err) || errors.Is(err, syscall.ELOOP) {
+	if _, err := os.Stat(path); fspath.IsAbsent(err) || errors.Is(err, syscall.ELOOP) {
 		dangling := absentFile(path)
 		dangling.notices = []string{printable.Line(path) + " is ignored, since it is a link that leads nowhere"}
 		return dangling, nil
 	}
-	root, target := resolved(r.Project), resolved(path)
+	root, target := fspath.Resolve(r.Project), fspath.Resolve(path)
 	if target == filepath.Join(root, relative) {
 		return r.readFile(path, maxRepositorySize)
 	}
-	if !within(target, root) {
+	if !fspath.Within(target, root) {
 		return nil, errorAt(Source(path), "a link leads this file out of the project; put the file itself there, or remove the link")
 	}
 	linked, err := r.readFile(path, maxRepositorySize)

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/egressbox/egressbox/internal/dirs"
+	"github.com/egressbox/egressbox/internal/fspath"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -20,7 +21,7 @@ type fixture struct {
 }
 
 func newFixture(t testing.TB) *fixture {
-	root := resolved(t.TempDir())
+	root := fspath.Resolve(t.TempDir())
 	at := func(name string) string { return filepath.Join(root, name) }
 	f := &fixture{t: t, root: root, admin: at("etc/admin.json"), repository: at("project/.egressbox/sandbox.json")}
 	f.Request = Request{

@@ -9,12 +9,11 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/egressbox/egressbox/internal/fspath"
 )
 
-const (
-	maxPathLength = 4096
-	globSpecials  = `*?[]{}\`
-)
+const maxPathLength = 4096
 
 // anchor splits text into the folder that it starts from and the rest. The
 // folder is empty for an absolute path.
@@ -95,7 +94,7 @@ func denialShape() shape[[]Path] {
 		if err != nil {
 			return nil, n.errorf("%v", err)
 		}
-		pattern := path.Join(escapeGlob(filepath.ToSlash(folder)), rest)
+		pattern := path.Join(fspath.EscapeGlob(filepath.ToSlash(folder)), rest)
 		if !doublestar.ValidatePattern(pattern) {
 			return nil, n.errorf(`the glob %.80q has an unclosed [ or {; write \\[ for the character itself`, text)
 		}
@@ -108,21 +107,10 @@ func denialShape() shape[[]Path] {
 	})
 }
 
-func escapeGlob(text string) string {
-	var escaped strings.Builder
-	for i := range len(text) {
-		if strings.IndexByte(globSpecials, text[i]) >= 0 {
-			escaped.WriteByte('\\')
-		}
-		escaped.WriteByte(text[i])
-	}
-	return escaped.String()
-}
-
 func unescapeGlob(text string) (plain string, isGlob bool) {
 	var unescaped strings.Builder
 	for i := 0; i < len(text); i++ {
-		if text[i] == '\\' && i+1 < len(text) && strings.IndexByte(globSpecials, text[i+1]) >= 0 {
+		if text[i] == '\\' && i+1 < len(text) && strings.IndexByte(fspath.GlobSpecials, text[i+1]) >= 0 {
 			i++
 		} else if strings.IndexByte("*?[{", text[i]) >= 0 {
 			isGlob = true
@@ -167,23 +155,6 @@ func hostCommandShape() shape[[]string] {
 	})
 }
 
-// within reports whether name is folder or lies below it.
-func within(name, folder string) bool {
-	relative, err := filepath.Rel(folder, name)
-	return err == nil && filepath.IsLocal(relative)
-}
-
-// resolved follows links as far as name exists.
-func resolved(name string) string {
-	if target, err := filepath.EvalSymlinks(name); err == nil {
-		return target
-	}
-	if parent := filepath.Dir(name); parent != name {
-		return filepath.Join(resolved(parent), filepath.Base(name))
-	}
-	return name
-}
-
 // passesThrough reports whether the way to name, with every link on it, leads
 // through a suspect folder. isSuspect gets paths with no link in them.
 func passesThrough(name string, isSuspect func(folder string) bool) bool {
@@ -192,12 +163,11 @@ func passesThrough(name string, isSuspect func(folder string) bool) bool {
 
 // anyStep offers each step on the way to name: the folder in which it is taken, and whether it follows a link.
 func anyStep(name string, isSuspect func(folder string, isLink bool) bool) bool {
-	const maxLinks = 40
 	links := 0
 	var visit func(string) bool
 	visit = func(name string) bool {
 		for parent := filepath.Dir(name); parent != name; name, parent = parent, filepath.Dir(parent) {
-			holder := resolved(parent)
+			holder := fspath.Resolve(parent)
 			target, err := os.Readlink(name)
 			if isSuspect(holder, err == nil) {
 				return true
@@ -206,7 +176,7 @@ func anyStep(name string, isSuspect func(folder string, isLink bool) bool) bool 
 				if !filepath.IsAbs(target) {
 					target = holder + string(filepath.Separator) + target
 				}
-				if links++; links > maxLinks || visit(filepath.Clean(target)) {
+				if links++; links > fspath.MaxLinks || visit(filepath.Clean(target)) {
 					return true
 				}
 			}
@@ -230,6 +200,6 @@ func namesProject(key, project string) bool {
 	if err != nil || !os.SameFile(keyInfo, projectInfo) {
 		return false
 	}
-	root := resolved(project)
-	return !passesThrough(key, func(folder string) bool { return within(folder, root) })
+	root := fspath.Resolve(project)
+	return !passesThrough(key, func(folder string) bool { return fspath.Within(folder, root) })
 }

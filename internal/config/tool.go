@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/egressbox/egressbox/internal/atomicfile"
+	"github.com/egressbox/egressbox/internal/fspath"
 )
 
 const (
@@ -34,7 +35,7 @@ func newToolHost(request *Request, granted []string) toolHost {
 	host := toolHost{request: request}
 	for _, folder := range append([]string{request.Project, request.Dirs.Cache}, granted...) {
 		if folder != "" {
-			host.writable = append(host.writable, resolved(folder))
+			host.writable = append(host.writable, fspath.Resolve(folder))
 		}
 	}
 	return host
@@ -42,11 +43,11 @@ func newToolHost(request *Request, granted []string) toolHost {
 
 // isExposed reports whether a sandbox could have chosen what is at path.
 func (h toolHost) isExposed(path string) bool {
-	return h.isWritable(resolved(path)) || passesThrough(path, h.isWritable)
+	return h.isWritable(fspath.Resolve(path)) || passesThrough(path, h.isWritable)
 }
 
 func (h toolHost) isWritable(path string) bool {
-	return slices.ContainsFunc(h.writable, func(folder string) bool { return within(path, folder) }) ||
+	return slices.ContainsFunc(h.writable, func(folder string) bool { return fspath.Within(path, folder) }) ||
 		h.request.WasWritable != nil && h.request.WasWritable(path)
 }
 

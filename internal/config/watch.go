@@ -4,6 +4,8 @@ import (
 	"context"
 	"os"
 	"time"
+
+	"github.com/egressbox/egressbox/internal/fspath"
 )
 
 const (
@@ -24,7 +26,7 @@ func (f *file) stampNow() stamp {
 		return f.stamp
 	}
 	info, err := os.Stat(f.path)
-	if isAbsence(err) {
+	if fspath.IsAbsent(err) {
 		return stamp{missing: true}
 	}
 	if err == nil && info.Size() > maxComparedSize {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/fspath"
 	"github.com/egressbox/egressbox/sandbox"
 )
 
@@ -50,8 +51,8 @@ func (s Store) create(ctx context.Context, options Options) (*Active, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.folder = resolveExisting(s.folder)
-	if isWithin(s.folder, project) || isWithin(project, s.folder) {
+	s.folder = fspath.Resolve(s.folder)
+	if fspath.Within(s.folder, project) || fspath.Within(project, s.folder) {
 		return nil, fmt.Errorf("the project and %s lie one inside the other; set XDG_STATE_HOME to a folder elsewhere", s.folder)
 	}
 	if err := os.MkdirAll(s.folder, 0o700); err != nil {
@@ -140,20 +141,4 @@ func (a *Active) Finish() (summary string, err error) {
 	}
 	return fmt.Sprintf("the run's changes are kept aside (%s)%s; see `egressbox changes diff %s`, then `apply` or `discard`",
 		tally(describe(sealed.steps())), sealed.ignoredNote(), h.id), nil
-}
-
-func isWithin(path, folder string) bool {
-	relative, err := filepath.Rel(folder, path)
-	return err == nil && filepath.IsLocal(relative)
-}
-
-// resolveExisting resolves the links in as much of path as exists.
-func resolveExisting(path string) string {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
-	}
-	if parent := filepath.Dir(path); parent != path {
-		return filepath.Join(resolveExisting(parent), filepath.Base(path))
-	}
-	return path
 }

@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/fspath"
 )
 
 func must(t *testing.T, err error) {
@@ -44,7 +45,7 @@ func eachMethod(t *testing.T, test func(*testing.T, Method)) {
 }
 
 func tempDir(t *testing.T) string {
-	folder := resolveExisting(t.TempDir())
+	folder := fspath.Resolve(t.TempDir())
 	t.Cleanup(func() { must(t, removeTree(folder)) })
 	return folder
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/fspath"
 )
 
 // A guard holds what an apply must not write: absolute, with slashes, and folded.
@@ -35,7 +36,7 @@ func newGuard(project string, protected []config.Path) guard {
 			base, pattern := doublestar.SplitPattern(entry.Path)
 			add(&g.Globs, entry.Path)
 			for _, spelling := range spellings(filepath.FromSlash(base)) {
-				add(&g.Globs, path.Join(escapeGlob(spelling), pattern))
+				add(&g.Globs, path.Join(fspath.EscapeGlob(spelling), pattern))
 			}
 		} else {
 			add(&g.Paths, spellings(entry.Path)...)
@@ -58,17 +59,6 @@ func spellings(name string) []string {
 			return append(all, filepath.ToSlash(name))
 		}
 	}
-}
-
-func escapeGlob(literal string) string {
-	var escaped strings.Builder
-	for i := range len(literal) {
-		if strings.IndexByte(`\*?[]{}`, literal[i]) >= 0 {
-			escaped.WriteByte('\\')
-		}
-		escaped.WriteByte(literal[i])
-	}
-	return escaped.String()
 }
 
 // fold gives one spelling to names that some file system takes for the same.

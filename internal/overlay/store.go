@@ -19,6 +19,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/egressbox/egressbox/internal/atomicfile"
+	"github.com/egressbox/egressbox/internal/fspath"
 	"github.com/egressbox/egressbox/internal/printable"
 )
 
@@ -153,7 +154,7 @@ func (s Store) Runs(project string) ([]Run, error) {
 	}
 	runs := []Run{}
 	if project != "" {
-		project = resolveExisting(project)
+		project = fspath.Resolve(project)
 	}
 	for _, folder := range folders {
 		if !folder.IsDir() {

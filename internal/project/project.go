@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/egressbox/egressbox/internal/fspath"
 )
 
 // A Project is the enclosing git work tree, else the working folder. Its paths
@@ -96,7 +98,7 @@ func mayEnclose(folder string, dotGit, start fs.FileInfo) bool {
 	if err != nil || info.Mode()&fs.ModeSticky != 0 {
 		return false
 	}
-	return owner(dotGit) == owner(start) || owner(dotGit) == os.Getuid()
+	return fspath.Owner(dotGit) == fspath.Owner(start) || fspath.Owner(dotGit) == os.Getuid()
 }
 
 func gitFolders(root string, dotGit fs.FileInfo) (gitDir, commonDir string, err error) {

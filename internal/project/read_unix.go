@@ -2,11 +2,6 @@
 
 package project
 
-import (
-	"io/fs"
-	"syscall"
-)
+import "syscall"
 
 const carefully = syscall.O_NOFOLLOW | syscall.O_NONBLOCK
-
-func owner(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Uid) }

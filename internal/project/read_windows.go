@@ -1,7 +1,3 @@
 package project
 
-import "io/fs"
-
 const carefully = 0
-
-func owner(fs.FileInfo) int { return -1 }

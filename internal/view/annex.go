@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/egressbox/egressbox/internal/fspath"
 	"github.com/egressbox/egressbox/internal/view/access"
 )
 
@@ -103,7 +104,7 @@ func (b *builder) homeLinks() map[string]string {
 	// A granted folder above a cache is linked entry by entry, to leave room for the cache.
 	opened := map[string]bool{b.home: true}
 	for cache := range b.caches {
-		for folder := filepath.Dir(cache); access.Within(folder, b.home); folder = filepath.Dir(folder) {
+		for folder := filepath.Dir(cache); fspath.Within(folder, b.home); folder = filepath.Dir(folder) {
 			opened[folder] = true
 		}
 	}
@@ -126,7 +127,7 @@ func (b *builder) homeLinks() map[string]string {
 		}
 	}
 	maps.Copy(targets, b.caches)
-	maps.DeleteFunc(targets, func(path, _ string) bool { return opened[path] || !access.Within(path, b.home) })
+	maps.DeleteFunc(targets, func(path, _ string) bool { return opened[path] || !fspath.Within(path, b.home) })
 	return targets
 }
 
@@ -138,7 +139,7 @@ func (b *builder) pointAtAnnex(variables map[string]string) {
 			if !isOnePath || slices.Contains(b.in.Settings.Environment.Pass, name) {
 				continue
 			}
-			if path := b.files.resolve(value).path; access.Within(path, b.home) && !b.visible(path) {
+			if path := b.files.resolve(value).path; fspath.Within(path, b.home) && !b.visible(path) {
 				variables[name] = b.inEmptyHome(path)
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/fspath"
 	"github.com/egressbox/egressbox/internal/view/access"
 	"github.com/egressbox/egressbox/sandbox"
 )
@@ -34,11 +35,11 @@ func (b *builder) addCaches() {
 		verdict := b.Rules.At(p.path)
 		switch {
 		case b.caches[verdict.Rule.Path] != "":
-		case verdict.Level > access.None && (verdict.Rule.Path == p.path || access.Within(p.path, b.root)):
+		case verdict.Level > access.None && (verdict.Rule.Path == p.path || fspath.Within(p.path, b.root)):
 			// The host's own folder was asked for.
 		case p.loops || b.history.plantedLink(b.files, p) != "" || b.holdsPrivateFolder(p.path) || isKernelPath(p.path):
 			b.notice("the cache %s (%s) does not last: it is a link that cannot be followed safely", cache.Path, cache.Source)
-		case b.annex != nil && (verdict.Level == access.Write || !access.Within(p.path, b.home)):
+		case b.annex != nil && (verdict.Level == access.Write || !fspath.Within(p.path, b.home)):
 			if cache.Source != builtIn {
 				b.notice("the cache %s (%s) is not provided: macOS can replace a folder only in home, and not in a writable grant", cache.Path, cache.Source)
 			}
@@ -99,7 +100,7 @@ func (v *View) prepare() error {
 		}
 		var last string
 		for _, inner := range v.Plan.Mounts[i+1:] {
-			if access.Within(inner.Path, mount.Path) && !access.Within(inner.Path, last) {
+			if fspath.Within(inner.Path, mount.Path) && !fspath.Within(inner.Path, last) {
 				last = inner.Path
 				if err := clearWay(store, inner.Path[len(mount.Path)+1:], inner); err != nil {
 					return err
@@ -122,7 +123,7 @@ func clearWay(store, relative string, mount sandbox.Mount) error {
 			continue
 		}
 		info, err := root.Lstat(relative[:end])
-		if isAbsent(err) {
+		if fspath.IsAbsent(err) {
 			return nil
 		} else if err != nil {
 			return err

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/fspath"
 	"github.com/egressbox/egressbox/internal/view/access"
 )
 
@@ -198,5 +199,5 @@ func (b *builder) socketGranted(path string) bool {
 	}
 	p := b.files.resolve(path)
 	return p.exists() && p.info.Mode()&fs.ModeSocket != 0 && b.visible(p.path) &&
-		(b.in.Settings.Network.AllowAllUnixSockets || slices.ContainsFunc(b.Plan.Sockets, func(granted string) bool { return access.Within(p.path, granted) }))
+		(b.in.Settings.Network.AllowAllUnixSockets || slices.ContainsFunc(b.Plan.Sockets, func(granted string) bool { return fspath.Within(p.path, granted) }))
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/egressbox/egressbox/internal/fspath"
 	"github.com/egressbox/egressbox/internal/view/access"
 )
 
@@ -47,7 +48,7 @@ func (v *View) Explain(path string) Explanation {
 		e.Note = "the sandbox has a folder of its own here, and does not see the host's files"
 	case e.Rule.Effect == access.Limit && v.annex == nil && v.creatable(e.Rule.Path):
 		e.Note = "it does not exist, so the sandbox can create it; that is reported at exit"
-	case e.Level == access.Write && v.replaced && access.Within(p.path, v.root):
+	case e.Level == access.Write && v.replaced && fspath.Within(p.path, v.root):
 		e.Note = "writes go to the overlay"
 	}
 	return e
@@ -70,7 +71,7 @@ func (v *View) creatable(path string) bool {
 	}
 	files := resolver{}
 	folder := path
-	for isAbsent(files.look(folder).err) && folder != filepath.Dir(folder) {
+	for fspath.IsAbsent(files.look(folder).err) && folder != filepath.Dir(folder) {
 		folder = filepath.Dir(folder)
 	}
 	return folder != path && v.Rules.At(folder).Level == access.Write
@@ -85,7 +86,7 @@ func (v *View) SandboxCanWrite(path string) bool {
 	}
 	files, p := resolver{}, v.locate(path)
 	return p.loops || v.history.plantedLink(files, p) != "" || v.history.exposed(files, p.path) ||
-		v.Rules.At(p.path).Level == access.Write || access.Within(p.path, files.resolve(v.dirs.Cache).path)
+		v.Rules.At(p.path).Level == access.Write || fspath.Within(p.path, files.resolve(v.dirs.Cache).path)
 }
 
 // CanReplace reports whether a host's file lies below a folder that this sandbox
@@ -112,7 +113,7 @@ func (v *View) CanReplace(path string) bool {
 // absolute, and cover all that lies below them.
 func (v *View) Protected() (paths, globs []string) {
 	for _, l := range v.limits {
-		if access.Within(l.Path, v.root) || access.Within(v.root, l.Path) {
+		if fspath.Within(l.Path, v.root) || fspath.Within(v.root, l.Path) {
 			paths = append(paths, l.Path)
 		}
 		for _, onTheWay := range l.links {
@@ -125,19 +126,8 @@ func (v *View) Protected() (paths, globs []string) {
 		// The project's files are known by their real paths.
 		base, rest := doublestar.SplitPattern(rule.Path)
 		if real := (resolver{}).resolve(base).path; real != base {
-			globs = append(globs, escapeGlob(real)+"/"+rest)
+			globs = append(globs, fspath.EscapeGlob(real)+"/"+rest)
 		}
 	}
 	return slices.Compact(paths), globs
-}
-
-func escapeGlob(literal string) string {
-	var out []byte
-	for _, c := range []byte(literal) {
-		if slices.Contains([]byte(`\*?[]{}`), c) {
-			out = append(out, '\\')
-		}
-		out = append(out, c)
-	}
-	return string(out)
 }

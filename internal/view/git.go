@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/egressbox/egressbox/internal/fspath"
 	"github.com/egressbox/egressbox/internal/view/access"
 )
 
@@ -142,7 +143,7 @@ func (b *builder) protectControlFiles() error {
 func (b *builder) protectGitFolder(folder string, known *gitSnapshot) {
 	for _, name := range controlFiles {
 		path := filepath.Join(folder, name)
-		if seen := b.files.look(path); !isAbsent(seen.err) {
+		if seen := b.files.look(path); !fspath.IsAbsent(seen.err) {
 			known.Existing = append(known.Existing, path)
 			b.addFileLimit(path, limit{Rule: access.Rule{Level: access.Read, Name: "git control file", Source: builtIn}})
 		}

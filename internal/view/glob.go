@@ -11,6 +11,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/egressbox/egressbox/internal/fspath"
 	"github.com/egressbox/egressbox/internal/view/access"
 )
 
@@ -63,7 +64,7 @@ type globVisit struct {
 
 func (w *globWalk) matters(folder string) bool {
 	return w.Rules.At(folder).Level > w.limit.Level ||
-		slices.ContainsFunc(w.grants, func(grant string) bool { return access.Within(grant, folder) })
+		slices.ContainsFunc(w.grants, func(grant string) bool { return fspath.Within(grant, folder) })
 }
 
 // walk matches the segments from the given one on, below a folder with no link in its path.
@@ -85,9 +86,9 @@ func (w *globWalk) walk(folder string, segment int) error {
 	entries, err := os.ReadDir(folder)
 	if err != nil && !w.visible(folder) {
 		entries = w.towardsGrants(folder)
-	} else if err != nil && !isAbsent(err) {
+	} else if err != nil && !fspath.IsAbsent(err) {
 		// What cannot be listed may still hold a match that can be opened by name.
-		if info := w.files.look(folder).info; info != nil && (owner(info) == os.Getuid() || info.Mode()&0o011 != 0) {
+		if info := w.files.look(folder).info; info != nil && (fspath.Owner(info) == os.Getuid() || info.Mode()&0o011 != 0) {
 			w.notice("%s cannot be listed, so %s (%s) covers all of it", folder, w.limit.Name, w.limit.Source)
 			w.addLimit(w.files.resolve(folder), w.limit)
 		}

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/fspath"
 	"github.com/egressbox/egressbox/internal/view/access"
 )
 
@@ -72,7 +73,7 @@ func (b *builder) noteUnusable(name string, path config.Path, p place) {
 }
 
 func isKernelPath(path string) bool {
-	return access.Within(path, "/proc") || access.Within(path, "/dev") && !access.Within(filepath.Dir(path), "/dev/shm")
+	return fspath.Within(path, "/proc") || fspath.Within(path, "/dev") && !fspath.Within(filepath.Dir(path), "/dev/shm")
 }
 
 func (b *builder) grantAsked(name string, path config.Path, p place, level access.Level) bool {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/egressbox/egressbox/internal/fspath"
 	"github.com/egressbox/egressbox/internal/view/access"
 	"github.com/egressbox/egressbox/sandbox"
 )
@@ -53,7 +54,7 @@ func (b *builder) watchMasks(mounts layout) {
 
 func (m watchedMask) replaced() bool {
 	now, err := os.Lstat(m.rule.Path)
-	return isAbsent(err) || err == nil && !os.SameFile(m.was, now)
+	return fspath.IsAbsent(err) || err == nil && !os.SameFile(m.was, now)
 }
 
 // A Guard watches over one run for what mounts cannot hold.
@@ -154,7 +155,7 @@ func (g *Guard) Finish() []string {
 			}
 		}
 		if l.absent && !slices.Contains(v.missing, l.Path) && v.unheld(l) {
-			if _, err := os.Lstat(l.Path); !isAbsent(err) {
+			if _, err := os.Lstat(l.Path); !fspath.IsAbsent(err) {
 				report(l.Path, "%s appeared during the run, and %s (%s) holds only for what exists at the start; check it before you use it", l)
 			}
 		}
@@ -165,7 +166,7 @@ func (g *Guard) Finish() []string {
 // unheld reports whether the mounts leave more access to a limit's path than it allows.
 func (v *View) unheld(l limit) bool {
 	for _, mount := range slices.Backward(v.Plan.Mounts) {
-		if access.Within(l.Path, mount.Path) {
+		if fspath.Within(l.Path, mount.Path) {
 			return mount.Source == mount.Path && (mount.Kind == sandbox.Writable || l.Level == access.None)
 		}
 	}

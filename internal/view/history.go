@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/egressbox/egressbox/internal/dirs"
-	"github.com/egressbox/egressbox/internal/view/access"
+	"github.com/egressbox/egressbox/internal/fspath"
 )
 
 // historyFolder lies in the state folder.
@@ -37,12 +37,12 @@ func (h history) recorded(files resolver, path string) bool {
 		_, seen.err = os.Lstat(h.recordOf(path))
 		files["record of "+path] = seen
 	}
-	return !isAbsent(seen.err)
+	return !fspath.IsAbsent(seen.err)
 }
 
 // exposed reports whether a sandbox could have written a path with no link before its last name.
 func (h history) exposed(files resolver, path string) bool {
-	if slices.ContainsFunc(h.now, func(folder string) bool { return access.Within(path, folder) }) {
+	if slices.ContainsFunc(h.now, func(folder string) bool { return fspath.Within(path, folder) }) {
 		return true
 	}
 	for {

@@ -9,6 +9,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/egressbox/egressbox/internal/dirs"
+	"github.com/egressbox/egressbox/internal/fspath"
 )
 
 // A journal is a cleanup on disk. Its run holds a lock on it, so one that is
@@ -66,7 +67,7 @@ func Recover(d dirs.Dirs) []string {
 			continue
 		}
 		if c.Git != nil {
-			if _, err := os.Lstat(c.Git.CommonDir); isAbsent(err) {
+			if _, err := os.Lstat(c.Git.CommonDir); fspath.IsAbsent(err) {
 				c.Git = nil
 			}
 		}

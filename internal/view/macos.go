@@ -11,6 +11,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/egressbox/egressbox/internal/fspath"
 	"github.com/egressbox/egressbox/internal/project"
 	"github.com/egressbox/egressbox/internal/view/access"
 	"github.com/egressbox/egressbox/sandbox"
@@ -37,7 +38,7 @@ var macSecrets = [...]string{"master.passwd", "kcpassword"}
 func BuildForMacOS(in Input) (*View, error) {
 	names := newSpeller(in.sameFile)
 	in = names.respellInput(in)
-	if access.Within(names.spell(resolver{}.resolve(in.Dirs.Home).path), in.Project.Root) {
+	if fspath.Within(names.spell(resolver{}.resolve(in.Dirs.Home).path), in.Project.Root) {
 		// Under another spelling, home passed for a project.
 		in.Project = project.Project{Dir: in.Project.Dir, AsTyped: in.Project.AsTyped}
 	}
@@ -106,7 +107,7 @@ func (b *builder) protectAbsentControlFiles() {
 	}
 	for _, folder := range b.cleanup.Git.Folders {
 		for _, name := range controlFiles {
-			if path := filepath.Join(folder, name); isAbsent(b.files.look(path).err) {
+			if path := filepath.Join(folder, name); fspath.IsAbsent(b.files.look(path).err) {
 				b.protect(path, "git control file")
 			}
 		}
@@ -148,7 +149,7 @@ func (b *builder) renderInPlace() error {
 		b.Plan.Mounts = append(b.Plan.Mounts, mounts[path].Mount)
 		if absent[path] && level < mounts.around(path).level {
 			// It has no spelling on disk yet, and could be made in any case of letters.
-			globs = append(globs, globMount(escapeGlob(path), level))
+			globs = append(globs, globMount(fspath.EscapeGlob(path), level))
 		}
 	}
 	for _, path := range slices.Sorted(maps.Keys(b.links)) {
@@ -199,7 +200,7 @@ func (b *builder) globMounts() (mounts []sandbox.Mount, _ error) {
 			base, rest := doublestar.SplitPattern(alternative)
 			base = b.files.resolve(base).path
 			for _, folder := range slices.Compact([]string{base, b.inClone(base)}) {
-				mounts = append(mounts, globMount(filepath.Join(escapeGlob(folder), rest), rule.Level))
+				mounts = append(mounts, globMount(filepath.Join(fspath.EscapeGlob(folder), rest), rule.Level))
 			}
 		}
 	}
@@ -213,7 +214,7 @@ func (v *View) underGlobs(path string, verdict access.Verdict) access.Verdict {
 	}
 	for _, rule := range v.Rules.Globs {
 		base, rest := doublestar.SplitPattern(rule.Path)
-		pattern := filepath.Join(escapeGlob(resolver{}.resolve(base).path), rest, "**")
+		pattern := filepath.Join(fspath.EscapeGlob(resolver{}.resolve(base).path), rest, "**")
 		if rule.Level < verdict.Level && doublestar.MatchUnvalidated(strings.ToLower(pattern), strings.ToLower(path)) {
 			verdict = access.Verdict{Level: rule.Level, Rule: rule}
 		}
@@ -223,7 +224,7 @@ func (v *View) underGlobs(path string, verdict access.Verdict) access.Verdict {
 
 // inClone returns the path that stands in for one of the project under --overlay.
 func (b *builder) inClone(path string) string {
-	if !b.replaced || !access.Within(path, b.root) {
+	if !b.replaced || !fspath.Within(path, b.root) {
 		return path
 	}
 	return b.clone() + path[len(b.root):]
@@ -238,7 +239,7 @@ func (b *builder) moveToClone(levels map[string]access.Level) error {
 		return fmt.Errorf("macOS cannot put a mount of kind %q over the project", b.in.ProjectMount.Kind)
 	}
 	for path, level := range maps.Clone(levels) {
-		if access.Within(path, b.root) {
+		if fspath.Within(path, b.root) {
 			levels[b.inClone(path)], levels[path] = level, min(level, access.Read)
 		}
 	}

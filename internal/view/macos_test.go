@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/egressbox/egressbox/internal/fspath"
 	"github.com/egressbox/egressbox/internal/project"
 	"github.com/egressbox/egressbox/sandbox"
 )
@@ -77,7 +78,7 @@ func TestMacHomeIsThrownAwayAndItsCachesLast(t *testing.T) {
 	}
 	h.must(os.Chmod(home+"/go/locked", 0o500))
 	h.must(first.Discard())
-	if _, err := os.Lstat(filepath.Dir(home)); !isAbsent(err) {
+	if _, err := os.Lstat(filepath.Dir(home)); !fspath.IsAbsent(err) {
 		t.Errorf("the annex is left: %v", err)
 	}
 

@@ -6,10 +6,9 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-)
 
-// maxLinks is the kernel's limit on links in one look-up.
-const maxLinks = 40
+	"github.com/egressbox/egressbox/internal/fspath"
+)
 
 type link struct {
 	Path   string `json:"path"`
@@ -71,7 +70,7 @@ func (r resolver) resolve(path string) place {
 			p.path = next
 		case seen.target == "":
 			p.path = next
-		case len(p.links) == maxLinks:
+		case len(p.links) == fspath.MaxLinks:
 			p.path, p.loops = next, true
 			return p
 		default:

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/fspath"
 	"github.com/egressbox/egressbox/internal/view/access"
 )
 
@@ -92,7 +93,7 @@ func (s speller) respellInput(in Input) Input {
 			if !path.IsGlob {
 				(*list)[i].Path = s.spell(path.Path)
 			} else if base, rest := doublestar.SplitPattern(path.Path); s.spell(base) != base {
-				(*list)[i].Path = filepath.Join(escapeGlob(s.spell(base)), rest)
+				(*list)[i].Path = filepath.Join(fspath.EscapeGlob(s.spell(base)), rest)
 			}
 		}
 	}

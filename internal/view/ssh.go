@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+
+	"github.com/egressbox/egressbox/internal/fspath"
 )
 
 // maxSSHIncludes bounds the copies, each of which costs a mount.
@@ -39,7 +41,7 @@ func (b *builder) copySSHIncludes() {
 
 // isSystemFile holds for what ssh accepts on the host, and the sandbox sees anyway.
 func (b *builder) isSystemFile(p place) bool {
-	return p.isFile() && owner(p.info) == 0 && p.info.Mode()&0o022 == 0 && b.visible(p.path)
+	return p.isFile() && fspath.Owner(p.info) == 0 && p.info.Mode()&0o022 == 0 && b.visible(p.path)
 }
 
 func (b *builder) sshIncludes(settings string) (paths []string) {

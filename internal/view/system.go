@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/egressbox/egressbox/internal/fspath"
 	"github.com/egressbox/egressbox/internal/view/access"
 )
 
@@ -51,7 +52,7 @@ func (b *builder) addPrivateFolders() {
 }
 
 func (b *builder) holdsPrivateFolder(path string) bool {
-	return access.Within(b.home, path) || slices.ContainsFunc(b.scratch, func(folder string) bool { return access.Within(folder, path) })
+	return fspath.Within(b.home, path) || slices.ContainsFunc(b.scratch, func(folder string) bool { return fspath.Within(folder, path) })
 }
 
 func (b *builder) addSystem() {
@@ -74,7 +75,7 @@ func (b *builder) addSystem() {
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		p := b.files.resolve(b.etc(name))
 		_, taken := b.made[p.path]
-		shown := access.Within(p.path, etc.path) || b.visible(p.path)
+		shown := fspath.Within(p.path, etc.path) || b.visible(p.path)
 		if taken || p.loops || isKernelPath(p.path) || !p.isFile() && (shown || p.exists()) {
 			p = place{path: filepath.Join(etc.path, name)}
 			homeless[p.path] = true
@@ -131,8 +132,8 @@ func (b *builder) maskSystemSecrets() {
 			continue
 		}
 		p := b.files.resolve(b.etc(name))
-		named := slices.ContainsFunc(b.asked, func(rule access.Rule) bool { return access.Within(rule.Path, p.path) }) ||
-			access.Within(b.root, p.path)
+		named := slices.ContainsFunc(b.asked, func(rule access.Rule) bool { return fspath.Within(rule.Path, p.path) }) ||
+			fspath.Within(b.root, p.path)
 		if p.exists() && !named && !isEmptyFolder(p) {
 			b.addLimit(p, limit{Rule: access.Rule{Level: access.None, Name: "system secret", Source: builtIn}})
 		}

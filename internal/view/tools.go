@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/egressbox/egressbox/internal/fspath"
 	"github.com/egressbox/egressbox/internal/view/access"
 )
 
@@ -80,7 +81,7 @@ func isWindowsDrive(entry string) bool {
 func (b *builder) showToolHome(path string) bool {
 	for _, home := range toolHomes {
 		folder := b.toolHome(home.usual)
-		if !access.Within(path, folder) || !b.showTool(folder) {
+		if !fspath.Within(path, folder) || !b.showTool(folder) {
 			continue
 		}
 		switch filepath.Base(home.usual) {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/dirs"
+	"github.com/egressbox/egressbox/internal/fspath"
 	"github.com/egressbox/egressbox/internal/project"
 	"github.com/egressbox/egressbox/internal/view/access"
 	"github.com/egressbox/egressbox/sandbox"
@@ -190,8 +191,8 @@ func (b *builder) addProject() error {
 		rule.Level, rule.Name = access.Read, "project in read-only mode"
 	}
 	b.Rules.Add(rule)
-	if info := b.files.look(p.Root).info; info != nil && os.Getuid() == 0 && owner(info) != 0 {
-		b.notice("%s belongs to user %d, and root has no special rights in the sandbox, so it may be unable to write or read there; run egressbox as that user", p.Root, owner(info))
+	if info := b.files.look(p.Root).info; info != nil && os.Getuid() == 0 && fspath.Owner(info) != 0 {
+		b.notice("%s belongs to user %d, and root has no special rights in the sandbox, so it may be unable to write or read there; run egressbox as that user", p.Root, fspath.Owner(info))
 	}
 	return nil
 }
@@ -199,11 +200,11 @@ func (b *builder) addProject() error {
 // leadsOutOfItsFolder reports whether a sandbox could have made a link on the
 // way to the working folder so as to get a different project.
 func (b *builder) leadsOutOfItsFolder(l link) bool {
-	if !access.Within(l.Path, b.root) {
+	if !fspath.Within(l.Path, b.root) {
 		return b.history.plantedLink(b.files, place{links: []link{l}}) != ""
 	}
 	for folder := l.Path; folder != b.root; folder = filepath.Dir(folder) {
-		if b.history.recorded(b.files, folder) && !access.Within(b.in.Project.Dir, folder) {
+		if b.history.recorded(b.files, folder) && !fspath.Within(b.in.Project.Dir, folder) {
 			return true
 		}
 	}

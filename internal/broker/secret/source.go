@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"unicode"
+
+	"github.com/egressbox/egressbox/internal/fspath"
 )
 
 // MaxSize is the most that a file or a command may give, in bytes.
@@ -34,7 +36,7 @@ func ReadFile(path string, untrusted Untrusted) ([]byte, error) {
 		return nil, err
 	}
 	// A link that a sandbox planted would have us send some other file to the entry's hosts.
-	if untrusted.holdsLink(path, maxLinks) {
+	if untrusted.holdsLink(path, fspath.MaxLinks) {
 		return nil, errors.New("it is reached through a link that a sandbox could have changed; name the file that it leads to")
 	}
 	info, err := os.Stat(resolved)

@@ -3,10 +3,9 @@ package secret
 import (
 	"os"
 	"path/filepath"
-)
 
-// maxLinks is how many links Linux follows in one path.
-const maxLinks = 40
+	"github.com/egressbox/egressbox/internal/fspath"
+)
 
 // Untrusted tells what a sandbox could have written.
 type Untrusted struct {
@@ -19,7 +18,7 @@ type Untrusted struct {
 // reaches reports whether path, its target or a link on the way is in an untrusted place.
 func (u Untrusted) reaches(path string) bool {
 	resolved, err := filepath.EvalSymlinks(path)
-	return u.holds(path) || err == nil && (u.holds(resolved) || u.holdsLink(path, maxLinks))
+	return u.holds(path) || err == nil && (u.holds(resolved) || u.holdsLink(path, fspath.MaxLinks))
 }
 
 // holdsLink reports whether a link on the way to path lies in an untrusted folder.

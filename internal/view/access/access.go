@@ -6,11 +6,10 @@ package access
 import (
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/fspath"
 )
 
 // A Level is what may be done with a path.
@@ -133,8 +132,5 @@ func (r *Rules) At(path string) Verdict {
 	return Verdict{Rule: private, Private: private.Path != ""}
 }
 
-// Within reports whether path is folder or lies below it. Nothing lies in "".
-func Within(path, folder string) bool {
-	rest, ok := strings.CutPrefix(path, folder)
-	return ok && folder != "" && (rest == "" || os.IsPathSeparator(rest[0]) || filepath.Dir(folder) == folder)
-}
+// Within is [fspath.Within].
+func Within(path, folder string) bool { return fspath.Within(path, folder) }
