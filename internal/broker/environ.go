@@ -10,6 +10,7 @@ import (
 
 	"github.com/egressbox/egressbox/internal/broker/authority"
 	"github.com/egressbox/egressbox/internal/broker/secret"
+	"github.com/egressbox/egressbox/internal/envlist"
 )
 
 // Environ returns the whole environment for the sandbox, given what it would
@@ -37,11 +38,7 @@ func (b *Broker) Environ(inside []string, bundlePath string) []string {
 		variables[c.Env] = string(c.placeholder)
 	}
 	addGitSettings(variables, b.gitSettings())
-	environ := make([]string, 0, len(variables))
-	for _, name := range slices.Sorted(maps.Keys(variables)) {
-		environ = append(environ, name+"="+variables[name])
-	}
-	return environ
+	return envlist.FromMap(variables)
 }
 
 type gitSetting struct{ key, value string }
@@ -94,11 +91,4 @@ func addGitSettings(variables map[string]string, added []gitSetting) {
 	variables["GIT_CONFIG_COUNT"] = strconv.Itoa(len(settings))
 }
 
-func (b *Broker) getenv(name string) string {
-	for _, pair := range slices.Backward(b.options.Environ) {
-		if value, ok := strings.CutPrefix(pair, name+"="); ok {
-			return value
-		}
-	}
-	return ""
-}
+func (b *Broker) getenv(name string) string { return envlist.Get(b.options.Environ, name) }

@@ -10,9 +10,9 @@ import (
 	"errors"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/egressbox/egressbox/internal/dirs"
+	"github.com/egressbox/egressbox/internal/envlist"
 )
 
 // DefaultAdminFile is where the administrator's settings are.
@@ -41,14 +41,7 @@ type Request struct {
 	WasWritable func(path string) bool
 }
 
-func (r *Request) getenv(name string) string {
-	for _, pair := range slices.Backward(r.Env) {
-		if len(pair) > len(name) && pair[len(name)] == '=' && strings.HasPrefix(pair, name) {
-			return pair[len(name)+1:]
-		}
-	}
-	return ""
-}
+func (r *Request) getenv(name string) string { return envlist.Get(r.Env, name) }
 
 // choose returns the flag's value, else the variable's.
 func (r *Request) choose(flagValue, flag, variable string) Sourced[string] {

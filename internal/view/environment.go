@@ -2,7 +2,6 @@ package view
 
 import (
 	"io/fs"
-	"maps"
 	"path"
 	"path/filepath"
 	"runtime"
@@ -10,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/envlist"
 	"github.com/egressbox/egressbox/internal/fspath"
 	"github.com/egressbox/egressbox/internal/view/access"
 )
@@ -114,20 +114,7 @@ func flatten(variables, set map[string]string) []string {
 	for name, value := range set {
 		variables[key(name)] = value
 	}
-	env := make([]string, 0, len(variables))
-	for _, name := range slices.Sorted(maps.Keys(variables)) {
-		env = append(env, name+"="+variables[name])
-	}
-	return env
-}
-
-func lookup(environ []string, name string) string {
-	for _, pair := range slices.Backward(environ) {
-		if len(pair) > len(name) && pair[len(name)] == '=' && pair[:len(name)] == name {
-			return pair[len(name)+1:]
-		}
-	}
-	return ""
+	return envlist.FromMap(variables)
 }
 
 // addEnvironment corrects the variables that would point at nothing inside.

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/egressbox/egressbox/internal/envlist"
 	"github.com/egressbox/egressbox/internal/fspath"
 	"github.com/egressbox/egressbox/internal/project"
 	"github.com/egressbox/egressbox/sandbox"
@@ -57,7 +58,7 @@ func TestMacSystemFolders(t *testing.T) {
 	h.wantMount(v, sandbox.Symlink, h.path("../mac/etc"))
 	h.wantMount(v, sandbox.HiddenFile, h.path("../mac/private/etc/hosts"))
 	h.wantMount(v, sandbox.HiddenGlob, h.path("../mac/private/etc/*.key"))
-	if temp := lookup(v.Plan.Env, "TMPDIR"); !strings.HasPrefix(temp, h.path("../mac/private/tmp/egressbox-")) {
+	if temp := envlist.Get(v.Plan.Env, "TMPDIR"); !strings.HasPrefix(temp, h.path("../mac/private/tmp/egressbox-")) {
 		t.Errorf("TMPDIR is %s", temp)
 	}
 }
@@ -68,8 +69,8 @@ func TestMacHomeIsThrownAwayAndItsCachesLast(t *testing.T) {
 	h.in.Environ = append(h.in.Environ, "GOPATH="+h.path("go"), "XDG_CACHE_HOME="+h.path(".cache"))
 	h.in.Generated = map[string][]byte{"/run/egressbox/ca.pem": []byte("bundle")}
 	first := h.prepareMac()
-	home := lookup(first.Plan.Env, "HOME")
-	if lookup(first.Plan.Env, "GOPATH") != home+"/go" || lookup(first.Plan.Env, "XDG_CACHE_HOME") != "" {
+	home := envlist.Get(first.Plan.Env, "HOME")
+	if envlist.Get(first.Plan.Env, "GOPATH") != home+"/go" || envlist.Get(first.Plan.Env, "XDG_CACHE_HOME") != "" {
 		t.Errorf("variables lead to the real home: %v", first.Plan.Env)
 	}
 	lasting := []string{".cache/entry", "Library/Caches/entry", ".cargo/registry/entry"}
@@ -83,7 +84,7 @@ func TestMacHomeIsThrownAwayAndItsCachesLast(t *testing.T) {
 	}
 
 	second := h.prepareMac()
-	home = lookup(second.Plan.Env, "HOME")
+	home = envlist.Get(second.Plan.Env, "HOME")
 	want := map[string]string{
 		home + "/.cargo/bin/cargo": "real", h.path(".cargo/registry/entry"): "the host's", home + "/go/locked/entry": "",
 		second.Location("/run/egressbox/ca.pem"): "bundle",
@@ -103,7 +104,7 @@ func TestMacWritableHomeIsTheRealOne(t *testing.T) {
 	h.fs.AllowWrite = h.paths(".")
 	v := h.prepareMac()
 	h.expect(v, "write .cache/pip", "none .cache/egressbox")
-	if home := lookup(v.Plan.Env, "HOME"); home != h.home {
+	if home := envlist.Get(v.Plan.Env, "HOME"); home != h.home {
 		t.Errorf("HOME is %s", home)
 	}
 }
@@ -111,7 +112,7 @@ func TestMacWritableHomeIsTheRealOne(t *testing.T) {
 func TestMacCommandInHomeStartsInItsOwn(t *testing.T) {
 	h := newMac(t)
 	h.dir = "."
-	if v := h.prepareMac(); v.Plan.Dir != lookup(v.Plan.Env, "HOME") || v.Plan.Dir == h.home {
+	if v := h.prepareMac(); v.Plan.Dir != envlist.Get(v.Plan.Env, "HOME") || v.Plan.Dir == h.home {
 		t.Errorf("it starts in %s", v.Plan.Dir)
 	}
 }

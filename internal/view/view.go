@@ -20,6 +20,7 @@ import (
 
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/dirs"
+	"github.com/egressbox/egressbox/internal/envlist"
 	"github.com/egressbox/egressbox/internal/fspath"
 	"github.com/egressbox/egressbox/internal/project"
 	"github.com/egressbox/egressbox/internal/view/access"
@@ -158,7 +159,7 @@ func (b *builder) notice(format string, args ...any) {
 	b.Notices = append(b.Notices, fmt.Sprintf(format, args...))
 }
 
-func (b *builder) getenv(name string) string { return lookup(b.in.Environ, name) }
+func (b *builder) getenv(name string) string { return envlist.Get(b.in.Environ, name) }
 
 func (b *builder) readOnlyMode() bool { return b.in.Settings.Isolation.Mode.Value == config.ReadOnly }
 
