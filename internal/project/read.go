@@ -1,11 +1,12 @@
 package project
 
 import (
+	"errors"
 	"fmt"
-	"io"
-	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/egressbox/egressbox/internal/smallfile"
 )
 
 const (
@@ -15,15 +16,10 @@ const (
 
 // readSmall reads a regular file. It neither follows a last link nor waits on a pipe.
 func readSmall(path string, limit int64) (string, error) {
-	file, err := os.OpenFile(path, os.O_RDONLY|carefully, 0)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() || info.Size() > limit {
+	content, err := smallfile.ReadNoFollow(path, limit)
+	if errors.Is(err, smallfile.ErrNotRegular) || errors.Is(err, smallfile.ErrTooLarge) {
 		return "", fmt.Errorf("%s is not a plain file of at most %d bytes", path, limit)
 	}
-	content, err := io.ReadAll(io.LimitReader(file, limit))
 	return string(content), err
 }
 

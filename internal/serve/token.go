@@ -1,9 +1,11 @@
 package serve
 
 import (
+	"errors"
 	"fmt"
-	"os"
 	"strings"
+
+	"github.com/egressbox/egressbox/internal/smallfile"
 )
 
 const (
@@ -16,16 +18,12 @@ const (
 
 // readToken drops what editors put around a line. Its errors never quote the file.
 func readToken(path string) (string, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return "", fmt.Errorf("cannot read the token: %w; %s", err, tokenAdvice)
-	}
-	if !info.Mode().IsRegular() || info.Size() > maxTokenFileSize {
+	content, err := smallfile.Read(path, maxTokenFileSize)
+	switch {
+	case errors.Is(err, smallfile.ErrNotRegular), errors.Is(err, smallfile.ErrTooLarge):
 		return "", fmt.Errorf("%s is not a small file with a token in it; %s", path, tokenAdvice)
-	}
-	content, err := os.ReadFile(path)
-	if err != nil {
-		return "", fmt.Errorf("cannot read the token: %w", err)
+	case err != nil:
+		return "", fmt.Errorf("cannot read the token: %w; %s", err, tokenAdvice)
 	}
 	token := strings.TrimSpace(strings.TrimPrefix(string(content), "\ufeff"))
 	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {

@@ -2,8 +2,9 @@ package view
 
 import (
 	"bytes"
-	"os"
 	"path/filepath"
+
+	"github.com/egressbox/egressbox/internal/smallfile"
 )
 
 // trustVariables name a file of authorities, which a company often keeps under home.
@@ -28,9 +29,6 @@ func (b *builder) showTrustStores() {
 }
 
 func holdsOnlyCertificates(p place) bool {
-	if !p.isFile() || p.info.Size() > maxTrustStoreSize {
-		return false
-	}
-	content, err := os.ReadFile(p.path)
+	content, err := smallfile.Read(p.path, maxTrustStoreSize)
 	return err == nil && bytes.Contains(content, []byte("CERTIFICATE-----")) && !bytes.Contains(content, []byte("PRIVATE KEY"))
 }

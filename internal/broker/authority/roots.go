@@ -2,8 +2,12 @@ package authority
 
 import (
 	"encoding/pem"
-	"os"
+
+	"github.com/egressbox/egressbox/internal/smallfile"
 )
+
+// maxBundleSize matters where a variable names a file in the project.
+const maxBundleSize = 16 << 20
 
 // SystemRoots returns the certificates that the host trusts, as PEM: those of
 // SSL_CERT_FILE or else of the system's bundle, and those that the user gave to
@@ -11,7 +15,7 @@ import (
 func SystemRoots(getenv func(string) string) (roots []byte, found bool) {
 	seen := map[string]bool{}
 	add := func(path string) bool {
-		rest, err := os.ReadFile(path)
+		rest, err := smallfile.Read(path, maxBundleSize)
 		for err == nil {
 			var block *pem.Block
 			if block, rest = pem.Decode(rest); block == nil {

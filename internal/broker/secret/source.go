@@ -4,13 +4,12 @@ package secret
 import (
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"path/filepath"
 	"strings"
 	"unicode"
 
 	"github.com/egressbox/egressbox/internal/fspath"
+	"github.com/egressbox/egressbox/internal/smallfile"
 )
 
 // MaxSize is the most that a file or a command may give, in bytes.
@@ -39,20 +38,8 @@ func ReadFile(path string, untrusted Untrusted) ([]byte, error) {
 	if untrusted.holdsLink(path, fspath.MaxLinks) {
 		return nil, errors.New("it is reached through a link that a sandbox could have changed; name the file that it leads to")
 	}
-	info, err := os.Stat(resolved)
-	if err != nil {
-		return nil, err
-	}
-	if !info.Mode().IsRegular() {
-		return nil, errors.New("it is not a regular file")
-	}
-	file, err := os.Open(resolved)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	content, err := io.ReadAll(io.LimitReader(file, MaxSize+1))
-	if len(content) > MaxSize {
+	content, err := smallfile.Read(resolved, MaxSize)
+	if errors.Is(err, smallfile.ErrTooLarge) {
 		return nil, fmt.Errorf("it is larger than %d KiB", MaxSize>>10)
 	}
 	return content, err

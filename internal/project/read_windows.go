@@ -1,3 +1,0 @@
-package project
-
-const carefully = 0
