@@ -5,14 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
 	"os"
-	"syscall"
 	"time"
 
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/egress"
 	"github.com/egressbox/egressbox/internal/run"
+	"github.com/egressbox/egressbox/internal/server"
 	"github.com/egressbox/egressbox/proxy"
 )
 
@@ -29,7 +28,7 @@ type sharedProxy struct {
 }
 
 func startSharedProxy(scope *run.Scope, options Options, apiPort uint16) (_ *sharedProxy, err error) {
-	address, err := chooseAddress(options.ProxyListen)
+	address, err := server.ChooseAddress(options.ProxyListen)
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen on %q: %w; give --proxy-listen a HOST:PORT such as 127.0.0.1:3128", options.ProxyListen, err)
 	}
@@ -50,11 +49,8 @@ func startSharedProxy(scope *run.Scope, options Options, apiPort uint16) (_ *sha
 	if err := egress.AnnounceProxy(scope.Dirs.State, address.Port()); err != nil {
 		return nil, fmt.Errorf("cannot tell runs where the proxy listens: %w", err)
 	}
-	s.listener, err = net.ListenTCP("tcp", net.TCPAddrFromAddrPort(address))
-	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("port %d is in use on %s; stop the program that has it, or choose another with --proxy-listen", address.Port(), address.Addr())
-	} else if err != nil {
-		return nil, fmt.Errorf("%w; choose another address with --proxy-listen", err)
+	if s.listener, err = server.Bind(address, "--proxy-listen"); err != nil {
+		return nil, err
 	}
 	s.doorstep, err = egress.New(egress.Options{
 		Settings: &config.Settings{Approvals: config.Approvals{Policy: config.AskNever}},
@@ -70,27 +66,6 @@ func startSharedProxy(scope *run.Scope, options Options, apiPort uint16) (_ *sha
 	go scope.Settings.Watch(following, func(*config.Settings, error) { s.reportReload(s.clients.follow()) })
 	s.notify(fmt.Sprintf("shared proxy on %s for %s", address, s.clients.summary()))
 	return s, nil
-}
-
-// chooseAddress resolves text, and puts a free port in place of port 0.
-func chooseAddress(text string) (netip.AddrPort, error) {
-	resolved, err := net.ResolveTCPAddr("tcp", text)
-	if err != nil {
-		return netip.AddrPort{}, err
-	}
-	if resolved.IP == nil {
-		resolved.IP = net.IPv4zero
-	}
-	port := resolved.Port
-	if port == 0 {
-		trial, err := net.ListenTCP("tcp", resolved)
-		if err != nil {
-			return netip.AddrPort{}, err
-		}
-		defer trial.Close()
-		port = trial.Addr().(*net.TCPAddr).Port
-	}
-	return netip.AddrPortFrom(resolved.AddrPort().Addr().Unmap(), uint16(port)), nil
 }
 
 func (s *sharedProxy) serve() error {

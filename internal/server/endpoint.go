@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -12,7 +11,6 @@ import (
 	"os"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -66,17 +64,14 @@ func listen(address, flag string, collector *metrics.Collector, announce func(ne
 	if machine, err := os.Hostname(); err == nil {
 		e.ownNames = append(e.ownNames, strings.ToLower(machine))
 	}
-	if e.address, err = chooseAddress(address); err != nil {
+	if e.address, err = ChooseAddress(address); err != nil {
 		return nil, fmt.Errorf("cannot listen on %q: %w; correct %s", address, err, flag)
 	}
 	if err := announce(e.address); err != nil {
 		return nil, fmt.Errorf("cannot tell runs where serve listens: %w", err)
 	}
-	e.listener, err = net.ListenTCP("tcp", net.TCPAddrFromAddrPort(e.address))
-	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("port %d is in use on %s; stop the program that has it, or choose another with %s", e.address.Port(), e.address.Addr(), flag)
-	} else if err != nil {
-		return nil, fmt.Errorf("%w; choose another address with %s", err, flag)
+	if e.listener, err = Bind(e.address, flag); err != nil {
+		return nil, err
 	}
 
 	e.refused = prometheus.NewCounterVec(prometheus.CounterOpts{
@@ -88,27 +83,6 @@ func listen(address, flag string, collector *metrics.Collector, announce func(ne
 	e.registry = prometheus.NewRegistry()
 	e.registry.MustRegister(collector, e.refused)
 	return e, nil
-}
-
-// chooseAddress resolves address, and puts a free port in place of port 0.
-func chooseAddress(address string) (netip.AddrPort, error) {
-	resolved, err := net.ResolveTCPAddr("tcp", address)
-	if err != nil {
-		return netip.AddrPort{}, err
-	}
-	if resolved.IP == nil {
-		resolved.IP = net.IPv4zero
-	}
-	if resolved.Port == 0 {
-		trial, err := net.ListenTCP("tcp", resolved)
-		if err != nil {
-			return netip.AddrPort{}, err
-		}
-		defer trial.Close()
-		resolved.Port = trial.Addr().(*net.TCPAddr).Port
-	}
-	chosen := resolved.AddrPort()
-	return netip.AddrPortFrom(chosen.Addr().Unmap(), chosen.Port()), nil
 }
 
 // Address returns where the endpoint listens.
