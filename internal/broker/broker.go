@@ -93,7 +93,7 @@ func (b *Broker) makeAuthority() (err error) {
 	}
 	for _, rule := range b.options.Settings.Network.Requests {
 		b.hosts = append(b.hosts, rule.Host)
-		if host, _ := authority.SplitRule(rule.Host); host == "*" {
+		if host, _ := config.SplitRule(rule.Host); host == "*" {
 			b.options.Notify(`a rule in network.requests has the host "*", so every host is intercepted`)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/egressbox/egressbox/internal/broker/authority"
 	"github.com/egressbox/egressbox/internal/broker/secret"
+	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/envlist"
 )
 
@@ -49,7 +50,7 @@ func (b *Broker) gitSettings() []gitSetting {
 	// An empty helper forgets those before it, so going backwards lets the first entry for a host win.
 	for _, c := range slices.Backward(b.credentials) {
 		for _, rule := range c.Hosts {
-			host, ports := authority.SplitRule(rule)
+			host, ports := config.SplitRule(rule)
 			if strings.Contains(host, "/") || strings.Contains(ports, "-") {
 				continue // git has no pattern for a range
 			}

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"net"
 	"net/netip"
 	"slices"
 	"sort"
@@ -11,6 +12,15 @@ import (
 	"github.com/egressbox/egressbox/policy"
 )
 
+// SplitRule returns a rule's host and ports as it spells them. No ports means all.
+func SplitRule(rule policy.Rule) (host, ports string) {
+	host, ports, err := net.SplitHostPort(rule.String())
+	if err != nil {
+		return rule.String(), ""
+	}
+	return host, ports
+}
+
 // ruleParts is a rule taken apart, by way of its plain spelling.
 type ruleParts struct {
 	name        string       // the host part as text, with an address as a range
@@ -18,15 +28,12 @@ type ruleParts struct {
 	first, last uint16
 }
 
-func splitRule(rule policy.Rule) ruleParts {
-	parts := ruleParts{name: rule.String(), first: 1, last: 65535}
-	if strings.Count(parts.name, ":") == 1 || strings.HasPrefix(parts.name, "[") {
-		colon := strings.LastIndexByte(parts.name, ':')
-		firstText, lastText, _ := strings.Cut(parts.name[colon+1:], "-")
-		first, _ := strconv.ParseUint(firstText, 10, 16)
-		last, _ := strconv.ParseUint(cmp.Or(lastText, firstText), 10, 16)
-		parts = ruleParts{name: strings.Trim(parts.name[:colon], "[]"), first: uint16(first), last: uint16(last)}
-	}
+func partsOf(rule policy.Rule) ruleParts {
+	host, ports := SplitRule(rule)
+	firstText, lastText, _ := strings.Cut(cmp.Or(ports, "1-65535"), "-")
+	first, _ := strconv.ParseUint(firstText, 10, 16)
+	last, _ := strconv.ParseUint(cmp.Or(lastText, firstText), 10, 16)
+	parts := ruleParts{name: host, first: uint16(first), last: uint16(last)}
 	if addr, err := netip.ParseAddr(parts.name); err == nil {
 		parts.prefix = netip.PrefixFrom(addr, addr.BitLen())
 		parts.name = parts.prefix.String()
@@ -53,7 +60,7 @@ type coverEntry struct {
 func newCoverIndex(rules []policy.Rule) coverIndex {
 	index := coverIndex{byHost: map[string][]coverEntry{}}
 	for i, rule := range rules {
-		parts := splitRule(rule)
+		parts := partsOf(rule)
 		index.byHost[parts.name] = append(index.byHost[parts.name], coverEntry{parts.first, parts.last, &rules[i]})
 		if bits := parts.prefix.Bits(); bits >= 0 && !slices.Contains(index.prefixLengths, bits) {
 			index.prefixLengths = append(index.prefixLengths, bits)
@@ -82,7 +89,7 @@ func (x coverIndex) coveringPorts(host string, first, last uint16) (policy.Rule,
 }
 
 func (x coverIndex) covering(rule policy.Rule) (policy.Rule, bool) {
-	parts := splitRule(rule)
+	parts := partsOf(rule)
 	hosts := []string{parts.name, "*"}
 	if parts.name == "localhost" {
 		parts.prefix = netip.PrefixFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), 32)

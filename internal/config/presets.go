@@ -159,7 +159,7 @@ func (m *merger) grantPreset(p *preset) {
 	m.Network.Policy.Allow = append(m.Network.Policy.Allow, p.allowed...)
 	// A company's mirror is often on its private network.
 	m.Network.Policy.Private = append(m.Network.Policy.Private, slices.DeleteFunc(slices.Clone(p.registry), func(rule policy.Rule) bool {
-		return !splitRule(rule).isDomain()
+		return !partsOf(rule).isDomain()
 	})...)
 	m.Filesystem.Caches = append(m.Filesystem.Caches, m.presetPaths(p, p.Caches...)...)
 	m.Filesystem.DenyWrite = append(m.Filesystem.DenyWrite, m.presetPaths(p, p.DenyWrite...)...)

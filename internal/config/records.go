@@ -14,7 +14,7 @@ func requestRuleShape() shape[RequestRule] {
 		optional("path", parsed(parseRequestPath), func(r *RequestRule) *string { return &r.Path }),
 		required("decision", choiceShape(), func(r *RequestRule) *Choice { return &r.Decision }),
 	), func(n node, rule RequestRule) (RequestRule, error) {
-		if splitRule(rule.Host).name == "*" {
+		if partsOf(rule.Host).name == "*" {
 			return rule, n.errorf(`"*" would intercept every host; name one, such as "api.example.com"`)
 		}
 		rule.Source = n.source()

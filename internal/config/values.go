@@ -46,7 +46,7 @@ func parsePrivateName(text string) (policy.Rule, error) {
 	if err != nil {
 		return rule, err
 	}
-	if !splitRule(rule).isDomain() {
+	if !partsOf(rule).isDomain() {
 		return rule, fmt.Errorf("%q is not a domain name; put an address or localhost in network.allowedDomains", rule)
 	}
 	return rule, nil

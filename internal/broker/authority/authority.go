@@ -17,6 +17,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -74,7 +75,7 @@ func constrain(root *x509.Certificate, hosts []policy.Rule) {
 	var domains []string
 	var ranges []*net.IPNet
 	for _, rule := range hosts {
-		name, _ := SplitRule(rule)
+		name, _ := config.SplitRule(rule)
 		if name == "*" {
 			return
 		}
@@ -108,15 +109,6 @@ func constrain(root *x509.Certificate, hosts []policy.Rule) {
 	slices.Sort(domains)
 	root.PermittedDNSDomainsCritical = true
 	root.PermittedDNSDomains, root.PermittedIPRanges = slices.Compact(domains), ranges
-}
-
-// SplitRule returns a rule's host and ports as it spells them. No ports means all.
-func SplitRule(rule policy.Rule) (host, ports string) {
-	host, ports, err := net.SplitHostPort(rule.String())
-	if err != nil {
-		return rule.String(), ""
-	}
-	return host, ports
 }
 
 func localhostNames() ([]string, []net.IP) {
