@@ -27,8 +27,8 @@ const (
 	Unparsed             Danger = "unparsed"
 )
 
-// Describe returns what a command with this danger does, to follow "it".
-func (d Danger) Describe() string {
+// describe returns what a command with this danger does, to follow "it".
+func (d Danger) describe() string {
 	switch d {
 	case Privilege:
 		return "runs as another user"

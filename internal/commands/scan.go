@@ -256,9 +256,9 @@ func (f *findings) unreadable(danger Danger, where string) {
 }
 
 func (f *findings) describeDangers() string {
-	text := fmt.Sprintf("it %s (%s)", f.dangers[0].Describe(), f.firstDanger)
+	text := fmt.Sprintf("it %s (%s)", f.dangers[0].describe(), f.firstDanger)
 	for _, danger := range f.dangers[1:] {
-		text += ", and " + danger.Describe()
+		text += ", and " + danger.describe()
 	}
 	return text
 }

@@ -85,16 +85,11 @@ func (e Editor) addRule(list string, rule policy.Rule, project string) (bool, er
 
 // Forget removes a rule, however it is spelt, from the allow list and the deny list.
 func (e Editor) Forget(rule policy.Rule, project string) (changed bool, err error) {
-	return e.ForgetFrom("", rule, project)
-}
-
-// ForgetFrom is Forget for the Allow list or the Deny list alone. The empty Choice means both.
-func (e Editor) ForgetFrom(decision Choice, rule policy.Rule, project string) (changed bool, err error) {
 	return e.update(project, func(doc *document) []byte {
 		var cuts []span
 		for _, entry := range doc.entriesFor(project) {
 			for _, list := range ruleLists {
-				if array := doc.find(entry, "network", list.name); array != nil && (decision == "" || decision == list.decision) {
+				if array := doc.find(entry, "network", list.name); array != nil {
 					rules := rulesIn(array)
 					cuts = append(cuts, doc.without(array, func(i int) bool { return rules[i] == rule.String() })...)
 				}

@@ -15,8 +15,7 @@ import (
 	"github.com/egressbox/egressbox/internal/envlist"
 )
 
-// DefaultAdminFile is where the administrator's settings are.
-const DefaultAdminFile = "/etc/egressbox/sandbox.json"
+const defaultAdminFile = "/etc/egressbox/sandbox.json"
 
 const trustVariable = "EGRESSBOX_TRUST_PROJECT_CONFIG"
 
@@ -32,7 +31,7 @@ type Request struct {
 	WorkDir string
 	// Env is the caller's environment, as from [os.Environ].
 	Env []string
-	// AdminFile is [DefaultAdminFile] if empty.
+	// AdminFile is the usual one, in /etc, if empty.
 	AdminFile string
 	Flags     Flags
 	// WasWritable, if set, reports whether an earlier sandbox could write at or above
@@ -120,7 +119,7 @@ func readInputs(request Request) (in *inputs, err error) {
 func (in *inputs) readOwnFiles() (err error) {
 	if in.admin != nil && in.admin.isPinned {
 		in.admin = in.admin.restamped()
-	} else if in.admin, err = in.request.readFile(cmp.Or(in.request.AdminFile, DefaultAdminFile), maxFileSize); err != nil {
+	} else if in.admin, err = in.request.readFile(cmp.Or(in.request.AdminFile, defaultAdminFile), maxFileSize); err != nil {
 		return err
 	}
 	path, namedBy, err := in.request.userFile()

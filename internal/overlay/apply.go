@@ -65,7 +65,7 @@ func (s Store) Apply(id string, options ApplyOptions) (Applied, error) {
 	}
 	defer h.release()
 	turn, err := acquire(filepath.Join(s.folder, fmt.Sprintf("%x.lock", sha256.Sum256([]byte(h.Project)))), writing)
-	if errors.Is(err, ErrInUse) {
+	if errors.Is(err, errInUse) {
 		return Applied{}, errors.New("another run is being applied to this project; try again when that has ended")
 	} else if err != nil {
 		return Applied{}, err

@@ -33,13 +33,13 @@ func TestLifeOfSeveralRuns(t *testing.T) {
 	eachMethod(t, func(t *testing.T, method Method) {
 		f := newFixture(t, method, "echo 1 >a")
 		f.run("touch a; echo x >b; rm b")
-		if _, err := f.store.Choose(f.project, ""); !errors.Is(err, ErrNoRun) {
+		if _, err := f.store.Choose(f.project, ""); !errors.Is(err, errNoRun) {
 			t.Errorf("a run that changed nothing was kept: %v", err)
 		}
 		first, view, finish := f.start()
 		shell(t, view, "echo 2 >a")
 		second, third := f.run("echo 3 >b"), f.run("echo 4 >a")
-		if _, err := f.store.Apply(first, ApplyOptions{}); !errors.Is(err, ErrInUse) || !errors.Is(f.store.Discard(first), ErrInUse) {
+		if _, err := f.store.Apply(first, ApplyOptions{}); !errors.Is(err, errInUse) || !errors.Is(f.store.Discard(first), errInUse) {
 			t.Errorf("a running overlay was not refused: %v", err)
 		}
 		if runs, err := f.store.Runs(f.project); err != nil || len(runs) != 3 || !runs[0].Running || runs[1].Running {
@@ -59,7 +59,7 @@ func TestLifeOfSeveralRuns(t *testing.T) {
 		if run, err := f.store.Choose(f.project, ""); run.ID != third {
 			t.Errorf("the only run is not chosen: %v", err)
 		}
-		if err := f.store.Discard("../overlays/" + third); !errors.Is(err, ErrNoRun) {
+		if err := f.store.Discard("../overlays/" + third); !errors.Is(err, errNoRun) {
 			t.Errorf("a path passed for an id: %v", err)
 		}
 		must(t, f.store.Discard(third))

@@ -127,7 +127,7 @@ func applyUntil(f *fixture, id string, nth int) (stopped bool) {
 			panic(stop{})
 		}
 	}
-	if _, err := store.Apply(id, ApplyOptions{}); !errors.Is(err, ErrNoRun) {
+	if _, err := store.Apply(id, ApplyOptions{}); !errors.Is(err, errNoRun) {
 		must(f.t, err)
 	}
 	return stopped

@@ -38,11 +38,11 @@ const (
 	workFolder   = "work"
 )
 
-// ErrInUse means that the run is still going, or that another command is working on it.
-var ErrInUse = errors.New("it is still running, or another `egressbox changes` is using it; try again when that has ended")
+// errInUse means that the run is still going, or that another command is working on it.
+var errInUse = errors.New("it is still running, or another `egressbox changes` is using it; try again when that has ended")
 
-// ErrNoRun means that no run with changes fits.
-var ErrNoRun = errors.New("no overlay run with changes")
+// errNoRun means that no run with changes fits.
+var errNoRun = errors.New("no overlay run with changes")
 
 // A Method is how a run's writes are kept from the project.
 type Method string
@@ -195,7 +195,7 @@ func (s Store) Choose(project, name string) (Run, error) {
 	case len(runs) == 1:
 		return runs[0], nil
 	case len(runs) == 0 && name == "":
-		return Run{}, fmt.Errorf("%w in %s; start one with `egressbox run --overlay`", ErrNoRun, printable.Line(project))
+		return Run{}, fmt.Errorf("%w in %s; start one with `egressbox run --overlay`", errNoRun, printable.Line(project))
 	case len(runs) == 0:
 		return Run{}, notFound(name)
 	}
@@ -207,7 +207,7 @@ func (s Store) Choose(project, name string) (Run, error) {
 }
 
 func notFound(id string) error {
-	return fmt.Errorf("%w is named %q; `egressbox changes list` shows those there are", ErrNoRun, id)
+	return fmt.Errorf("%w is named %q; `egressbox changes list` shows those there are", errNoRun, id)
 }
 
 func isValidID(id string) bool {
@@ -244,7 +244,7 @@ func acquire(path string, mode access) (*flock.Flock, error) {
 	}
 	_, err := try(ctx, 5*time.Millisecond)
 	if errors.Is(err, context.DeadlineExceeded) {
-		err = ErrInUse
+		err = errInUse
 	}
 	return lock, err
 }

@@ -120,7 +120,7 @@ func flatten(variables, set map[string]string) []string {
 // addEnvironment corrects the variables that would point at nothing inside.
 func (b *builder) addEnvironment() {
 	settings := b.in.Settings.Environment
-	variables, dropped := inherit(b.in.Settings, b.in.Environ, b.in.HideVariables)
+	variables, dropped := inherit(b.in.Settings, b.in.Environ, nil)
 	b.DroppedVariables = dropped
 	for _, name := range settings.Pass {
 		if _, passed := variables[name]; !passed && b.getenv(name) != "" {

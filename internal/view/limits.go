@@ -120,11 +120,9 @@ func (b *builder) addOwnFiles() error {
 	}
 	b.addFileLimit(files.Admin, hidden)
 	readOnly := limit{Rule: access.Rule{Level: access.Read, Name: "settings file", Source: builtIn}, vital: true}
-	for _, path := range append([]string{files.User}, b.in.ReadOnlyFiles...) {
-		b.addFileLimit(path, readOnly)
-	}
+	b.addFileLimit(files.User, readOnly)
 	hidden.Name = "secret file"
-	for _, path := range append(secretFiles(b.in.Settings), b.in.HideFiles...) {
+	for _, path := range secretFiles(b.in.Settings) {
 		b.addFileLimit(path, hidden)
 	}
 	return nil

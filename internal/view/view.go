@@ -40,11 +40,6 @@ type Input struct {
 	// Environ is the host's environment.
 	Environ []string
 
-	// HideFiles and HideVariables add to the secrets that Settings names (the
-	// webhook's, the credentials' and the clients'), which are always hidden.
-	HideFiles, HideVariables []string
-	// ReadOnlyFiles adds to Settings.Files, which no sandbox can write.
-	ReadOnlyFiles []string
 	// Generated are further files to show, by path. /run/egressbox is free for them.
 	// [View.Location] says where the command finds one.
 	Generated map[string][]byte

@@ -11,8 +11,8 @@ import (
 
 // Limits on the part of a push that comes before the pack.
 const (
-	MaxCommandBytes = 4 << 20
-	MaxRefLength    = 1024
+	maxCommandBytes = 4 << 20
+	maxRefLength    = 1024
 )
 
 // An Update is one ref that a push would move.
@@ -41,8 +41,8 @@ func ReadPush(body io.Reader) (*Push, error) {
 		switch {
 		case err != nil:
 			return nil, err
-		case raw.Len() > MaxCommandBytes:
-			return nil, fmt.Errorf("its list of refs is longer than %d MiB; push fewer at once", MaxCommandBytes>>20)
+		case raw.Len() > maxCommandBytes:
+			return nil, fmt.Errorf("its list of refs is longer than %d MiB; push fewer at once", maxCommandBytes>>20)
 		case line == "":
 			push.Raw = raw.Bytes()
 			return push, nil
@@ -83,7 +83,7 @@ func isObjectID(text string) bool {
 // ValidRef reports whether git would take ref as a full ref name.
 func ValidRef(ref string) bool {
 	isForbidden := func(c rune) bool { return c <= ' ' || c == 0x7f || strings.ContainsRune(`~^:?*[\`, c) }
-	if !strings.HasPrefix(ref, "refs/") || len(ref) > MaxRefLength || strings.HasSuffix(ref, ".") ||
+	if !strings.HasPrefix(ref, "refs/") || len(ref) > maxRefLength || strings.HasSuffix(ref, ".") ||
 		strings.Contains(ref, "..") || strings.Contains(ref, "@{") || strings.ContainsFunc(ref, isForbidden) {
 		return false
 	}

@@ -9,8 +9,8 @@ import (
 	"unicode/utf8"
 )
 
-// MaxPathLength is the longest path that is judged, in bytes as sent.
-const MaxPathLength = 8 << 10
+// maxPathLength is the longest path that is judged, in bytes as sent.
+const maxPathLength = 8 << 10
 
 // A Path is a request's path, decoded and without a trailing slash.
 type Path struct {
@@ -22,8 +22,8 @@ type Path struct {
 
 // ParsePath reads a path as it was sent. It refuses one that servers resolve in different ways.
 func ParsePath(escaped string) (Path, error) {
-	if len(escaped) > MaxPathLength {
-		return Path{}, fmt.Errorf("it is longer than %d KiB", MaxPathLength>>10)
+	if len(escaped) > maxPathLength {
+		return Path{}, fmt.Errorf("it is longer than %d KiB", maxPathLength>>10)
 	}
 	if escaped == "" || escaped == "/" {
 		return Path{}, nil

@@ -78,7 +78,7 @@ func TestJudgePush(t *testing.T) {
 func TestAmbiguousPaths(t *testing.T) {
 	for _, sent := range []string{
 		"*", "//", "//a", "/a//b", "/a/./b", "/a/..", "/a/%2e%2E/b", "/a/..%2Fb", "/a/..%20/b", "/a;b", "/a%5Cb", "/a%00", "/%252e", "/%c0%af", "/%zz",
-		"/" + strings.Repeat("a", MaxPathLength),
+		"/" + strings.Repeat("a", maxPathLength),
 	} {
 		if _, err := ParsePath(sent); err == nil {
 			t.Errorf("%.40q was accepted", sent)

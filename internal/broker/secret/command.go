@@ -49,7 +49,7 @@ func (c Command) Output(ctx context.Context) (string, error) {
 	err = command.Run()
 	switch {
 	case output.overflowed:
-		return "", fmt.Errorf("it printed more than %d KiB", MaxSize>>10)
+		return "", fmt.Errorf("it printed more than %d KiB", maxSize>>10)
 	case ctx.Err() != nil:
 		return "", fmt.Errorf("it did not finish (the limit is %v): %w", commandTimeout, ctx.Err())
 	// An agent that the command started may keep the pipe open.
@@ -82,7 +82,7 @@ type cappedOutput struct {
 }
 
 func (o *cappedOutput) Write(data []byte) (int, error) {
-	if o.text.Len()+len(data) > MaxSize {
+	if o.text.Len()+len(data) > maxSize {
 		o.overflowed = true
 		o.stop()
 		return 0, errors.New("too much output")

@@ -12,8 +12,8 @@ import (
 	"github.com/egressbox/egressbox/internal/smallfile"
 )
 
-// MaxSize is the most that a file or a command may give, in bytes.
-const MaxSize = 64 << 10
+// maxSize is the most that a file or a command may give, in bytes.
+const maxSize = 64 << 10
 
 // Clean returns the secret in text, without what editors and shells put around it.
 // Its errors never quote the text.
@@ -38,9 +38,9 @@ func ReadFile(path string, untrusted Untrusted) ([]byte, error) {
 	if untrusted.holdsLink(path, fspath.MaxLinks) {
 		return nil, errors.New("it is reached through a link that a sandbox could have changed; name the file that it leads to")
 	}
-	content, err := smallfile.Read(resolved, MaxSize)
+	content, err := smallfile.Read(resolved, maxSize)
 	if errors.Is(err, smallfile.ErrTooLarge) {
-		return nil, fmt.Errorf("it is larger than %d KiB", MaxSize>>10)
+		return nil, fmt.Errorf("it is larger than %d KiB", maxSize>>10)
 	}
 	return content, err
 }
