@@ -4,26 +4,20 @@
 package overlay
 
 import (
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
 
-	"github.com/egressbox/egressbox/internal/atomicfile"
 	"github.com/egressbox/egressbox/internal/fspath"
 	"github.com/egressbox/egressbox/internal/printable"
 )
-
-const formatVersion = 1
 
 // The contents of a run's folder.
 const (
@@ -100,51 +94,6 @@ type record struct {
 	Guard   guard     `json:"guard"`
 }
 
-// A rawText keeps its bytes in JSON, which would replace those that are not UTF-8.
-type rawText string
-
-func (r rawText) MarshalText() ([]byte, error) {
-	quoted := strconv.Quote(string(r))
-	return []byte(quoted[1 : len(quoted)-1]), nil
-}
-
-func (r *rawText) UnmarshalText(escaped []byte) error {
-	text, err := strconv.Unquote(`"` + string(escaped) + `"`)
-	*r = rawText(text)
-	return err
-}
-
-type versioned[T any] struct {
-	Version int `json:"v"`
-	Data    T   `json:"data"`
-}
-
-func save[T any](path string, data T) error {
-	content, err := json.Marshal(versioned[T]{formatVersion, data})
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(path, content, 0o600)
-}
-
-func load[T any](path string) (T, error) {
-	var stored versioned[T]
-	content, err := os.ReadFile(path)
-	if err != nil {
-		return stored.Data, err
-	}
-	err = json.Unmarshal(content, &stored)
-	switch {
-	case stored.Version > formatVersion:
-		err = fmt.Errorf("%s has format %d; use the newer egressbox that wrote it", path, stored.Version)
-	case err != nil:
-		err = fmt.Errorf("%s is damaged: %w", path, err)
-	case stored.Version != formatVersion:
-		err = fmt.Errorf("%s is damaged: it has no format version", path)
-	}
-	return stored.Data, err
-}
-
 // Runs lists the overlays of a project, or of all if project is "", oldest
 // first. Those that cannot be read are always listed.
 func (s Store) Runs(project string) ([]Run, error) {
@@ -212,51 +161,4 @@ func notFound(id string) error {
 
 func isValidID(id string) bool {
 	return id != "" && strings.Trim(strings.ToLower(id), "abcdefghijklmnopqrstuvwxyz0123456789-_") == ""
-}
-
-// A held overlay is one whose lock we have.
-type held struct {
-	Store
-	record
-	id   string
-	lock *flock.Flock
-}
-
-func (h *held) path(name string) string { return filepath.Join(h.folder, h.id, name) }
-
-func (h *held) release() { _ = h.lock.Close() }
-
-type access bool
-
-const (
-	reading access = false
-	writing access = true
-)
-
-// acquire waits a moment, since a listing takes each lock briefly.
-func acquire(path string, mode access) (*flock.Flock, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
-	defer cancel()
-	lock := flock.New(path)
-	try := lock.TryRLockContext
-	if mode == writing {
-		try = lock.TryLockContext
-	}
-	_, err := try(ctx, 5*time.Millisecond)
-	if errors.Is(err, context.DeadlineExceeded) {
-		err = errInUse
-	}
-	return lock, err
-}
-
-func (s Store) hold(id string, mode access) (*held, error) {
-	h := &held{Store: s, id: id}
-	if _, err := os.Lstat(h.path(recordFile)); !isValidID(id) || errors.Is(err, fs.ErrNotExist) {
-		return nil, notFound(id)
-	}
-	var err error
-	if h.lock, err = acquire(h.path(lockFile), mode); err != nil {
-		return nil, fmt.Errorf("run %s: %w", id, err)
-	}
-	return h, nil
 }

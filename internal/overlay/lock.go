@@ -1,0 +1,60 @@
+package overlay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// A held overlay is one whose lock we have.
+type held struct {
+	Store
+	record
+	id   string
+	lock *flock.Flock
+}
+
+func (h *held) path(name string) string { return filepath.Join(h.folder, h.id, name) }
+
+func (h *held) release() { _ = h.lock.Close() }
+
+type access bool
+
+const (
+	reading access = false
+	writing access = true
+)
+
+// acquire waits a moment, since a listing takes each lock briefly.
+func acquire(path string, mode access) (*flock.Flock, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
+	defer cancel()
+	lock := flock.New(path)
+	try := lock.TryRLockContext
+	if mode == writing {
+		try = lock.TryLockContext
+	}
+	_, err := try(ctx, 5*time.Millisecond)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = errInUse
+	}
+	return lock, err
+}
+
+func (s Store) hold(id string, mode access) (*held, error) {
+	h := &held{Store: s, id: id}
+	if _, err := os.Lstat(h.path(recordFile)); !isValidID(id) || errors.Is(err, fs.ErrNotExist) {
+		return nil, notFound(id)
+	}
+	var err error
+	if h.lock, err = acquire(h.path(lockFile), mode); err != nil {
+		return nil, fmt.Errorf("run %s: %w", id, err)
+	}
+	return h, nil
+}
