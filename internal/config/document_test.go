@@ -8,6 +8,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/egressbox/egressbox/internal/fspath"
 	"github.com/egressbox/egressbox/internal/printable"
 )
 
@@ -145,6 +146,15 @@ func FuzzParse(f *testing.F) {
 		granted := len(s.Network.Policy.Allow) + len(s.Filesystem.AllowRead) + len(s.Filesystem.AllowWrite) + len(s.Credentials) + len(s.Environment.Set)
 		if granted > 0 || s.Isolation.Mode.Value == FullAccess {
 			t.Errorf("a repository's file granted something: %+v", s)
+		}
+	})
+}
+
+func FuzzUnescapeGlob(f *testing.F) {
+	f.Add(`/app/[id]/{a,b}/*?\`)
+	f.Fuzz(func(t *testing.T, literal string) {
+		if plain, isGlob := unescapeGlob(fspath.EscapeGlob(literal)); plain != literal || isGlob {
+			t.Errorf("%q came back as %q, and as a glob: %v", literal, plain, isGlob)
 		}
 	})
 }

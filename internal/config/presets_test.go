@@ -1,6 +1,7 @@
 package config
 
 import (
+	"net/url"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -56,6 +57,24 @@ func FuzzInterpretGo(f *testing.F) {
 		for _, host := range found.Hosts {
 			lacks(t, host, "@")
 			lacks(t, host, "*")
+		}
+	})
+}
+
+func FuzzInterpretNpm(f *testing.F) {
+	f.Add([]byte(`{"registry": "https://u:p@a.test:8443/npm/?key=1", "@scope:registry": "http://[::1]/", "audit": true}`))
+	f.Add([]byte(`{"registry": "https://*.test/"}`))
+	f.Fuzz(func(t *testing.T, output []byte) {
+		settings, _ := stringsOf(output)
+		found, _ := interpretNpm(settings)
+		for _, host := range found.Hosts {
+			lacks(t, host, "@")
+			lacks(t, host, "*")
+		}
+		for _, value := range found.Variables {
+			if address, err := url.Parse(value); err == nil && (address.User != nil || address.RawQuery != "") {
+				t.Errorf("%q may hold a secret", value)
+			}
 		}
 	})
 }

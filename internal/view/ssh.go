@@ -45,6 +45,15 @@ func (b *builder) isSystemFile(p place) bool {
 }
 
 func (b *builder) sshIncludes(settings string) (paths []string) {
+	for _, pattern := range includePatterns(settings, b.etc("ssh")) {
+		matches, _ := filepath.Glob(pattern) // ssh reports a bad pattern
+		paths = append(paths, matches...)
+	}
+	return paths
+}
+
+// includePatterns reads ssh's settings, in which a relative pattern starts at folder.
+func includePatterns(settings, folder string) (patterns []string) {
 	for line := range strings.Lines(settings) {
 		words := strings.Fields(strings.Replace(line, "=", " ", 1))
 		if len(words) == 0 || !strings.EqualFold(words[0], "Include") {
@@ -52,11 +61,10 @@ func (b *builder) sshIncludes(settings string) (paths []string) {
 		}
 		for _, pattern := range words[1:] {
 			if pattern = strings.Trim(pattern, `"`); !filepath.IsAbs(pattern) {
-				pattern = filepath.Join(b.etc("ssh"), pattern)
+				pattern = filepath.Join(folder, pattern)
 			}
-			matches, _ := filepath.Glob(pattern) // ssh reports a bad pattern
-			paths = append(paths, matches...)
+			patterns = append(patterns, pattern)
 		}
 	}
-	return paths
+	return patterns
 }

@@ -56,3 +56,14 @@ func FuzzSwap(f *testing.F) {
 		}
 	})
 }
+
+func FuzzClean(f *testing.F) {
+	for _, seed := range []string{"\uFEFFword\r\n", "two\nlines", " ", "\xff\xfew\x00"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if value, err := Clean(text); err == nil && (value == "" || !strings.Contains(text, value) || strings.ContainsAny(value, "\r\n\x00")) {
+			t.Errorf("%q became %q, which no header can hold", text, value)
+		}
+	})
+}
