@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// leftOut is what of /etc is replaced, or would point clients at this machine's mirrors.
+// leftOut is what of /etc is replaced, or would point clients at a package mirror.
 var leftOut = []string{
 	"resolv.conf", "hosts", "nsswitch.conf", "ssl/certs", "egressbox",
 	"gitconfig", "npmrc", "pip.conf", "wgetrc", "environment",
