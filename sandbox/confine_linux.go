@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -18,18 +19,22 @@ import (
 )
 
 // confine runs in init. The command inherits all that it does.
-func confine(order setup, host io.Writer) error {
-	var err error
+func confine(orders *bufio.Reader, host io.Writer) error {
+	// The host sets the network up while we do the rest.
+	if err := bridge.Offer(os.NewFile(bridgeFD, "bridge")); err != nil {
+		return err
+	}
+	var order setup
+	err := receiveOrder(orders, &order)
+	if err != nil {
+		return err
+	}
 	if order.Backend == Builtin {
 		err = buildView(order)
 	} else {
 		err = verifyMounts(order.Expected)
 	}
 	if err != nil {
-		return err
-	}
-	// The host sets the network up while we do the rest.
-	if err := bridge.Offer(os.NewFile(bridgeFD, "bridge")); err != nil {
 		return err
 	}
 	// Or ps would show the number of the descriptor that bwrap executed.

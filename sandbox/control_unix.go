@@ -11,12 +11,16 @@ import (
 	"github.com/egressbox/egressbox/internal/printable"
 )
 
-// The host and init talk over a stream socket. The host sends a setup and a
-// launch, as gobs, and then one byte for each signal. Init sends reports. When
-// either side goes away, the sandbox ends.
+// The host and init talk over a stream socket. The host sends its orders and
+// then one byte for each signal. Init sends reports. When either side goes away,
+// the sandbox ends.
 
-// initArgument makes a program that calls Init act as a sandbox's init.
-const initArgument = "egressbox-sandbox-init"
+// These arguments make a program that calls Init act as a sandbox's init, or as
+// one that only looks after the command and confines nothing itself.
+const (
+	initArgument      = "egressbox-sandbox-init"
+	plainInitArgument = "egressbox-plain-init"
+)
 
 // The descriptors that init inherits. Its own standard error leads to the host,
 // which reads it only to explain a failed launch.
@@ -31,33 +35,12 @@ const (
 	firstDataFD
 )
 
-// A setup tells init how to finish the sandbox.
-type setup struct {
-	Backend  Backend
-	Plan     Plan
-	Console  string // the host's path of the terminal, if there is one
-	Expected []expectation
-}
-
-// An expectation is what init must find at a path once the mounts are made.
-type expectation struct {
-	Path          string
-	Device, Inode uint64 // zero for a mask
-	ReadOnly      bool
-}
-
-// A launch tells init that the network is ready.
-type launch struct {
-	Prefix, Command, Env []string
-	Dir                  string
-	HasTerminal          bool
-}
-
 type reportKind uint8
 
 const (
 	reportStarted reportKind = iota + 1
 	reportStopped
+	reportNotConfined // and so it never read the launch
 	reportFailed
 	reportNotFound
 	reportNotExecutable

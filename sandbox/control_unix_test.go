@@ -3,9 +3,14 @@
 package sandbox
 
 import (
+	"bufio"
 	"bytes"
+	"errors"
 	"strings"
 	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 )
 
 func FuzzReadReport(f *testing.F) {
@@ -16,6 +21,38 @@ func FuzzReadReport(f *testing.F) {
 		got, err := readReport(bytes.NewReader(data))
 		if err == nil && strings.ContainsAny(got.Error(), "\x1b\r\n\x00") {
 			t.Errorf("the text %q could act on a terminal", got.text)
+		}
+	})
+}
+
+func FuzzOrdersArriveWhole(f *testing.F) {
+	f.Add("", []byte(nil), uint64(0), false)
+	f.Add("caf\xe9 \x00", []byte{0, 0xff}, uint64(1)<<63, true)
+	f.Fuzz(func(t *testing.T, text string, content []byte, number uint64, flag bool) {
+		sentSetup := setup{
+			Backend: Builtin, Console: text, Expected: []expectation{{text, number, number / 2, flag}},
+			Plan: Plan{
+				Hostname: "box", Sockets: []string{text, ""}, AllSockets: flag, NestedNamespaces: !flag,
+				Mounts: []Mount{{Generated, "/path", text, content, "/upper", "/work"}},
+			},
+		}
+		sentLaunch := launch{Command: []string{"", text}, Env: []string{"A=" + text}, Dir: text, HasTerminal: flag}
+		var stream bytes.Buffer
+		var gotSetup setup
+		var gotLaunch launch
+		orders := bufio.NewReader(&stream)
+		if err := errors.Join(sendOrder(&stream, &sentSetup), sendOrder(&stream, &sentLaunch)); err != nil {
+			t.Fatal(err)
+		}
+		cut := bytes.Clone(stream.Bytes()[:5])
+		if err := errors.Join(receiveOrder(orders, &gotSetup), receiveOrder(orders, &gotLaunch)); err != nil {
+			t.Fatal(err)
+		}
+		if diff := cmp.Diff(sentSetup, gotSetup, cmpopts.EquateEmpty()) + cmp.Diff(sentLaunch, gotLaunch, cmpopts.EquateEmpty()); diff != "" {
+			t.Error(diff)
+		}
+		if receiveOrder(bufio.NewReader(bytes.NewReader(cut)), new(setup)) == nil {
+			t.Error("an order that was cut short was taken")
 		}
 	})
 }

@@ -4,7 +4,6 @@ package sandbox
 
 import (
 	"bufio"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"io"
@@ -22,13 +21,13 @@ import (
 // Init must be the first call in main. A sandbox's first process is this same
 // program, started again; there Init does that job and never returns.
 func Init() {
-	if len(os.Args) != 2 || os.Args[1] != initArgument {
+	if len(os.Args) != 2 || os.Args[1] != initArgument && os.Args[1] != plainInitArgument {
 		return
 	}
 	// The command inherits this thread's bounding set of capabilities.
 	runtime.LockOSThread()
 	control := os.NewFile(controlFD, "control")
-	status, err := runInit(control)
+	status, err := runInit(control, os.Args[1] == initArgument)
 	if err != nil {
 		failure, ok := errors.AsType[report](err)
 		if !ok {
@@ -42,23 +41,18 @@ func Init() {
 	os.Exit(status)
 }
 
-func runInit(control *os.File) (status int, err error) {
+func runInit(control *os.File, confines bool) (status int, err error) {
+	orders := bufio.NewReader(control)
+	if confines {
+		if err := confine(orders, control); err != nil {
+			return 0, report{reportNotConfined, err.Error()}
+		}
+	}
 	if err := closeOnExecAbove(2); err != nil {
 		return 0, err
 	}
-	orders := bufio.NewReader(control)
-	decoder := gob.NewDecoder(orders)
-	var given setup
-	if err := decoder.Decode(&given); err != nil {
-		return 0, err
-	}
-	if given.Backend != App {
-		if err := confine(given, control); err != nil {
-			return 0, err
-		}
-	}
 	var order launch
-	if err := decoder.Decode(&order); err != nil {
+	if err := receiveOrder(orders, &order); err != nil {
 		return 0, err
 	}
 	pid, err := startCommand(order)

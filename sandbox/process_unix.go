@@ -3,7 +3,6 @@
 package sandbox
 
 import (
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"io"
@@ -25,7 +24,6 @@ const launchTimeout = 10 * time.Second
 type process struct {
 	pid        int
 	control    *os.File
-	orders     *gob.Encoder
 	complaints *os.File // its standard error
 	stopped    chan struct{}
 
@@ -63,7 +61,7 @@ func spawn(argv []string, attributes *syscall.SysProcAttr, options Options, extr
 	attributes.Setsid = true
 
 	p := &process{
-		control: control, orders: gob.NewEncoder(control), complaints: complaints,
+		control: control, complaints: complaints,
 		stopped: make(chan struct{}, 1), done: make(chan struct{}),
 	}
 	started := make(chan error)
@@ -125,22 +123,14 @@ func exitStatus(status unix.WaitStatus) int {
 	return status.ExitStatus()
 }
 
-func (p *process) sendSetup(order setup, deadline time.Time) error {
-	if err := p.control.SetDeadline(deadline); err != nil {
-		return err
-	}
-	return p.orders.Encode(order)
-}
-
 // launch has init start the command, and returns once it runs.
 func (p *process) launch(order launch) (gaps []Gap, err error) {
 	// With no deadline: a timeout from here on could not say that the command has not run.
 	if err := p.control.SetDeadline(time.Time{}); err != nil {
 		return nil, err
 	}
-	if err := p.orders.Encode(order); err != nil {
-		return nil, err
-	}
+	// If init has failed already, the write fails too, and the report says why.
+	_ = sendOrder(p.control, &order)
 	for {
 		got, err := readReport(p.control)
 		switch {
@@ -189,7 +179,7 @@ func (p *process) abandon(cause error) error {
 	// A stray child could hold the other ends open.
 	const patience = 100 * time.Millisecond
 	_ = p.control.SetDeadline(time.Now().Add(patience))
-	if got, err := readReport(p.control); err == nil && got.kind == reportFailed {
+	if got, err := readReport(p.control); err == nil && got.kind == reportNotConfined {
 		return got
 	}
 	_ = p.complaints.SetDeadline(time.Now().Add(patience))
@@ -230,13 +220,11 @@ func startPlain(prefix []string, plan Plan, options Options) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, err := spawn([]string{self, initArgument}, &syscall.SysProcAttr{}, options)
+	p, err := spawn([]string{self, plainInitArgument}, &syscall.SysProcAttr{}, options)
 	if err != nil {
 		return nil, err
 	}
-	if err = p.sendSetup(setup{Backend: App}, time.Now().Add(launchTimeout)); err == nil {
-		_, err = p.launch(launch{Prefix: prefix, Command: plan.Command, Env: plan.Env, Dir: plan.Dir, HasTerminal: options.Terminal != nil})
-	}
+	_, err = p.launch(launch{Prefix: prefix, Command: plan.Command, Env: plan.Env, Dir: plan.Dir, HasTerminal: options.Terminal != nil})
 	if err != nil {
 		return nil, p.abandon(err)
 	}

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -22,4 +23,4 @@ func startConfined(plan Plan, options Options) (*Sandbox, error) {
 }
 
 // confine is never ordered here: sandbox-exec confines the command, and init stays outside.
-func confine(setup, io.Writer) error { return errors.ErrUnsupported }
+func confine(*bufio.Reader, io.Writer) error { return errors.ErrUnsupported }

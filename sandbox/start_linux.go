@@ -37,11 +37,10 @@ func startConfined(plan Plan, options Options) (*Sandbox, error) {
 	return nil, explain(failures, readHostFacts())
 }
 
-// startInNamespaces reports as committed an attempt that got as far as ordering
-// the command to start. No other back end may be tried after that.
+// startInNamespaces reports as committed an attempt in which init may have tried
+// to start the command. No other back end may be tried after that.
 func startInNamespaces(backend Backend, plan Plan, options Options) (_ *Sandbox, committed bool, _ error) {
 	order := setup{Backend: backend, Plan: plan}
-	order.Plan.Command, order.Plan.Env = nil, nil
 	if options.Terminal != nil {
 		var err error
 		if order.Console, err = pathOf(int(options.Terminal.Fd())); err != nil {
@@ -70,7 +69,7 @@ func startInNamespaces(backend Backend, plan Plan, options Options) (_ *Sandbox,
 		order.Plan.Mounts = nil
 	}
 	if err == nil {
-		err = errors.Join(box.process.sendSetup(order, deadline), hostEnd.SetDeadline(deadline))
+		err = errors.Join(box.process.control.SetDeadline(deadline), hostEnd.SetDeadline(deadline), sendOrder(box.process.control, &order))
 	}
 	if err != nil {
 		hostEnd.Close()
@@ -84,7 +83,8 @@ func startInNamespaces(backend Backend, plan Plan, options Options) (_ *Sandbox,
 	})
 	if err != nil {
 		box.Network.Close()
-		return nil, true, box.process.abandon(err)
+		told, _ := errors.AsType[report](err)
+		return nil, told.kind != reportNotConfined, box.process.abandon(err)
 	}
 	return box, true, nil
 }

@@ -27,7 +27,7 @@ func expectations(mounts []Mount) ([]expectation, error) {
 		case mount.isBind():
 			found, err := inspect(mount.Source)
 			if err != nil {
-				return nil, report{reportFailed, err.Error()}
+				return nil, report{reportNotConfined, err.Error()}
 			}
 			found.Path, found.ReadOnly = mount.Path, mount.Kind == ReadOnly
 			expected = append(expected, found)

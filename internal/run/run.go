@@ -1,11 +1,12 @@
 package run
 
 import (
-	"crypto/rand"
 	"errors"
+	"fmt"
+	"math/rand/v2"
 	"os"
 	"slices"
-	"strings"
+	"sync"
 
 	"github.com/egressbox/egressbox/approvals"
 	"github.com/egressbox/egressbox/internal/config"
@@ -77,7 +78,7 @@ type run struct {
 // Run runs the command, and returns the exit status. After an error, which the
 // caller prints, the command has not started.
 func Run(options Options) (int, error) {
-	r := &run{options: options, id: strings.ToLower(rand.Text()[:12]), command: options.Args, signals: catchSignals()}
+	r := &run{options: options, id: fmt.Sprintf("%012x", rand.Uint64()>>16), command: options.Args}
 	status, err := r.execute()
 	for _, cleanup := range slices.Backward(r.cleanups) {
 		cleanup()
@@ -106,7 +107,11 @@ func (r *run) execute() (status int, err error) {
 	}
 	r.atExit(r.console.Close)
 	r.notices = newNotices(r.console.Notice, r.options)
-	if err := r.load(); err != nil {
+	// Each of the two takes most of a millisecond.
+	var catching sync.WaitGroup
+	catching.Go(func() { r.signals = catchSignals() })
+	err = r.load()
+	if catching.Wait(); err != nil {
 		return 0, err
 	}
 	if err := r.openEgress(); err != nil {
