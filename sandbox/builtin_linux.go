@@ -137,7 +137,7 @@ func makeProc(plan Plan) error {
 	if !guardsProc(plan) {
 		return nil
 	}
-	for _, name := range []string{"/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus"} {
+	for _, name := range append(rootsProcFolders(), "/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus") {
 		// Not every kernel has them all.
 		if err := bindMount(viewRoot+name, name, unix.MOUNT_ATTR_RDONLY); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("cannot protect %s: %w", name, err)

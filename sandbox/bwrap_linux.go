@@ -56,7 +56,9 @@ func spawnBwrap(order setup, options Options, bridgeEnd *os.File) (*process, err
 		defer file.Close()
 		files = append(files, file)
 	}
-	return spawn(append([]string{program}, args...), &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}, options, files...)
+	// No Pdeathsig: killed just after its fork, bwrap would leave its child waiting
+	// for ever. Until --die-with-parent is armed, init sees our end by its socket.
+	return spawn(append([]string{program}, args...), &syscall.SysProcAttr{}, options, files...)
 }
 
 func memoryFile(content []byte) (*os.File, error) {
@@ -95,7 +97,9 @@ func bwrapArguments(order setup) (args []string, contents [][]byte, err error) {
 		r.add("--dev-bind", order.Console, "/dev/console")
 	}
 	if guardsProc(order.Plan) {
-		r.add("--ro-bind", "/proc/sys", "/proc/sys")
+		for _, folder := range append(rootsProcFolders(), "/proc/sys") {
+			r.add("--ro-bind", folder, folder)
+		}
 	}
 	if err := r.addMounts(after); err != nil {
 		return nil, nil, err

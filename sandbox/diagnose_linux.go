@@ -82,16 +82,18 @@ func diagnose(failures []failure, facts hostFacts) (cause, fix string) {
 				"  or, as a last resort, lift the limit for every program: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0"
 	case refused && said("no space left", "enospc"):
 		return "the limit on namespaces is used up", "end some sandboxes, or raise the user.max_*_namespaces sysctls"
-	case refused && facts.inContainer:
-		return "the container's seccomp or AppArmor profile forbids namespaces",
+	case facts.inContainer && (refused || said("/ slave", "mount: permission denied", "rtm_newaddr")):
+		return "the container's seccomp or AppArmor profile forbids namespaces or mounts",
 			"start it with --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined"
 	case refused:
 		return "the system refuses user namespaces to this process",
 			"inside another sandbox, allow nesting there (isolation.allowNestedNamespaces); or use --backend app, which is no boundary"
-	case met(errNoAnswer):
+	case met(os.ErrDeadlineExceeded):
 		return "the launcher hangs", "look for a dead network mount, or reinstall bubblewrap; --backend builtin does without it"
 	case said("function not implemented"):
-		return "the built-in launcher needs Linux 5.12 or later", "install bubblewrap"
+		return "the built-in launcher needs Linux 5.12 or later", "install bubblewrap 0.8 or later"
+	case said("unknown option --perms"):
+		return "bubblewrap is too old", "install bubblewrap 0.8 or later, or use --backend builtin"
 	case met(errNoBwrap) && len(failures) == 1:
 		return "bubblewrap is not installed", "install the package bubblewrap, or use --backend builtin"
 	default:

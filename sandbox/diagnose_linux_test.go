@@ -3,6 +3,7 @@ package sandbox
 import (
 	"errors"
 	"fmt"
+	"os"
 	"regexp"
 	"syscall"
 	"testing"
@@ -23,11 +24,13 @@ func TestExplainNamesCauseAndFix(t *testing.T) {
 			errors.New("bwrap: loopback: Failed RTM_NEWADDR: Operation not permitted"), hostFacts{appArmorRestricts: "1"},
 			`AppArmor.*bwrap-userns-restrict.*last resort.*sysctl`,
 		},
-		"Docker's /proc":   {errors.New("bwrap: Can't mount proc on /newroot/proc: Operation not permitted"), hostFacts{inContainer: true}, `systempaths=unconfined`},
-		"Docker's seccomp": {refused, hostFacts{inContainer: true}, `seccomp=unconfined`},
-		"no bwrap":         {errNoBwrap, hostFacts{}, `install the package bubblewrap`},
-		"hanging bwrap":    {errNoAnswer, hostFacts{}, `hangs.*--backend builtin`},
-		"unknown":          {errors.New("odd"), hostFacts{}, `bwrap: odd$`},
+		"Docker's /proc":    {errors.New("bwrap: Can't mount proc on /newroot/proc: Operation not permitted"), hostFacts{inContainer: true}, `systempaths=unconfined`},
+		"Docker's seccomp":  {refused, hostFacts{inContainer: true}, `seccomp=unconfined`},
+		"Docker's AppArmor": {errors.New("bwrap: Failed to make / slave: Permission denied"), hostFacts{inContainer: true}, `apparmor=unconfined`},
+		"old bwrap":         {errors.New("bwrap: Unknown option --perms"), hostFacts{}, `0\.8 or later`},
+		"no bwrap":          {errNoBwrap, hostFacts{}, `install the package bubblewrap`},
+		"hanging bwrap":     {os.ErrDeadlineExceeded, hostFacts{}, `hangs.*--backend builtin`},
+		"unknown":           {errors.New("odd"), hostFacts{}, `bwrap: odd$`},
 	} {
 		if got := explain([]failure{{Bwrap, c.err}}, c.facts).Error(); !regexp.MustCompile("(?s)" + c.want).MatchString(got) {
 			t.Errorf("%s: %q does not match %q", name, got, c.want)

@@ -22,6 +22,9 @@ func startOnLoopback(backend Backend, plan Plan, options Options, wrap wrapper) 
 			prefix, err = wrap(box.Network.ProxyAddr.Port())
 		}
 	}
+	if err == nil && options.isCanceled() {
+		err = errCanceled
+	}
 	if err == nil {
 		plan.Env = box.environment(plan, options)
 		box.process, err = startPlain(prefix, plan, options)

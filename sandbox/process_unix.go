@@ -174,7 +174,7 @@ func (p *process) abandon(cause error) error {
 		return cause
 	}
 	if errors.Is(cause, os.ErrDeadlineExceeded) {
-		return fmt.Errorf("%w within %v", errNoAnswer, launchTimeout)
+		return fmt.Errorf("it did not start the sandbox within %v: %w", launchTimeout, os.ErrDeadlineExceeded)
 	}
 	// A stray child could hold the other ends open.
 	const patience = 100 * time.Millisecond
@@ -189,8 +189,6 @@ func (p *process) abandon(cause error) error {
 	}
 	return fmt.Errorf("it ended with status %d before the command started: %w", p.status, cause)
 }
-
-var errNoAnswer = errors.New("it did not start the sandbox")
 
 func (p *process) closeFiles() {
 	p.control.Close()

@@ -34,10 +34,23 @@ type Options struct {
 	NoProxy bool
 	// Untrusted reports the paths at which a sandbox could have planted a bwrap program.
 	Untrusted func(path string) bool
+	// Cancel, once closed, ends a launch that has not yet reached the command.
+	Cancel <-chan struct{}
 }
 
 // ErrUnavailable is wrapped by the error of a [Start] that could not build the sandbox.
 var ErrUnavailable = errors.New("cannot build the sandbox")
+
+var errCanceled = errors.New("the launch was canceled")
+
+func (o Options) isCanceled() bool {
+	select {
+	case <-o.Cancel:
+		return true
+	default:
+		return false
+	}
+}
 
 // Errors from [Start] about the command itself. The sandbox was sound.
 var (
@@ -56,6 +69,8 @@ type Sandbox struct {
 	ProxyPassword string
 	// Gaps says what the back end was unable to protect.
 	Gaps []Gap
+	// PassedOver says why [Auto] could not use a bwrap that is installed.
+	PassedOver error
 
 	process *process
 }

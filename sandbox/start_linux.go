@@ -3,9 +3,11 @@ package sandbox
 import (
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/egressbox/egressbox/bridge"
@@ -29,8 +31,14 @@ func startConfined(plan Plan, options Options) (*Sandbox, error) {
 	var failures []failure
 	for _, backend := range backends {
 		box, committed, err := startInNamespaces(backend, plan, options)
+		if err == nil && len(failures) > 0 && !errors.Is(failures[0].err, errNoBwrap) {
+			box.PassedOver = failures[0].err
+		}
 		if err == nil || committed {
 			return box, err
+		}
+		if options.isCanceled() {
+			return nil, errCanceled
 		}
 		failures = append(failures, failure{backend, err})
 	}
@@ -75,7 +83,7 @@ func startInNamespaces(backend Backend, plan Plan, options Options) (_ *Sandbox,
 		hostEnd.Close()
 		return nil, false, box.process.abandon(err)
 	}
-	if box.Network, err = bridge.Accept(hostEnd, options.HostPorts); err != nil {
+	if box.Network, err = acceptUnlessCanceled(hostEnd, options); err != nil {
 		return nil, false, box.process.abandon(err)
 	}
 	box.Gaps, err = box.process.launch(launch{
@@ -87,6 +95,26 @@ func startInNamespaces(backend Backend, plan Plan, options Options) (_ *Sandbox,
 		return nil, told.kind != reportNotConfined, box.process.abandon(err)
 	}
 	return box, true, nil
+}
+
+func acceptUnlessCanceled(hostEnd *net.UnixConn, options Options) (*bridge.Network, error) {
+	accepted := make(chan struct{})
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		select {
+		case <-options.Cancel:
+			hostEnd.Close()
+		case <-accepted:
+		}
+	})
+	network, err := bridge.Accept(hostEnd, options.HostPorts)
+	close(accepted)
+	watching.Wait()
+	if err == nil && options.isCanceled() {
+		network.Close()
+		return nil, errCanceled
+	}
+	return network, err
 }
 
 func descriptorPath(fd int) string { return descriptorFolder + "/" + strconv.Itoa(fd) }
@@ -107,6 +135,17 @@ func splitAtRoot(mounts []Mount) (before, after []Mount) {
 // guardsProc reports whether parts of /proc have to be covered: root can write
 // there with no capability. A covered /proc cannot be mounted again by a nested sandbox.
 func guardsProc(plan Plan) bool { return os.Geteuid() == 0 || !plan.NestedNamespaces }
+
+// rootsProcFolders hold settings of the host's hardware that uid 0 alone unlocks.
+func rootsProcFolders() []string {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	return slices.DeleteFunc([]string{"/proc/acpi", "/proc/asound", "/proc/fs", "/proc/scsi"}, func(folder string) bool {
+		_, err := os.Stat(folder)
+		return errors.Is(err, os.ErrNotExist)
+	})
+}
 
 // isDevice reports whether a grant is for device nodes, which every other mount disables.
 func (m Mount) isDevice() bool { return m.Kind == Writable && within(m.Source, "/dev") }

@@ -35,12 +35,15 @@ func startProbe(scope *run.Scope, backend sandbox.Backend) (*probe, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer v.Discard() //nolint:errcheck // a later run removes what is left
 	output, writer, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
 	defer output.Close()
-	box, err := sandbox.Start(plan, sandbox.Options{Backend: backend, Stdout: writer, Stderr: writer, Untrusted: v.SandboxCanWrite})
+	// The probe's view leaves the project out, but a program there is a stranger's all the same.
+	untrusted := func(path string) bool { return v.SandboxCanWrite(path) || scope.IsInProject(path) }
+	box, err := sandbox.Start(plan, sandbox.Options{Backend: backend, Stdout: writer, Stderr: writer, Untrusted: untrusted})
 	writer.Close()
 	if err != nil {
 		return nil, err

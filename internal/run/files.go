@@ -29,7 +29,7 @@ func (s *Scope) view(options Options) (*view.View, error) {
 	case s.isFullAccess():
 		return nil, nil
 	default:
-		s.Settings = s.Settings.Pinning(s.isInProject)
+		s.Settings = s.Settings.Pinning(s.IsInProject)
 		return nil, s.checkAppBackend(options)
 	}
 }
@@ -68,10 +68,11 @@ func (r *run) sandboxCanWrite(path string) bool {
 		return r.view.SandboxCanWrite(path)
 	}
 	// With no boundary all is writable, but the project alone holds a stranger's files.
-	return r.isInProject(path)
+	return r.IsInProject(path)
 }
 
-func (s *Scope) isInProject(path string) bool {
+// IsInProject reports whether a path, or what it leads to, lies in the project.
+func (s *Scope) IsInProject(path string) bool {
 	resolved, _ := filepath.EvalSymlinks(path)
 	return access.Within(path, s.Project.Root) || access.Within(resolved, s.Project.Root)
 }

@@ -113,7 +113,7 @@ func (r *run) runUnconfined(command, env []string) (int, error) {
 	}
 	options := r.streams()
 	options.Backend, options.NoProxy = sandbox.App, true
-	box, err := sandbox.Start(sandbox.Plan{Command: command, Dir: r.Project.Dir, Env: env}, options)
+	box, err := r.launch(sandbox.Plan{Command: command, Dir: r.Project.Dir, Env: env}, options)
 	if err != nil {
 		return 0, err
 	}

@@ -3,6 +3,7 @@ package run
 import (
 	"context"
 	"errors"
+	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -111,7 +112,7 @@ func (r *run) startInView(secrets *broker.Broker, projectMount *sandbox.Mount) (
 }
 
 func (r *run) startWithoutBoundary(secrets *broker.Broker) (*sandbox.Sandbox, error) {
-	r.notices.warn("the app back end is no boundary: the command can use all your files, and only programs that obey the proxy variables are filtered")
+	r.notices.warn("sandbox switched off: the app back end is no boundary: the command can use all your files, and only programs that obey the proxy variables are filtered")
 	env, dropped := view.Environment(r.Settings, r.Request.Env, nil)
 	r.noteDropped(dropped)
 	if secrets != nil {
@@ -144,7 +145,7 @@ func (r *run) start(plan sandbox.Plan) (*sandbox.Sandbox, error) {
 			return nil, err
 		}
 	}
-	return sandbox.Start(plan, options)
+	return r.launch(plan, options)
 }
 
 func isAboutCommand(err error) bool {
@@ -176,8 +177,17 @@ func (r *run) announce(box *sandbox.Sandbox) {
 		return
 	}
 	r.notices.detail("sandbox on (" + string(box.Backend) + ")")
+	switch {
+	case errors.Is(box.PassedOver, os.ErrDeadlineExceeded):
+		r.notices.warn("bwrap hangs, so the built-in launcher is used; --backend builtin skips the wait")
+	case box.PassedOver != nil:
+		r.notices.detail("bwrap was passed over: " + box.PassedOver.Error())
+	}
 	if box.Network.HasOwnLoopback() && box.Network.CaptureErr != nil {
 		r.notices.warn("only programs that obey the proxy variables have a network, because capture is off: " + box.Network.CaptureErr.Error())
+		if len(hostPorts(r.Settings.Network.Policy)) > 0 {
+			r.notices.warn("without capture, a localhost rule works only as " + policy.HostAlias + ":PORT")
+		}
 	}
 	if network := r.Settings.Network; box.Backend == sandbox.Seatbelt && (network.AllowLocalBinding || len(network.Publish) > 0) {
 		r.notices.warn("macOS cannot keep a server to 127.0.0.1: if the command listens on all addresses, other machines can reach it, unfiltered")

@@ -80,10 +80,14 @@ type run struct {
 func Run(options Options) (int, error) {
 	r := &run{options: options, id: fmt.Sprintf("%012x", rand.Uint64()>>16), command: options.Args}
 	status, err := r.execute()
+	interrupt, interrupted := errors.AsType[interruption](err)
+	if interrupt.signal == os.Interrupt {
+		r.endInterrupted()
+	}
 	for _, cleanup := range slices.Backward(r.cleanups) {
 		cleanup()
 	}
-	switch interrupt, interrupted := errors.AsType[interruption](err); {
+	switch {
 	case interrupted:
 		return interrupt.status(), nil
 	case errors.Is(err, sandbox.ErrNotFound):

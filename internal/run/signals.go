@@ -2,6 +2,7 @@ package run
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/signal"
 	"slices"
@@ -49,11 +50,22 @@ func (r *run) untilSignal(step func(context.Context) error) error {
 	case caught := <-r.signals:
 		cancel()
 		<-done
-		if caught == os.Interrupt {
-			r.endInterrupted()
-		}
 		return interruption{caught}
 	}
+}
+
+// launch gives up if a signal comes before the command has started.
+func (r *run) launch(plan sandbox.Plan, options sandbox.Options) (box *sandbox.Sandbox, err error) {
+	err = r.untilSignal(func(ctx context.Context) (err error) {
+		options.Cancel = ctx.Done()
+		box, err = sandbox.Start(plan, options)
+		return err
+	})
+	if late, interrupted := errors.AsType[interruption](err); interrupted && box != nil {
+		go func() { r.signals <- late.signal }() // it is the command's after all
+		return box, nil
+	}
+	return box, err
 }
 
 // endInterrupted makes Ctrl-C the cause of our own end, after every other cleanup.

@@ -59,16 +59,16 @@ func TestAutoDoesWithoutAMissingOrBrokenBwrap(t *testing.T) {
 	missing.Run("run", "--backend", "bwrap", "true").WantStatus(125).WantStderr("install the package bubblewrap")
 
 	u.WriteFile("~/bin/bwrap", "#!/bin/sh\necho 'bwrap: out of order' >&2\nexit 1\n")
-	broken := u.WithEnv("PATH=" + u.Path("~/bin") + ":/usr/bin:/bin")
-	broken.Exec(testnet.Binary(t), "run", "-v", "true").WantStatus(0).WantStderr("sandbox on (builtin)")
-	broken.Exec(testnet.Binary(t), "doctor").WantStatus(0).WantStdout("out of order")
+	broken := withFirstOnPath(u, "~/bin")
+	broken.Run("run", "-v", "true").WantStatus(0).WantStderr("sandbox on (builtin)", "passed over: bwrap: out of order")
+	broken.Run("doctor").WantStatus(0).WantStdout("out of order")
 }
 
 func TestAHangingBwrapIsNamed(t *testing.T) {
 	t.Parallel()
 	u := testnet.NewUser(t, testnet.Ordinary)
 	u.WriteFile("~/bin/bwrap", "#!/bin/sh\nexec /bin/sleep 600\n")
-	u.WithEnv("PATH="+u.Path("~/bin")+":/usr/bin:/bin").Exec(testnet.Binary(t), "run", "--backend", "bwrap", "touch", "ran").
+	withFirstOnPath(u, "~/bin").Run("run", "--backend", "bwrap", "touch", "ran").
 		WantStatus(125).WantStderr("hangs", "--backend builtin")
 	if u.Exists("ran") {
 		t.Error("the command ran")
