@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/egressbox/egressbox/internal/config"
-	"github.com/egressbox/egressbox/internal/relay"
 )
 
 const (
@@ -39,6 +38,7 @@ type Publisher struct {
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
+	answers answers
 }
 
 // Open takes the chosen ports now, so that a busy one stops the launch.
@@ -70,40 +70,12 @@ func (p *Publisher) listen(port uint16) (net.Listener, error) {
 // long as something inside listens on it.
 func (p *Publisher) Start(inside Inside, all bool) {
 	for i, listener := range p.held {
-		go forward(listener, inside, p.chosen[i].Sandbox)
+		go p.answers.forward(listener, inside, p.chosen[i].Sandbox)
 	}
 	if all {
 		var ctx context.Context
 		ctx, p.stop = context.WithCancel(context.Background())
 		p.running.Go(func() { p.followListeners(ctx, inside) })
-	}
-}
-
-func forward(listener net.Listener, inside Inside, port uint16) {
-	places := make(chan struct{}, maxConnections)
-	for {
-		client, err := listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
-		if err != nil {
-			time.Sleep(pollInterval) // out of descriptors, for now
-			continue
-		}
-		select {
-		case places <- struct{}{}:
-		default:
-			relay.Reset(client)
-			continue
-		}
-		go func() {
-			defer func() { <-places }()
-			if server, err := inside.Dial(port); err == nil {
-				relay.Join(client, server, nil, nil)
-			} else {
-				relay.Reset(client)
-			}
-		}()
 	}
 }
 
@@ -158,7 +130,7 @@ func (f *foundPorts) match(ports []uint16) {
 			continue
 		}
 		f.open[port] = listener
-		go forward(listener, f.inside, port)
+		go f.publisher.answers.forward(listener, f.inside, port)
 	}
 }
 
@@ -169,11 +141,12 @@ func (f *foundPorts) tellOnce(line string) {
 	}
 }
 
-// Close gives the ports back. Open connections end with the sandbox.
+// Close gives the ports back, and passes on what the sandbox said before it ended.
 func (p *Publisher) Close() {
 	p.stop()
 	p.running.Wait()
 	for _, listener := range p.held {
 		listener.Close()
 	}
+	p.answers.flush()
 }

@@ -111,6 +111,28 @@ func TestLocalBindingPublishesAllButReservedPorts(t *testing.T) {
 	})
 }
 
+func TestAnAnswerOutlivesItsServer(t *testing.T) {
+	testneed.Program(t, "/usr/bin/python3", "python3")
+	const size = 8 << 20
+	u, port := newUser(t), freePort()
+	process := u.Start("run", "--publish", port, "/usr/bin/python3", "-uc", `if 1:
+		import socket, sys
+		server = socket.create_server(("127.0.0.1", int(sys.argv[1])))
+		print("listening")
+		server.accept()[0].sendall(bytes(int(sys.argv[2])))`, port, strconv.Itoa(size))
+	process.WaitFor("listening")
+	conn, err := net.Dial("tcp", "127.0.0.1:"+port)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	// Small reads leave the end of the answer in the kernel when the server exits.
+	if got, err := io.CopyBuffer(struct{ io.Writer }{io.Discard}, struct{ io.Reader }{conn}, make([]byte, 512)); err != nil || got != size {
+		t.Errorf("got %d bytes of %d: %v", got, size, err)
+	}
+	process.Wait().WantStatus(0)
+}
+
 func TestPublishRefusals(t *testing.T) {
 	u := newUser(t)
 	served := regexp.MustCompile(`127\.0\.0\.1:(\d+)`)
