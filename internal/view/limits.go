@@ -120,7 +120,11 @@ func (b *builder) addOwnFiles() error {
 	}
 	b.addFileLimit(files.Admin, hidden)
 	readOnly := limit{Rule: access.Rule{Level: access.Read, Name: "settings file", Source: builtIn}, vital: true}
-	b.addFileLimit(files.User, readOnly)
+	if upstream := b.in.Settings.Network.Upstream; upstream != nil && upstream.User != nil {
+		b.addFileLimit(files.User, hidden) // it may hold that proxy's password
+	} else {
+		b.addFileLimit(files.User, readOnly)
+	}
 	hidden.Name = "secret file"
 	for _, path := range secretFiles(b.in.Settings) {
 		b.addFileLimit(path, hidden)

@@ -15,7 +15,8 @@ import (
 
 var systemFolders = [...]string{
 	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/opt", "/snap",
-	"/nix", "/gnu", "/run/current-system", "/run/opengl-driver",
+	// Not all of /nix: its daemon's socket would fetch any URL with the host's network.
+	"/nix/store", "/nix/var/nix/profiles", "/gnu", "/run/current-system", "/run/opengl-driver",
 	"/var/lib/ca-certificates",
 	// Runtimes size their thread pools and heaps from these.
 	"/sys/devices/system", "/sys/fs/cgroup",
@@ -123,7 +124,7 @@ func listsID(table []byte, id int) bool {
 
 // maskSystemSecrets spends a mount only on what the caller could read.
 func (b *builder) maskSystemSecrets() {
-	names := systemSecrets[:]
+	names := slices.Concat(systemSecrets[:], b.filesWithProxyPassword())
 	if b.annex != nil {
 		names = slices.Concat(names, macSecrets[:])
 	}
