@@ -4,9 +4,9 @@ set -eu
 version=$1
 shift
 
-# Debian's versions start with a digit, and a commit without a tag sorts before every release.
+# Debian's versions start with a digit, and ~ sorts a pre-release, or a commit without a tag, before the release.
 case $version in
-v[0-9]*) PACKAGE_VERSION=$(echo "${version#v}" | tr - +) ;;
+v[0-9]*) PACKAGE_VERSION=$(echo "${version#v}" | sed -E 's/^([0-9.]+)-(alpha|beta|rc)/\1~\2/' | tr - +) ;;
 *) PACKAGE_VERSION=0~$(echo "$version" | tr - +) ;;
 esac
 export PACKAGE_VERSION

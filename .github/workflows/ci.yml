@@ -28,6 +28,7 @@ jobs:
       - name: Allow user namespaces on this throw-away machine
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
+      - run: make test-dist
 
   macos:
     runs-on: macos-15

@@ -1,0 +1,189 @@
+package main
+
+import (
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/spf13/pflag"
+
+	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/dirs"
+	"github.com/egressbox/egressbox/internal/testneed"
+)
+
+const root = "../.."
+
+// pages returns the README and the manual, by path.
+func pages(t *testing.T) map[string]string {
+	t.Helper()
+	paths, err := filepath.Glob(root + "/docs/*.md")
+	must(t, err)
+	texts := map[string]string{}
+	for _, path := range append(paths, root+"/README.md") {
+		texts[filepath.ToSlash(path)] = read(t, path)
+	}
+	return texts
+}
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	must(t, err)
+	return string(content)
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// captures returns the first group of each match.
+func captures(pattern, text string) (found []string) {
+	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
+		found = append(found, match[1])
+	}
+	return found
+}
+
+func TestEverySettingsExampleLoads(t *testing.T) {
+	home := t.TempDir()
+	request := config.Request{
+		Dirs:    dirs.Dirs{Home: home, Config: home, State: home, Cache: home},
+		Project: filepath.Join(home, "project"), WorkDir: home, AdminFile: filepath.Join(home, "absent.json"),
+	}
+	examples := 0
+	for page, text := range pages(t) {
+		for _, example := range captures("(?s)```jsonc\n(.*?)```", text) {
+			examples++
+			must(t, os.WriteFile(request.Dirs.SettingsFile(), []byte(example), 0o600))
+			if warnings, err := config.Check(request); err != nil || len(warnings) > 0 {
+				t.Errorf("%s: %v %v in:\n%s", page, err, warnings, example)
+			}
+		}
+	}
+	if examples == 0 {
+		t.Error("no examples were found")
+	}
+}
+
+func TestDocumentedKeysAreReal(t *testing.T) {
+	var schema strings.Builder
+	must(t, config.WriteSchema(&schema))
+	for page, text := range pages(t) {
+		for _, key := range captures("`((?:isolation|network|filesystem|environment|approvals|commands|actions)(?:\\.[a-z]\\w*)+)`", text) {
+			for part := range strings.SplitSeq(key, ".") {
+				if !strings.Contains(schema.String(), `"`+part+`":`) {
+					t.Errorf("%s: there is no key %s", page, key)
+				}
+			}
+		}
+	}
+}
+
+func TestEveryFlagIsDocumented(t *testing.T) {
+	reference := read(t, root+"/docs/cli.md")
+	known := map[string]bool{"help": true}
+	for _, c := range allCommands() {
+		if !strings.Contains(reference, "`"+c.name) {
+			t.Errorf("the command %s is not documented", c.name)
+		}
+		c.eachFlag(func(flag *pflag.Flag, _, _ string) {
+			known[flag.Name] = true
+			if !regexp.MustCompile("`--" + flag.Name + "[ `]").MatchString(reference) {
+				t.Errorf("%s --%s is not documented", c.name, flag.Name)
+			}
+		})
+	}
+	for _, name := range captures(`--([a-z][a-z-]+)`, reference) {
+		if !known[name] {
+			t.Errorf("there is no flag --%s", name)
+		}
+	}
+}
+
+func TestDocumentedCommandLinesUseRealFlags(t *testing.T) {
+	for page, text := range pages(t) {
+		for _, line := range captures("(?m)(?:^|`|\\$ |bin/)egressbox ([a-z]+ [^`\n|;&#]*)", onlyCode(text)) {
+			words := strings.Fields(regexp.MustCompile(`'[^']*'?|"[^"]*"?`).ReplaceAllString(line, "WORD"))
+			chosen, err := findCommand(words[0])
+			if err == nil {
+				flags, _ := chosen.flags()
+				err = flags.Parse(words[1:])
+			}
+			// Prose may name a flag without its value.
+			if err != nil && !strings.Contains(err.Error(), "needs an argument") {
+				t.Errorf("%s: egressbox %s: %v", page, line, err)
+			}
+		}
+	}
+}
+
+// onlyCode returns the shell blocks and the code spans of a page, one on each line.
+func onlyCode(page string) string {
+	return strings.Join(append(captures("(?s)```(?:sh|console)\n(.*?)```", page), captures("`([^`\n]+)`", page)...), "\n")
+}
+
+func TestLinksLeadSomewhere(t *testing.T) {
+	for page, text := range pages(t) {
+		for _, link := range captures(`\]\(([^):]+)\)`, text) {
+			file, anchor, _ := strings.Cut(link, "#")
+			target := page
+			if file != "" {
+				target = filepath.Join(filepath.Dir(page), file)
+			}
+			if _, err := os.Stat(target); err != nil {
+				t.Errorf("%s: %v", page, err)
+			} else if anchor != "" && !hasHeading(read(t, target), anchor) {
+				t.Errorf("%s: %s has no such heading", page, link)
+			}
+		}
+	}
+}
+
+func hasHeading(page, anchor string) bool {
+	for _, heading := range captures(`(?m)^#+ (.*)$`, page) {
+		plain := regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(heading), "")
+		if strings.ReplaceAll(plain, " ", "-") == anchor {
+			return true
+		}
+	}
+	return false
+}
+
+func TestNamedTestsExist(t *testing.T) {
+	var sources strings.Builder
+	must(t, filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
+		if strings.HasSuffix(path, "_test.go") {
+			sources.WriteString(read(t, path))
+		}
+		return err
+	}))
+	for page, text := range pages(t) {
+		for _, name := range captures("`(?:\\w+\\.)?((?:Test|Fuzz|Benchmark)[A-Z]\\w+)`", text) {
+			if !strings.Contains(sources.String(), "func "+name+"(") {
+				t.Errorf("%s: there is no %s", page, name)
+			}
+		}
+	}
+}
+
+func TestTheGoRecipeCompiles(t *testing.T) {
+	programs := captures("(?s)```go\n(.*?)```", read(t, root+"/docs/recipes.md"))
+	if len(programs) != 1 {
+		t.Fatalf("found %d programs", len(programs))
+	}
+	source := filepath.Join(t.TempDir(), "main.go")
+	must(t, os.WriteFile(source, []byte(programs[0]), 0o600))
+	build := exec.Command(testneed.Program(t, "go", "golang-go"), "build", "-trimpath", "-o", os.DevNull, source)
+	build.Env = append(build.Environ(), "CGO_ENABLED=0")
+	if output, err := build.CombinedOutput(); err != nil {
+		t.Errorf("%v\n%s", err, output)
+	}
+}
