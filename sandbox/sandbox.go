@@ -33,6 +33,8 @@ type Options struct {
 	// NoProxy starts the command with no proxy port and no variables for one. It is for [App].
 	NoProxy bool
 	// Untrusted reports the paths at which a sandbox could have planted a bwrap program.
+	// If it is nil, the first bwrap in an absolute folder of PATH runs on the host, even
+	// from a folder that the plan makes writable.
 	Untrusted func(path string) bool
 	// Cancel, once closed, ends a launch that has not yet reached the command.
 	Cancel <-chan struct{}

@@ -3,9 +3,11 @@ package egress
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/egressbox/egressbox/internal/atomicfile"
 	"github.com/egressbox/egressbox/internal/link"
@@ -38,19 +40,31 @@ func AnnounceProxy(stateDir string, port uint16) error {
 	return atomicfile.Write(path, content, 0o600)
 }
 
-// isAnnounced reports whether port is, or may be, the API's or the shared proxy's now.
-func isAnnounced(stateDir string, port uint16) bool {
+// ServePorts returns the ports of the API and the shared proxy, as they are now:
+// none while serve is down. After an error, any port may be one of them.
+func ServePorts(stateDir string) ([]uint16, error) {
 	api, err := link.ServeAddress(stateDir)
 	if errors.Is(err, link.ErrNoServe) {
-		return false
+		return nil, nil
+	} else if err != nil {
+		return nil, err
 	}
-	if err != nil || api.Port() == port {
-		return true
-	}
-	content, err := os.ReadFile(filepath.Join(stateDir, announcementName))
+	path := filepath.Join(stateDir, announcementName)
+	content, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return false
+		return []uint16{api.Port()}, nil
+	} else if err != nil {
+		return nil, err
 	}
 	var shared announcement
-	return err != nil || json.Unmarshal(content, &shared) != nil || shared.Version != announcementVersion || shared.Port == port
+	if json.Unmarshal(content, &shared) != nil || shared.Version != announcementVersion || shared.Port == 0 {
+		return nil, fmt.Errorf("%s is damaged or from another version; restart egressbox serve", path)
+	}
+	return []uint16{api.Port(), shared.Port}, nil
+}
+
+// isAnnounced reports whether port is, or may be, one of [ServePorts].
+func isAnnounced(stateDir string, port uint16) bool {
+	ports, err := ServePorts(stateDir)
+	return err != nil || slices.Contains(ports, port)
 }

@@ -4,6 +4,7 @@ package envlist
 import (
 	"maps"
 	"slices"
+	"strings"
 )
 
 // Get returns a variable's value, or "". As in package exec, the last of several wins.
@@ -14,6 +15,17 @@ func Get(environ []string, name string) string {
 		}
 	}
 	return ""
+}
+
+// Without removes every value of a variable. Like [slices.Delete], it reuses environ.
+func Without(environ []string, name string) []string {
+	prefix := name + "="
+	return slices.DeleteFunc(environ, func(pair string) bool { return strings.HasPrefix(pair, prefix) })
+}
+
+// With gives a variable one value. It reuses environ.
+func With(environ []string, name, value string) []string {
+	return append(Without(environ, name), name+"="+value)
 }
 
 // FromMap returns the variables in the order of their names.

@@ -19,3 +19,9 @@ func TestFromMapSortsByName(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func TestWithReplacesEveryValueOfOneName(t *testing.T) {
+	if got := With([]string{"A=1", "AB=2", "A=3", "a=4"}, "A", "new"); !slices.Equal(got, []string{"AB=2", "a=4", "A=new"}) {
+		t.Error(got)
+	}
+}

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/fspath"
 	"github.com/egressbox/egressbox/internal/view"
-	"github.com/egressbox/egressbox/internal/view/access"
 	"github.com/egressbox/egressbox/sandbox"
 )
 
@@ -74,7 +74,7 @@ func (r *run) sandboxCanWrite(path string) bool {
 // IsInProject reports whether a path, or what it leads to, lies in the project.
 func (s *Scope) IsInProject(path string) bool {
 	resolved, _ := filepath.EvalSymlinks(path)
-	return access.Within(path, s.Project.Root) || access.Within(resolved, s.Project.Root)
+	return fspath.Within(path, s.Project.Root) || fspath.Within(resolved, s.Project.Root)
 }
 
 // whyNoSaving refuses to replace a settings file that only a mount keeps from the

@@ -11,6 +11,7 @@ import (
 
 	"github.com/egressbox/egressbox/bridge"
 	"github.com/egressbox/egressbox/internal/broker"
+	"github.com/egressbox/egressbox/internal/envlist"
 	"github.com/egressbox/egressbox/internal/view"
 	"github.com/egressbox/egressbox/policy"
 	"github.com/egressbox/egressbox/proxy"
@@ -113,7 +114,7 @@ func (r *run) startInView(secrets *broker.Broker, projectMount *sandbox.Mount) (
 
 func (r *run) startWithoutBoundary(secrets *broker.Broker) (*sandbox.Sandbox, error) {
 	r.notices.warn("sandbox switched off: the app back end is no boundary: the command can use all your files, and only programs that obey the proxy variables are filtered")
-	env, dropped := view.Environment(r.Settings, r.Request.Env, nil)
+	env, dropped := view.Environment(r.Settings, r.Request.Env)
 	r.noteDropped(dropped)
 	if secrets != nil {
 		bundle, err := r.writeBundle(secrets)
@@ -122,7 +123,7 @@ func (r *run) startWithoutBoundary(secrets *broker.Broker) (*sandbox.Sandbox, er
 		}
 		env = secrets.Environ(env, bundle)
 	}
-	return r.start(sandbox.Plan{Dir: r.Project.Dir, Env: setVariable(env, "PWD", r.Project.Dir)})
+	return r.start(sandbox.Plan{Dir: r.Project.Dir, Env: envlist.With(env, "PWD", r.Project.Dir)})
 }
 
 func (r *run) noteDropped(variables []string) {
@@ -132,7 +133,7 @@ func (r *run) noteDropped(variables []string) {
 }
 
 func (r *run) start(plan sandbox.Plan) (*sandbox.Sandbox, error) {
-	plan.Command, plan.Env = r.command, setVariable(slices.Clone(plan.Env), runVariable, r.id)
+	plan.Command, plan.Env = r.command, envlist.With(slices.Clone(plan.Env), runVariable, r.id)
 	options := r.streams()
 	options.Backend, options.Untrusted = r.Settings.Isolation.Backend, r.sandboxCanWrite
 	options.ProxyVariables, options.HostPorts = r.Settings.Network.ProxyEnv, hostPorts(r.Settings.Network.Policy)

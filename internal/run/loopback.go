@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
 	"os"
 	"slices"
 	"strconv"
@@ -13,8 +12,7 @@ import (
 
 	"github.com/egressbox/egressbox/bridge"
 	"github.com/egressbox/egressbox/internal/config"
-	"github.com/egressbox/egressbox/internal/link"
-	"github.com/egressbox/egressbox/internal/server"
+	"github.com/egressbox/egressbox/internal/envlist"
 	"github.com/egressbox/egressbox/policy"
 	"github.com/egressbox/egressbox/sandbox"
 )
@@ -33,24 +31,14 @@ func withSSHThroughProxy(env []string) []string {
 	if err != nil {
 		return env
 	}
-	env = setVariable(env, programVariable, self)
+	env = envlist.With(env, programVariable, self)
 	if slices.ContainsFunc(env, func(variable string) bool {
 		name, value, _ := strings.Cut(variable, "=")
 		return (name == "GIT_SSH_COMMAND" || name == "GIT_SSH") && value != ""
 	}) {
 		return env
 	}
-	return setVariable(env, "GIT_SSH_COMMAND", sshCommand)
-}
-
-// servePorts holds the default port even while serve is down, or a sandbox could pose as its page.
-func servePorts(stateDir string) ([]uint16, error) {
-	ports := []uint16{netip.MustParseAddrPort(server.DefaultAddress).Port()}
-	address, err := link.ServeAddress(stateDir)
-	if errors.Is(err, link.ErrNoServe) {
-		return ports, nil
-	}
-	return append(ports, address.Port()), err
+	return envlist.With(env, "GIT_SSH_COMMAND", sshCommand)
 }
 
 // seatbeltPorts returns the host's ports that the command may connect to and

@@ -1,13 +1,21 @@
 package run
 
 import (
+	"errors"
 	"fmt"
 	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/dirs"
+	"github.com/egressbox/egressbox/internal/egress"
+	"github.com/egressbox/egressbox/internal/link"
+	"github.com/egressbox/egressbox/metrics"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -60,5 +68,37 @@ func TestTheUsersSSHCommandStays(t *testing.T) {
 		if env := withSSHThroughProxy([]string{variable}); slices.Contains(env, "GIT_SSH_COMMAND="+sshCommand) != wantOurs {
 			t.Errorf("%s gave %q", variable, env)
 		}
+	}
+}
+
+func TestServesPortsAreNeitherReachedNorPublished(t *testing.T) {
+	const api, shared, neighbour = 3127, 3128, 3129
+	state := t.TempDir()
+	hub, err := link.Listen(state, metrics.New(""), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer hub.Close()
+	rule, err := policy.ParseAllowRule("localhost:3127-3129")
+	if err = errors.Join(err, hub.Announce(netip.MustParseAddrPort("127.0.0.1:3127")), egress.AnnounceProxy(state, shared)); err != nil {
+		t.Fatal(err)
+	}
+	network := config.Network{Policy: policy.Settings{Mode: policy.Filtered, Allow: []policy.Rule{rule}}}
+	reach, listen, err := seatbeltPorts(network, state)
+	if err != nil || fmt.Sprint(reach) != "[{3129 3129}]" || !slices.Equal(listen.Never, []uint16{7391, api, shared}) {
+		t.Errorf("got %v, %+v and %v", reach, listen, err)
+	}
+	r := &run{Scope: &Scope{Place: Place{Dirs: dirs.Dirs{State: state}}, Settings: &config.Settings{}}}
+	for port, want := range map[uint16]bool{api: true, shared: true, neighbour: false} {
+		if err := r.whyReserved(port); (err != nil) != want {
+			t.Errorf("publishing port %d gave %v", port, err)
+		}
+	}
+
+	if err := os.WriteFile(filepath.Join(state, "proxy.json"), []byte("{"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if reach, _, err := seatbeltPorts(network, state); err == nil || r.whyReserved(neighbour) == nil {
+		t.Errorf("a damaged announcement opens %v, or lets a port be published", reach)
 	}
 }

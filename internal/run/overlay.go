@@ -12,6 +12,7 @@ import (
 
 	"github.com/egressbox/egressbox/internal/broker"
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/fspath"
 	"github.com/egressbox/egressbox/internal/overlay"
 	"github.com/egressbox/egressbox/internal/view"
 	"github.com/egressbox/egressbox/internal/view/access"
@@ -58,7 +59,7 @@ func (r *run) startOnStandIn(secrets *broker.Broker, options overlay.Options) (*
 		r.notices.hint("overlayfs is not available here, so the command works on a " + string(active.Method) + " of the project")
 	}
 	for _, path := range r.Settings.Filesystem.AllowWrite {
-		if granted := r.view.Explain(path.Path); !path.Optional && granted.Level == access.Write && !access.Within(granted.Path, options.Project) {
+		if granted := r.view.Explain(path.Path); !path.Optional && granted.Level == access.Write && !fspath.Within(granted.Path, options.Project) {
 			r.notices.hint("--overlay keeps only the project aside; writes to " + path.Path + " take effect at once")
 		}
 	}
@@ -100,7 +101,7 @@ func (p Place) OverlayRefusals(project string) (func(path string) bool, error) {
 	}
 	paths, globs := v.Protected()
 	return func(path string) bool {
-		return slices.ContainsFunc(paths, func(protected string) bool { return access.Within(path, protected) }) ||
+		return slices.ContainsFunc(paths, func(protected string) bool { return fspath.Within(path, protected) }) ||
 			slices.ContainsFunc(globs, func(glob string) bool { return doublestar.MatchUnvalidated(glob, path) })
 	}, nil
 }

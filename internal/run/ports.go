@@ -3,6 +3,7 @@ package run
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"net"
 	"net/netip"
 	"net/url"
@@ -11,7 +12,7 @@ import (
 	"strconv"
 
 	"github.com/egressbox/egressbox/internal/config"
-	"github.com/egressbox/egressbox/internal/link"
+	"github.com/egressbox/egressbox/internal/egress"
 	"github.com/egressbox/egressbox/internal/publish"
 	"github.com/egressbox/egressbox/internal/server"
 	"github.com/egressbox/egressbox/sandbox"
@@ -32,8 +33,10 @@ func (r *run) openPorts() (*publish.Publisher, error) {
 
 // whyReserved keeps the sandbox from posing as an approver.
 func (r *run) whyReserved(port uint16) error {
-	switch {
-	case r.isServePort(port):
+	switch reserved, err := servePorts(r.Dirs.State); {
+	case err != nil:
+		return fmt.Errorf("it may belong to egressbox serve: %w", err)
+	case slices.Contains(reserved, port):
 		return errors.New("it belongs to egressbox serve")
 	case port == loopbackPort(r.Settings.Approvals.WebhookURL):
 		return errors.New("it belongs to the approvals webhook")
@@ -50,9 +53,16 @@ func loopbackPort(address *url.URL) uint16 {
 	return uint16(port)
 }
 
-// isServePort counts the default port even while serve is down, or a sandbox could pose as its page.
-func (r *run) isServePort(port uint16) bool {
-	return port == netip.MustParseAddrPort(server.DefaultAddress).Port() || link.IsServePort(r.Dirs.State, port)
+// servePorts holds the default port even while serve is down, or a sandbox could pose as its page.
+func servePorts(stateDir string) ([]uint16, error) {
+	announced, err := egress.ServePorts(stateDir)
+	ports := []uint16{netip.MustParseAddrPort(server.DefaultAddress).Port()}
+	for _, port := range announced {
+		if !slices.Contains(ports, port) {
+			ports = append(ports, port)
+		}
+	}
+	return ports, err
 }
 
 func (r *run) startPublishing(publisher *publish.Publisher, box *sandbox.Sandbox) {

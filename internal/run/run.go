@@ -21,9 +21,9 @@ import (
 
 // The exit statuses that are not the command's own.
 const (
-	StatusBlocked  = 123
+	statusBlocked  = 123
 	StatusFailed   = 125
-	StatusRefused  = 126
+	statusRefused  = 126
 	StatusNotFound = 127
 	statusSignaled = 128
 )
@@ -93,11 +93,11 @@ func Run(options Options) (int, error) {
 	case errors.Is(err, sandbox.ErrNotFound):
 		return StatusNotFound, err
 	case errors.Is(err, sandbox.ErrNotExecutable), errors.Is(err, errRefused):
-		return StatusRefused, err
+		return statusRefused, err
 	case err != nil:
 		return StatusFailed, err
 	case status == 0 && options.FailOnBlock && r.notices.sawBlock():
-		return StatusBlocked, nil
+		return statusBlocked, nil
 	default:
 		return status, nil
 	}

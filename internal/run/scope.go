@@ -84,16 +84,22 @@ func (p Place) Overruled(allowed []policy.Rule) (warnings []string) {
 		return []string{err.Error()}
 	}
 	for _, rule := range allowed {
-		covers := func(other policy.Rule) bool { return other.Covers(rule) }
-		if i := slices.IndexFunc(settings.Network.Policy.Deny, covers); i >= 0 {
-			denial := settings.Network.Policy.Deny[i]
-			warnings = append(warnings, fmt.Sprintf("%s stays blocked, because the deny rule %s (%s) wins", rule, denial, denial.Source))
-		}
-		for _, ceiling := range settings.Network.Policy.Ceilings {
-			if !slices.ContainsFunc(ceiling.Rules, covers) {
-				warnings = append(warnings, fmt.Sprintf("%s goes beyond a strictAllowlist (%s), which wins", rule, ceiling.Source))
-			}
-		}
+		warnings = append(warnings, WhyFutile(rule, settings.Network.Policy)...)
 	}
 	return warnings
+}
+
+// WhyFutile says what keeps an allow rule from allowing anything. A rule of which
+// a part takes effect, such as one port, is not futile.
+func WhyFutile(rule policy.Rule, settings policy.Settings) (reasons []string) {
+	if i := slices.IndexFunc(settings.Deny, func(denial policy.Rule) bool { return denial.Covers(rule) }); i >= 0 {
+		reasons = append(reasons, fmt.Sprintf("%s stays blocked, because the deny rule %s (%s) wins", rule, settings.Deny[i], settings.Deny[i].Source))
+	}
+	overlaps := func(other policy.Rule) bool { return other.Covers(rule) || rule.Covers(other) }
+	for _, ceiling := range settings.Ceilings {
+		if !slices.ContainsFunc(ceiling.Rules, overlaps) {
+			reasons = append(reasons, fmt.Sprintf("%s goes beyond a strictAllowlist (%s), which wins", rule, ceiling.Source))
+		}
+	}
+	return reasons
 }

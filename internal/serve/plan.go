@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"net"
-	"os"
 	"slices"
 	"strconv"
 	"time"
@@ -88,7 +87,7 @@ func planProfile(all *config.Settings, profile string, ownPorts []uint16) (plan,
 		return plan{}, err
 	}
 	asking := settings.Approvals
-	secret, _ := os.ReadFile(asking.WebhookSecretFile) // egress.New reports a fault, if the file is needed
+	secret, _ := egress.ReadWebhookSecret(asking.WebhookSecretFile) // egress.New reports a fault, if the file is needed
 	return plan{settings: settings, terms: terms{
 		profile:       profile,
 		webhookSecret: sha256.Sum256(secret),

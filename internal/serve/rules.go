@@ -68,17 +68,11 @@ func (s savedRules) Allow(rule policy.Rule, project string) error {
 	if err != nil {
 		return err
 	}
-	for _, denial := range settings.Network.Policy.Deny {
-		if denial.Covers(rule) {
-			return fmt.Errorf("%w: %s would stay blocked, because the deny rule %s (%s) wins", server.ErrRefused, rule, denial, denial.Source)
-		}
-	}
-	overlaps := func(other policy.Rule) bool { return other.Covers(rule) || rule.Covers(other) }
-	for _, ceiling := range settings.Network.Policy.Ceilings {
-		// The user's own strict list is the very one that grows.
-		if !s.isUsers(ceiling.Source) && !slices.ContainsFunc(ceiling.Rules, overlaps) {
-			return fmt.Errorf("%w: %s goes beyond a strictAllowlist (%s), which wins", server.ErrRefused, rule, ceiling.Source)
-		}
+	limits := settings.Network.Policy
+	// The user's own strict list is the very one that grows.
+	limits.Ceilings = slices.DeleteFunc(slices.Clone(limits.Ceilings), func(ceiling policy.Ceiling) bool { return s.isUsers(ceiling.Source) })
+	if reasons := run.WhyFutile(rule, limits); len(reasons) > 0 {
+		return fmt.Errorf("%w: %s", server.ErrRefused, reasons[0])
 	}
 	_, err = s.editor.Allow(rule, project)
 	return err

@@ -25,15 +25,15 @@ var minimalVariables = [...]string{
 
 // Environment returns the variables for a command, sorted, and the names that it
 // dropped for looking secret. It never passes on the host's proxy variables,
-// the webhook's secret, a credential's source or those in hide. It is all that
-// a back end without a file view needs.
-func Environment(settings *config.Settings, environ, hide []string) (env, dropped []string) {
-	variables, dropped := inherit(settings, environ, hide)
+// the webhook's secret or a credential's source. It is all that a back end
+// without a file view needs.
+func Environment(settings *config.Settings, environ []string) (env, dropped []string) {
+	variables, dropped := inherit(settings, environ)
 	return flatten(variables, settings.Environment.Set), dropped
 }
 
-func inherit(settings *config.Settings, environ, hide []string) (variables map[string]string, dropped []string) {
-	hide = append([]string{"EGRESSBOX_WEBHOOK_SECRET"}, hide...)
+func inherit(settings *config.Settings, environ []string) (variables map[string]string, dropped []string) {
+	hide := []string{"EGRESSBOX_WEBHOOK_SECRET"}
 	for _, credential := range settings.Credentials {
 		hide = append(hide, credential.Env, credential.From.Env)
 	}
@@ -120,7 +120,7 @@ func flatten(variables, set map[string]string) []string {
 // addEnvironment corrects the variables that would point at nothing inside.
 func (b *builder) addEnvironment() {
 	settings := b.in.Settings.Environment
-	variables, dropped := inherit(b.in.Settings, b.in.Environ, nil)
+	variables, dropped := inherit(b.in.Settings, b.in.Environ)
 	b.DroppedVariables = dropped
 	for _, name := range settings.Pass {
 		if _, passed := variables[name]; !passed && b.getenv(name) != "" {

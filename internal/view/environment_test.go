@@ -23,7 +23,7 @@ func TestSafeEnvironment(t *testing.T) {
 		},
 	} {
 		for _, pair := range pairs {
-			if env, _ := Environment(&config.Settings{}, []string{pair}, nil); slices.Contains(env, pair) != want {
+			if env, _ := Environment(&config.Settings{}, []string{pair}); slices.Contains(env, pair) != want {
 				t.Errorf("%s: got %q", pair, env)
 			}
 		}
@@ -34,12 +34,12 @@ func TestPassSetAndMinimal(t *testing.T) {
 	settings := &config.Settings{
 		Environment: config.Environment{
 			Inherit: config.InheritMinimal,
-			Pass:    []string{"GH_TOKEN", "MY_*", "HTTP_PROXY", "EGRESSBOX_WEBHOOK_SECRET", "SOURCE", "EXTRA"},
+			Pass:    []string{"GH_TOKEN", "MY_*", "HTTP_PROXY", "EGRESSBOX_WEBHOOK_SECRET", "SOURCE"},
 			Set:     map[string]string{"LANG": "C"},
 		},
 		Credentials: []config.Credential{{Env: "API", From: config.SecretSource{Env: "SOURCE"}}},
 	}
-	env, _ := Environment(settings, []string{"PATH=/bin", "LANG=de", "EDITOR=vi", "RUSTUP_HOME=/r", "GH_TOKEN=t", "MY_A=1", "HTTP_PROXY=p", "EGRESSBOX_WEBHOOK_SECRET=s", "SOURCE=s", "EXTRA=e"}, []string{"EXTRA"})
+	env, _ := Environment(settings, []string{"PATH=/bin", "LANG=de", "EDITOR=vi", "RUSTUP_HOME=/r", "GH_TOKEN=t", "MY_A=1", "HTTP_PROXY=p", "EGRESSBOX_WEBHOOK_SECRET=s", "SOURCE=s"})
 	if want := []string{"GH_TOKEN=t", "LANG=C", "MY_A=1", "PATH=/bin", "RUSTUP_HOME=/r"}; !slices.Equal(env, want) {
 		t.Errorf("got %q, want %q", env, want)
 	}
@@ -47,7 +47,7 @@ func TestPassSetAndMinimal(t *testing.T) {
 
 func TestGitSettingsAreDroppedTogether(t *testing.T) {
 	for value, kept := range map[string]bool{"plain": true, "Authorization: Bearer x": false} {
-		env, _ := Environment(&config.Settings{}, []string{"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=http.extraHeader", "GIT_CONFIG_VALUE_0=" + value}, nil)
+		env, _ := Environment(&config.Settings{}, []string{"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=http.extraHeader", "GIT_CONFIG_VALUE_0=" + value})
 		if slices.Contains(env, "GIT_CONFIG_COUNT=1") != kept {
 			t.Errorf("%s: got %q", value, env)
 		}

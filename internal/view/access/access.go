@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"github.com/egressbox/egressbox/internal/config"
-	"github.com/egressbox/egressbox/internal/fspath"
 )
 
 // A Level is what may be done with a path.
@@ -131,6 +130,3 @@ func (r *Rules) At(path string) Verdict {
 	}
 	return Verdict{Rule: private, Private: private.Path != ""}
 }
-
-// Within is [fspath.Within].
-func Within(path, folder string) bool { return fspath.Within(path, folder) }
