@@ -37,7 +37,7 @@ func (d Danger) describe() string {
 	case Disk:
 		return "formats or partitions a disk"
 	case RawWrite:
-		return "overwrites a file or device with dd"
+		return "overwrites a disk, or a file with dd"
 	case Shred:
 		return "destroys files for good"
 	case RecursiveRemove:
@@ -68,6 +68,9 @@ func dangerOf(name string, args []string) Danger {
 	if len(args) == 1 && oneOf(args[0], "--help --version") {
 		return ""
 	}
+	if oneOf(name, "grm gdd gshred gchmod gchown gchgrp gkill") { // GNU's tools on macOS
+		name = name[1:]
+	}
 	switch name {
 	case "sudo", "sudoedit", "doas", "su", "pkexec", "run0", "runuser":
 		return Privilege
@@ -80,6 +83,16 @@ func dangerOf(name string, args []string) Danger {
 		return Disk
 	case "dd":
 		return when(slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "of=") }), RawWrite)
+	case "tee":
+		return when(slices.ContainsFunc(args, isDisk), RawWrite)
+	case "cp":
+		return when(len(args) > 0 && isDisk(args[len(args)-1]), RawWrite)
+	case "rimraf":
+		return RecursiveRemove
+	case "rsync":
+		given, _ := allOptions(args, "-e -f")
+		deletes := slices.ContainsFunc(given, func(o option) bool { return o.name == "--del" || strings.HasPrefix(o.name, "--delete") })
+		return when(deletes && !given.has("-n --dry-run"), RecursiveRemove)
 	case "shred", "srm", "wipe":
 		return Shred
 	case "rm":
@@ -98,6 +111,13 @@ func dangerOf(name string, args []string) Danger {
 	default:
 		return when(strings.HasPrefix(name, "mkfs.") || strings.HasPrefix(name, "newfs_"), Disk)
 	}
+}
+
+func isDisk(file string) bool {
+	device, ok := strings.CutPrefix(file, "/dev/")
+	return ok && slices.ContainsFunc(strings.Fields("sd hd vd xvd nvme mmcblk md dm- loop mapper/ disk rdisk"), func(kind string) bool {
+		return strings.HasPrefix(device, kind)
+	})
 }
 
 func when(condition bool, danger Danger) Danger {

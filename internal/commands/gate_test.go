@@ -59,7 +59,7 @@ func rule(decision config.Choice, prefix string, outside bool) config.CommandRul
 
 var testRules = []config.CommandRule{
 	rule(config.Allow, "docker", true), rule(config.Deny, "docker system prune", false), rule(config.Ask, "gh", true),
-	rule(config.Allow, "make", false), rule(config.Allow, "rm", false),
+	rule(config.Allow, "make", false), rule(config.Allow, "rm", false), rule(config.Allow, "uv run", false),
 	rule(config.Ask, "git push", false), rule(config.Deny, "npm publish", false),
 }
 
@@ -83,7 +83,7 @@ func TestSettings(t *testing.T) {
 		"rules": {Gate{Rules: testRules}, map[string][]string{
 			"allow":       {"", "make", "npm install", "npm run publish", "echo npm publish", "git --no-pager log push", "./docker ps", "/tmp/docker ps", "npm run $x"},
 			"ask":         {"git push", "make && git -C x push", "npm $verb", "npm pub*", "rm -rf x", "echo publish | xargs npm"},
-			"deny":        {"npm publish", "git push; /usr/bin/npm publish", "npm --tag x publish", "env npm publish", "sh -c 'npm publish'", "docker system prune"},
+			"deny":        {"npm publish", "git push; /usr/bin/npm publish", "npm --tag x publish", "env npm publish", "sh -c 'npm publish'", "npx npm publish", "docker system prune"},
 			"allow plain": {"docker ps", `docker run 'a b' "c"`, "docker ps;"},
 			"ask plain":   {"gh pr list"},
 			"ask chain": {
@@ -94,12 +94,13 @@ func TestSettings(t *testing.T) {
 		"untrusted": {Gate{Rules: testRules, Policy: config.AskUntrusted, AutoApprove: true}, map[string][]string{
 			"allow": {
 				"ls -l | grep x 2>/dev/null", "git status && git diff 2>&1", "make test", "LC_ALL=C sort x", "sed -n 1,5p x",
-				"find . -name '*.go' | xargs wc -l", `for f in *; do cat "$f"; done`, "timeout 5 /bin/ls", "git branch -a",
+				"find . -name '*.go' | xargs wc -l", `for f in *; do cat "$f"; done`, "timeout 5 /bin/ls", "uv run pytest", "git branch -a",
 			},
 			"ask": {
 				"touch x", "ls >x", "ls >&x", "./ls", "./make", "make; touch x", "PATH=. ls", "env LD_PRELOAD=x ls", "ls() { :; }", "sort -o x y", "sort $x",
 				"find . -delete", "sed -i s/a/b/ x", "sed -n 'w p' x", "git branch x", "git -c core.pager=x log", "git diff --output=x", "echo $((x))",
 				"echo ${x@P}", "printf -v PATH .", "uniq a b", "cat </dev/tcp/example.com/80", "timeout 5 touch x", "echo $(touch x)", "rg --pre x y",
+				"false && c=echo; $c touch x", "npx ls",
 			},
 		}},
 		"never": {Gate{Rules: testRules, Policy: config.AskNever}, map[string][]string{
@@ -179,6 +180,7 @@ func TestLimits(t *testing.T) {
 			"echo " + strings.Repeat("{a,b}", 40), "echo " + strings.Repeat("{", 100000),
 		},
 		config.Allow: {
+			"a=" + strings.Repeat("x", 60000) + "; echo" + strings.Repeat(" $a", 20000),
 			strings.Repeat("a", maxLength), strings.Repeat("ls && ", 10000) + "ls", strings.Repeat("ls | ", 10000) + "ls",
 			strings.Repeat("( ", 90) + "ls" + strings.Repeat(" )", 90), "echo " + strings.Repeat("{a,b}", 8),
 		},

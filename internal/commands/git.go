@@ -11,14 +11,15 @@ func gitGlobalOptions(args []string) (options, []string) {
 }
 
 func gitDanger(args []string) Danger {
-	if _, args = gitGlobalOptions(args); len(args) == 0 {
+	global, args := gitGlobalOptions(args)
+	if len(args) == 0 {
 		return ""
 	}
 	subcommand, args := args[0], args[1:]
 	switch subcommand {
 	case "push":
 		given, refs := allOptions(args, "-o --push-option --repo --receive-pack --exec")
-		forced := given.has("-f --force --mirror") || slices.ContainsFunc(refs, func(ref string) bool { return strings.HasPrefix(ref, "+") })
+		forced := given.has("-f --force --mirror --prune") || slices.ContainsFunc(refs, func(ref string) bool { return strings.HasPrefix(ref, "+") })
 		return when(forced, GitForcePush)
 	case "reset":
 		given, _ := allOptions(args, "")
@@ -26,20 +27,35 @@ func gitDanger(args []string) Danger {
 	case "clean":
 		given, _ := allOptions(args, "-e --exclude")
 		dry := given.has("-n --dry-run") && !given.has("--no-dry-run")
-		return when(given.has("-f --force") && !dry, GitDiscard)
+		unguarded := slices.ContainsFunc(global, func(o option) bool { return strings.HasPrefix(strings.ToLower(o.value), "clean.requireforce") })
+		return when((given.has("-f --force") || unguarded) && !dry, GitDiscard)
 	case "branch":
 		given, _ := allOptions(args, "-u")
 		return when(given.has("-D") || given.has("-d --delete") && given.has("-f --force"), GitDiscard)
 	case "checkout":
 		given, paths := allOptions(args, "-b -B")
-		return when(given.has("-f --force") || slices.ContainsFunc(paths, isWholeTree), GitDiscard)
+		return when(given.has("-f --force") || !given.has("-p --patch") && slices.ContainsFunc(paths, isWholeTree), GitDiscard)
 	case "switch":
 		given, _ := allOptions(args, "-c -C")
 		return when(given.has("-f --force --discard-changes"), GitDiscard)
 	case "restore":
 		given, paths := allOptions(args, "-s --source")
 		indexOnly := given.has("-S --staged") && !given.has("-W --worktree")
-		return when(!indexOnly && slices.ContainsFunc(paths, isWholeTree), GitDiscard)
+		return when(!indexOnly && !given.has("-p --patch") && slices.ContainsFunc(paths, isWholeTree), GitDiscard)
+	case "rm", "checkout-index":
+		given, paths := allOptions(args, "")
+		whole := given.has("-a --all") || slices.ContainsFunc(paths, isWholeTree)
+		return when(whole && given.has("-f --force") && !given.has("--cached -n --dry-run --prefix"), GitDiscard)
+	case "read-tree":
+		given, _ := allOptions(args, "")
+		return when(given.has("--reset") && given.has("-u"), GitDiscard)
+	case "worktree", "submodule":
+		given, operands := allOptions(args, "")
+		return when(len(operands) > 0 && oneOf(operands[0], "remove deinit") && given.has("-f --force"), GitDiscard)
+	case "stash", "reflog":
+		return when(len(args) > 0 && oneOf(args[0], "clear expire"), GitDiscard)
+	case "filter-branch", "filter-repo":
+		return GitDiscard
 	default:
 		return when(!isKnown(subcommand), DynamicCommand)
 	}
@@ -64,8 +80,8 @@ func (f *findings) gitCommands(args []string) {
 		f.code(code+" "+strings.Join(args[min(1, len(args)):], " "), input{})
 	}
 	switch {
-	case startsWith(args, []string{"submodule", "foreach"}):
-		_, code := leadingOptions(args[2:], "")
+	case startsWith(args, []string{"submodule"}) && slices.Contains(args, "foreach"):
+		_, code := leadingOptions(args[slices.Index(args, "foreach")+1:], "")
 		f.code(strings.Join(code, " "), input{})
 	case startsWith(args, []string{"bisect", "run"}):
 		f.command(args[2:], input{})

@@ -41,7 +41,11 @@ type findings struct {
 	// refusal is set once a limit is passed.
 	refusal string
 
-	downloads, depth, spent int
+	// values are what the string assigns to each variable, and fetched the names that it gives to downloaders.
+	values  map[string][]string
+	fetched map[string]bool
+
+	downloads, searches, depth, spent, guessedBytes int
 }
 
 // An input says where a command's standard input, and its substituted words, come from.
@@ -49,6 +53,8 @@ type input struct {
 	piped, downloaded bool
 	here              *syntax.Redirect
 	downloadedWords   bool
+	// found says that the input is what find found.
+	found bool
 }
 
 func scanString(text string) *findings {
@@ -124,6 +130,7 @@ func (f *findings) script(text string, in input) *syntax.File {
 	case err != nil:
 		f.unreadable(Unparsed, err.Error())
 	default:
+		f.noteValues(file)
 		f.walk(file, in)
 		return file
 	}
@@ -161,10 +168,10 @@ func (f *findings) walk(root syntax.Node, in input) {
 func (f *findings) statement(statement *syntax.Stmt, in input) {
 	if chain, ok := statement.Cmd.(*syntax.BinaryCmd); ok && len(statement.Redirs) == 0 {
 		// A long chain is a deep tree, but it is not nesting.
-		before := f.downloads
+		before, searches := f.downloads, f.searches
 		f.statement(chain.X, in)
 		if chain.Op == syntax.Pipe || chain.Op == syntax.PipeAll {
-			in = input{piped: true, downloaded: in.downloaded || f.downloads > before}
+			in = input{piped: true, downloaded: in.downloaded || f.downloads > before, found: f.searches > searches}
 		}
 		f.statement(chain.Y, in)
 		return
@@ -182,7 +189,7 @@ func (f *findings) statement(statement *syntax.Stmt, in input) {
 		before := f.downloads
 		f.walk(command, in)
 		in.downloadedWords = f.downloads > before
-		f.command(f.arguments(command.Args), in)
+		f.call(command.Args, in)
 	default:
 		f.walk(command, in)
 	}
@@ -196,6 +203,9 @@ func (f *findings) redirect(redirect *syntax.Redirect, in input) input {
 	target := unquote(redirect.Word.Parts)
 	if strings.HasPrefix(target, "/dev/tcp/") || strings.HasPrefix(target, "/dev/udp/") {
 		f.networkClient, f.effect = target, "opens a connection"
+	}
+	if isDisk(target) && writes(redirect) {
+		f.flag(RawWrite, "> "+target)
 	}
 	if redirect.N != nil && redirect.N.Value != "0" {
 		return in
@@ -223,11 +233,18 @@ func (f *findings) command(words []string, in input) {
 		f.flag(dynamic(in.downloadedWords), strings.Join(words, " "))
 		return
 	}
+	if subcommand, ok := strings.CutPrefix(name, "git-"); ok {
+		name, args = "git", append([]string{subcommand}, args...)
+	}
+	if in.found && oneOf(name, "rm unlink") && slices.ContainsFunc(args, func(arg string) bool { return !isKnown(arg) }) {
+		f.flag(RecursiveRemove, "find … "+strings.Join(words, " "))
+	}
 	if danger := dangerOf(name, args); danger != "" {
 		f.flag(danger, strings.Join(words, " "))
 	}
 	if oneOf(name, downloaders) {
 		f.downloads++
+		f.noteFetched(args)
 	}
 	if oneOf(name, downloaders) || oneOf(name, otherNetworkClients) {
 		f.networkClient = name

@@ -11,7 +11,11 @@ const shells = "sh bash rbash dash ash zsh ksh mksh csh tcsh fish"
 // options that take a value, and how many operands come before the command.
 func wrapperSyntax(name string) (valued string, operands int, ok bool) {
 	switch name {
-	case "nohup", "setsid", "builtin", "command", "busybox", "toybox", "unbuffer", "chronic":
+	case "nohup", "setsid", "builtin", "command", "busybox", "toybox", "unbuffer", "chronic", "fakeroot", "arch", "unshare", "setpriv", "prlimit":
+	case "xvfb-run":
+		valued = "-e -f -n -p -s -w --server-args --server-num"
+	case "systemd-run":
+		valued = "-u -p -E -M --unit --property --setenv"
 	case "env":
 		valued = "-u -C -S -P -a --unset --chdir --split-string --argv0"
 	case "sudo":
@@ -79,14 +83,18 @@ func (f *findings) unwrap(name string, args []string, in input) {
 		} else if name != "script" {
 			f.scriptFile(name, "-", in)
 		}
-	case name == "find":
+	case oneOf(name, "find gfind"):
+		f.searches++
 		f.findActions(args)
+	case oneOf(name, "fd fdfind"):
+		f.searches++
+		if i := slices.IndexFunc(args, func(arg string) bool { return oneOf(arg, "-x -X --exec --exec-batch") }); i >= 0 && i+1 < len(args) {
+			f.command(append(slices.Clone(args[i+1:]), "./"+unknown), input{found: true})
+		}
 	case name == "git":
 		f.gitCommands(args)
-	case oneOf(strings.TrimRight(name, "0123456789."), "python perl ruby node php"):
-		if in.downloaded && (len(args) == 0 || args[0] == "-") {
-			f.flag(DownloadToShell, name)
-		}
+	case oneOf(strings.TrimRight(name, "0123456789."), "python perl ruby node php pwsh"):
+		f.interpreter(name, args, in)
 	default:
 		f.wrapped(name, args, in)
 	}
@@ -95,6 +103,7 @@ func (f *findings) unwrap(name string, args []string, in input) {
 func (f *findings) wrapped(name string, args []string, in input) {
 	valued, operands, ok := wrapperSyntax(name)
 	if !ok {
+		f.runner(name, args, in)
 		return
 	}
 	given, rest := leadingOptions(args, valued)
@@ -122,7 +131,10 @@ func (f *findings) wrapped(name string, args []string, in input) {
 		if len(rest) > 1 && named(rest[0], "-c --command") {
 			rest = []string{"sh", "-c", rest[1]}
 		}
-	case "watch", "parallel":
+	case "parallel":
+		f.parallel(rest, in)
+		return
+	case "watch":
 		if !given.has("-x --exec") {
 			f.code(strings.Join(rest, " "), in)
 			return
@@ -136,7 +148,7 @@ func (f *findings) wrapped(name string, args []string, in input) {
 		} else {
 			rest = append(slices.Clone(rest), unknown)
 		}
-		in = input{downloadedWords: in.downloaded}
+		in = input{downloadedWords: in.downloaded, found: in.found}
 	}
 	f.command(rest, in)
 }
@@ -164,12 +176,13 @@ func (f *findings) findActions(args []string) {
 			for i < len(args) && args[i] != ";" && (args[i] != "+" || args[i-1] != "{}") {
 				i++
 			}
-			f.command(substitute(args[start:i], "{}", "./"+unknown), input{})
+			f.command(substitute(args[start:i], "{}", "./"+unknown), input{found: true})
 		}
 	}
 }
 
 func (f *findings) shell(name string, args []string, in input) {
+	checksOnly := len(args) > 0 && args[0] == "-n" && !slices.ContainsFunc(args, func(arg string) bool { return arg == "-i" || strings.HasPrefix(arg, "+") })
 	args = slices.Clone(args)
 	for i, arg := range args {
 		if len(arg) > 1 && arg[0] == '+' {
@@ -183,7 +196,7 @@ func (f *findings) shell(name string, args []string, in input) {
 		if len(operands) > 0 {
 			f.code(operands[0], in)
 		}
-	case given.has("--version --help"):
+	case given.has("--version --help"), checksOnly:
 	case len(operands) == 0 || given.has("-s"):
 		f.scriptFile(name, "-", in)
 	default:
@@ -204,6 +217,8 @@ func (f *findings) scriptFile(shell, file string, in input) {
 	switch {
 	case file == pipePath:
 		f.unreadable(dynamic(in.downloadedWords), shell+" <(…)")
+	case f.wasFetched(file):
+		f.flag(DownloadToShell, shell+" "+file)
 	case !isStandardInput(file):
 	case in.piped, in.downloaded:
 		f.unreadable(dynamic(in.downloaded), "… | "+shell)
