@@ -27,13 +27,15 @@ test: build
 
 lint:
 	$(GO) run $(GOLANGCI_LINT) run ./...
-	$(GO) vet ./...
+	$(GO) vet -tags soak,dist ./...
 
-cross:
-	@set -e; for platform in $(PLATFORMS); do \
+# What is built here is thrown away, and compiles in two thirds of the time unoptimised.
+UNOPTIMISED = -gcflags='all=-N -l -dwarf=false'
+cross: build
+	@set -e; for platform in $(filter-out $(shell $(GO) env GOOS)/$(shell $(GO) env GOARCH),$(PLATFORMS)); do \
 		echo "build and vet $$platform"; \
 		export CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/}; \
-		$(GO) build -o /dev/null ./cmd/egressbox; $(GO) vet ./...; \
+		$(GO) build $(UNOPTIMISED) -ldflags=-w -o /dev/null ./cmd/egressbox; $(GO) vet $(UNOPTIMISED) ./...; \
 	done
 
 fuzz:
