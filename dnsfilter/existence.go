@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"net/netip"
-	"strings"
 	"sync"
 	"time"
 
@@ -67,21 +65,4 @@ func (c *existenceCache) find(ctx context.Context, resolver Resolver, host polic
 		return true, nil
 	})
 	return found == true, err
-}
-
-type systemResolver struct{}
-
-// LookupNetIP tries a name of one label against the hosts file first. Go finds
-// such a name there only without its dot, and without the dot it would apply the
-// search list, sending out names that no rule allows.
-func (systemResolver) LookupNetIP(ctx context.Context, network, host string) ([]netip.Addr, error) {
-	if label := strings.TrimSuffix(host, "."); !strings.Contains(label, ".") {
-		hostsFile := net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
-			return nil, errors.ErrUnsupported
-		}}
-		if addrs, err := hostsFile.LookupNetIP(ctx, network, label); err == nil {
-			return addrs, nil
-		}
-	}
-	return net.DefaultResolver.LookupNetIP(ctx, network, host)
 }

@@ -24,6 +24,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/egressbox/egressbox/internal/hostlookup"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -84,7 +85,7 @@ func New(options Options) *Filter {
 		options.Decider = policy.Compile(policy.Settings{Mode: policy.Off})
 	}
 	if options.Resolver == nil {
-		options.Resolver = systemResolver{}
+		options.Resolver = hostlookup.Resolver{}
 	}
 	f := &Filter{
 		options:     options,

@@ -68,6 +68,8 @@ func (r *rig) LookupNetIP(ctx context.Context, _, name string) ([]netip.Addr, er
 		return nil, &net.DNSError{IsNotFound: true}
 	case strings.HasPrefix(name, "broken"):
 		return nil, errors.New("a detail of the host")
+	case strings.HasPrefix(name, "fault"):
+		panic("on purpose")
 	case strings.HasPrefix(name, "slow"):
 		<-ctx.Done()
 		return nil, ctx.Err()

@@ -30,6 +30,7 @@ func (f *Filter) ServeUDP(conn net.PacketConn) error {
 		if err != nil {
 			return err
 		}
+		defer contain()
 		query := parseQuery(buffer[:size])
 		if query == nil {
 			return nil
@@ -39,11 +40,18 @@ func (f *Filter) ServeUDP(conn net.PacketConn) error {
 		if result, lookUp := f.answer(query); lookUp == nil {
 			send(f.conclude(query, result, udpSize(query)))
 		} else {
-			f.running.Go(func() { send(f.conclude(query, lookUp(), udpSize(query))) })
+			f.running.Go(func() {
+				defer contain()
+				send(f.conclude(query, lookUp(), udpSize(query)))
+			})
 		}
 		return nil
 	})
 }
+
+// contain is deferred wherever a client's bytes are handled, so that a panic
+// costs one query its answer, and not the process its life.
+func contain() { _ = recover() }
 
 // receiver returns a function that reads a datagram and gives the way to reply
 // to it. A reply that cannot be sent is a lost datagram: the client asks again.
@@ -74,13 +82,16 @@ func (f *Filter) ServeTCP(listener net.Listener) error {
 			return err
 		}
 		if !f.connections.take() {
+			defer contain()
+			defer conn.Close()
 			f.report(policy.Event{
 				Verdict: policy.Block(policy.ReasonLimit),
 				Detail:  fmt.Sprintf("more than %d DNS connections", maxConnections),
 			})
-			return conn.Close()
+			return nil
 		}
 		f.running.Go(func() {
+			defer contain()
 			defer f.closeWithFilter(conn)()
 			defer f.connections.release()
 			for f.exchange(conn) {

@@ -109,3 +109,26 @@ func TestServeEndsWithItsSocket(t *testing.T) {
 		t.Errorf("a closed filter left its listener open: %v", err)
 	}
 }
+
+// A faultyDecider panics for fault.test.
+type faultyDecider struct{ *policy.Rules }
+
+func (d faultyDecider) Check(target policy.Target) policy.Verdict {
+	if target.Host.String() == "fault.test" {
+		panic("on purpose")
+	}
+	return d.Rules.Check(target)
+}
+
+func TestAPanicCostsOneQuery(t *testing.T) {
+	r := newRig(t, Options{Decider: faultyDecider{policy.Compile(policy.Settings{Allow: rules(t, "*.good.test")})}})
+	address := r.serveOnLoopback()
+	for _, name := range []string{"fault.test", "fault.good.test"} {
+		udp, tcp := dial(t, "udp", address), dial(t, "tcp", address)
+		check(t, errors.Join(udp.WriteMsg(question(name, dns.TypeA)), tcp.WriteMsg(question(name, dns.TypeA))))
+		if _, err := tcp.ReadMsg(); err == nil || os.IsTimeout(err) {
+			t.Error("the connection should end, got", err)
+		}
+		roundTrip(t, udp, "a.good.test", "NOERROR 198.18.0.2")
+	}
+}

@@ -23,6 +23,7 @@ type client struct {
 	via   policy.Via
 
 	tunnel    atomic.Pointer[flow]         // ends with the connection
+	sendsTo   atomic.Pointer[peer]         // the far side, until it has all that the client sent
 	session   *session                     // set if the HTTP engine serves the tunnel
 	handshake atomic.Pointer[list.Element] // its place in front.handshakes, while it owes bytes
 	keptBy    atomic.Pointer[Proxy]        // whose room it takes between requests, behind a Gate
@@ -48,7 +49,11 @@ func (c *client) Close() error {
 	return err
 }
 
+// reset ends the connection so that neither side takes a cut stream for a whole one.
 func (c *client) reset() {
+	if far := c.sendsTo.Load(); far != nil {
+		relay.ResetOnClose(far)
+	}
 	relay.Reset(c.Conn)
 	c.Close()
 }
@@ -107,7 +112,7 @@ func (c *client) farewell(words []byte) {
 	_ = c.SetDeadline(time.Now().Add(farewellTimeout))
 	if _, err := c.Write(words); err == nil {
 		relay.CloseWrite(c.Conn)
-		_ = relay.Copy(io.Discard, c.Conn, nil)
+		_, _ = io.Copy(io.Discard, c.Conn)
 	}
 }
 

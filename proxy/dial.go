@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/egressbox/egressbox/internal/relay"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -41,8 +42,7 @@ func (f *flow) dial(ctx context.Context, r *route, forward bool) (*peer, *refusa
 	if err != nil {
 		return nil, failure(r.target, err)
 	}
-	conn := far.Conn
-	f.atEnd(func(bool) { closeNow(conn) })
+	f.closeAtEnd(far.Conn)
 	f.proxy.options.Meter.Dialed(time.Since(started))
 	if forward {
 		return far, nil // It will carry requests for other targets too, each a flow itself.
@@ -51,6 +51,16 @@ func (f *flow) dial(ctx context.Context, r *route, forward bool) (*peer, *refusa
 		return nil, f.report(refused)
 	}
 	return far, nil
+}
+
+func (f *flow) closeAtEnd(conn net.Conn) {
+	f.atEnd(func(aborted bool) {
+		// A revoked connection may have switched to a protocol in which closing means success.
+		if aborted && f.pooled && f.proxy.ctx.Err() == nil {
+			relay.ResetOnClose(conn)
+		}
+		closeNow(conn)
+	})
 }
 
 // closeNow skips TLS's goodbye, which can wait for seconds on a stalled peer.

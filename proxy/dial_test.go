@@ -94,13 +94,6 @@ func TestHappyEyeballs(t *testing.T) {
 	})
 }
 
-func TestHostsFileAnswersForOneLabel(t *testing.T) {
-	found, err := systemResolver{}.LookupNetIP(t.Context(), "ip", "localhost.")
-	if err != nil || !found[0].IsLoopback() {
-		t.Error(found, err)
-	}
-}
-
 func TestNoticesAreFew(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		delivered := 0

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -12,7 +13,6 @@ import (
 	"github.com/elazarl/goproxy"
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/egressbox/egressbox/internal/relay"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -26,6 +26,7 @@ type exchange struct {
 	writer   http.ResponseWriter
 	upload   *upload
 	upgrade  string         // the protocol that the client asks to switch to
+	farConn  net.Conn       // carries a request to switch
 	response *http.Response // nil until the request has been sent
 }
 
@@ -171,15 +172,14 @@ func (x *exchange) send(request *http.Request) {
 		x.response.Body.Close()
 		err = badGateway("http_protocol_error", x.route.target.String()+" switched to a protocol that was not asked for")
 	}
+	if err == nil && x.isSwitch() && x.upload != nil && !x.upload.finished.Load() {
+		// The transport still reads the client, so the relay may not.
+		x.response.Body.Close()
+		err = badGateway("http_protocol_error", x.route.target.String()+" switched protocols before the request had ended")
+	}
 	if err != nil {
 		x.response = failure(x.route.target, err).response()
 	}
-}
-
-func (x *exchange) isSwitch() bool {
-	_, isStream := x.response.Body.(io.ReadWriteCloser)
-	return isStream && x.response.StatusCode == http.StatusSwitchingProtocols && x.upgrade != "" &&
-		httpguts.HeaderValuesContainsToken([]string{x.upgrade}, x.response.Header.Get("Upgrade"))
 }
 
 // answer returns the response as the client should see it.
@@ -204,29 +204,4 @@ func (x *exchange) answer(request *http.Request) *http.Response {
 	}
 	response.Body = &download{ReadCloser: response.Body, client: x.writer, isStream: response.ContentLength < 0}
 	return response
-}
-
-func (x *exchange) switchProtocols() {
-	far := x.response.Body.(io.ReadWriteCloser)
-	defer far.Close()
-	conn, early, err := hijack(x.writer)
-	if err != nil {
-		panic(http.ErrAbortHandler)
-	}
-	defer conn.Close()
-	x.flow.atEnd(func(aborted bool) {
-		if aborted {
-			clientOf(conn).reset()
-		}
-		go far.Close() // TLS may wait to say goodbye.
-	})
-	header, protocol := x.response.Header, x.response.Header.Get("Upgrade")
-	removeHopByHop(header)
-	header.Set("Connection", "Upgrade")
-	header.Set("Upgrade", protocol)
-	var head strings.Builder
-	_ = header.Write(&head) // Memory to memory.
-	if _, err := io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\n"+head.String()+"\r\n"); err == nil {
-		relay.Join(&peer{Conn: conn, pending: early}, far, nil, nil)
-	}
 }

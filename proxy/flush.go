@@ -11,6 +11,9 @@ import (
 // listening, and returns once what the clients sent has been passed on. It does
 // not wait for answers, but for the head of one to an HTTP request on port 80.
 // Call [Proxy.Close] afterwards.
+//
+// The caller names the listeners because the goroutine that is to serve one may
+// not have started yet, while connections already wait there.
 func (p *Proxy) Flush(ctx context.Context, listeners ...net.Listener) error {
 	return p.front.flush(ctx, listeners)
 }

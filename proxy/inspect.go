@@ -55,7 +55,7 @@ func (t *tunnel) passUpTo(end int) error {
 	if end <= t.passed {
 		return nil
 	}
-	n, err := t.far.Write(t.client.pending[t.passed:end])
+	n, err := t.farEnd.Write(t.client.pending[t.passed:end])
 	t.flow.proxy.countSent(int64(n))
 	t.passed = end
 	return err

@@ -10,11 +10,11 @@ import (
 // Handling is what an [Interceptor] wants done with an allowed target.
 type Handling uint8
 
-// The ways to handle a target.
+// The ways to handle a target. Any other value refuses it too.
 const (
-	Tunnel    Handling = iota // pass its bytes on unread
+	Refuse    Handling = iota // refuse it, because its traffic could not be read
+	Tunnel                    // pass its bytes on unread
 	Intercept                 // read each request; refuse what is neither TLS nor HTTP
-	Refuse                    // refuse it, because its traffic could not be read
 )
 
 // An Interceptor judges and rewrites the requests to some hosts, inside TLS too.

@@ -23,6 +23,9 @@ func (p *peer) Read(space []byte) (int, error) {
 	return copy(space, p.take(min(len(space), len(p.pending)))), nil
 }
 
+// NetConn lets a reset reach the socket.
+func (p *peer) NetConn() net.Conn { return p.Conn }
+
 func (p *peer) CloseWrite() error {
 	relay.CloseWrite(p.Conn)
 	return nil

@@ -21,6 +21,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/egressbox/egressbox/internal/hostlookup"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -98,7 +99,7 @@ func New(options Options) *Proxy {
 		options.Decider = policy.Compile(policy.Settings{Mode: policy.Off})
 	}
 	if options.Resolver == nil {
-		options.Resolver = systemResolver{}
+		options.Resolver = hostlookup.Resolver{}
 	}
 	if options.Meter == nil {
 		options.Meter = noMeter{}

@@ -6,33 +6,13 @@ import (
 	"maps"
 	"net"
 	"net/netip"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/egressbox/egressbox/policy"
 )
 
-const (
-	nameLifetime       = 10 * time.Second
-	ownAddressLifetime = 2 * time.Second
-)
-
-type systemResolver struct{}
-
-func (systemResolver) LookupNetIP(ctx context.Context, network, rooted string) ([]netip.Addr, error) {
-	// Go finds a name of one label in the hosts file only without its dot. A
-	// resolver that cannot dial reads that file, and tries no search list.
-	if bare := strings.TrimSuffix(rooted, "."); !strings.Contains(bare, ".") {
-		hostsFile := net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
-			return nil, errors.ErrUnsupported
-		}}
-		if addrs, err := hostsFile.LookupNetIP(ctx, network, bare); err == nil {
-			return addrs, nil
-		}
-	}
-	return net.DefaultResolver.LookupNetIP(ctx, network, rooted)
-}
+const nameLifetime = 10 * time.Second
 
 // A nameCache holds look-ups that are in flight or have lately succeeded.
 type nameCache struct {
@@ -147,31 +127,4 @@ func (c *nameCache) settle(host policy.Host, l *lookup) {
 		delete(c.lookups, host)
 	}
 	close(l.done)
-}
-
-// ownAddresses remembers the addresses of this machine's interfaces for a moment.
-type ownAddresses struct {
-	mu      sync.Mutex
-	set     map[netip.Addr]bool // replaced, never changed
-	expires time.Time
-}
-
-func (o *ownAddresses) current() (map[netip.Addr]bool, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if time.Until(o.expires) > 0 {
-		return o.set, nil
-	}
-	listed, err := net.InterfaceAddrs()
-	if err != nil {
-		return nil, err
-	}
-	o.set, o.expires = map[netip.Addr]bool{}, time.Now().Add(ownAddressLifetime)
-	for _, each := range listed {
-		if network, ok := each.(*net.IPNet); ok {
-			addr, _ := netip.AddrFromSlice(network.IP)
-			o.set[addr.Unmap()] = true
-		}
-	}
-	return o.set, nil
 }

@@ -51,12 +51,18 @@ func (x *exchange) RoundTrip(request *http.Request) (*http.Response, error) {
 		}
 		request = request.WithContext(context.WithValue(request.Context(), exchangeKey{}, x))
 	}
+	if x.upgrade != "" {
+		request = x.watchConn(request)
+	}
 	forwarded := x.isForwarded()
 	if forwarded {
 		if strings.EqualFold(request.Method, http.MethodTrace) {
 			return nil, badRequest(http.StatusMethodNotAllowed, "TRACE is not sent to an upstream proxy, which would echo its credentials")
 		}
 		request.Host = request.URL.Host // Go builds the URL for a proxy from it.
+		if request.URL.Path == "*" {
+			request.URL.Path, request.URL.RawPath = "", "" // It would be joined to the host's name.
+		}
 	} else if raw := request.URL.RawPath; raw != "" && !x.route.intercept && !strings.HasPrefix(raw, "//") {
 		request.URL.Opaque = raw // Go would respell a path that holds characters such as |.
 	}
@@ -92,7 +98,7 @@ func (x *exchange) dial() (conn net.Conn, err error) {
 	}()
 	if x.session != nil {
 		if spare := x.session.spare.Swap(nil); spare != nil {
-			f.atEnd(func(bool) { closeNow(spare.Conn) })
+			f.closeAtEnd(spare.Conn)
 			return &pooledConn{spare, f}, nil
 		}
 	}

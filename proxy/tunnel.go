@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net"
 	"sync/atomic"
 
 	"github.com/egressbox/egressbox/internal/relay"
@@ -17,6 +16,8 @@ type tunnel struct {
 	flow     *flow
 	route    *route
 	finished atomic.Int32 // directions
+
+	clientEnd, farEnd relay.End
 
 	// On the HTTP port, the far side's first bytes and the client's first
 	// request race for taken. If the request wins, the HTTP engine gets the
@@ -80,6 +81,7 @@ func (p *Proxy) serveTunnel(c *client, authority string, established []byte) *re
 	}
 	// New goroutines, because dialling has grown this one's stack.
 	t := &tunnel{client: c, far: far, flow: f, route: r}
+	t.clientEnd.Conn, t.farEnd.Conn = c.Conn, far.Conn
 	if r.isByAddress() && p.options.Interceptor == nil {
 		go t.send()
 	} else {
@@ -95,7 +97,9 @@ func (p *Proxy) serveTunnel(c *client, authority string, established []byte) *re
 func (t *tunnel) send() {
 	defer t.client.contain()
 	t.client.take(t.passed)
-	t.pass(t.far.Conn, &t.client.peer, t.flow.proxy.countSent)
+	t.client.sendsTo.Store(t.far)
+	t.pass(&t.farEnd, &t.clientEnd, &t.client.pending, t.flow.proxy.countSent)
+	t.client.sendsTo.Store(nil)
 	t.client.isFlushed.Store(true)
 }
 
@@ -104,7 +108,7 @@ func (t *tunnel) receive() {
 	if t.released != nil && !t.farSideSpeaksFirst() {
 		return
 	}
-	t.pass(t.client.Conn, t.far, t.flow.proxy.countReceived)
+	t.pass(&t.clientEnd, &t.farEnd, &t.far.pending, t.flow.proxy.countReceived)
 }
 
 func (t *tunnel) farSideSpeaksFirst() bool {
@@ -122,13 +126,13 @@ func (t *tunnel) farSideSpeaksFirst() bool {
 	return true
 }
 
-func (t *tunnel) pass(to net.Conn, from *peer, count func(int64)) {
-	if len(from.pending) > 0 {
-		n, _ := to.Write(from.pending) // The relay meets the same failure.
+func (t *tunnel) pass(to, from *relay.End, pending *[]byte, count func(int64)) {
+	if len(*pending) > 0 {
+		n, _ := to.Write(*pending) // The relay meets the same failure.
 		count(int64(n))
 	}
-	from.pending = nil
-	relay.Pass(to, from.Conn, count)
+	*pending = nil
+	from.PassTo(to, count)
 	if t.finished.Add(1) == 2 {
 		t.client.Close()
 	}

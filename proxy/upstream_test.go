@@ -86,6 +86,13 @@ func TestUpstreamCannotEchoItsCredentials(t *testing.T) {
 	w.dial().send("TRACE" + get("http://allowed.test/", "x")[3:]).wantStatus(http.StatusMethodNotAllowed)
 }
 
+func TestAnAsteriskDoesNotJoinTheForwardedHost(t *testing.T) {
+	upstream, heads := scripted(t, "HTTP/1.1 204 No Content\r\n\r\n")
+	w := newWorld(t, upstream, through("http://"+upstream))
+	w.connect("allowed.test:80").send("OPTIONS * HTTP/1.1\r\nHost: allowed.test\r\n\r\n").wantStatus(http.StatusNoContent)
+	contains(t, <-heads, "OPTIONS http://allowed.test/ HTTP/1.1")
+}
+
 func TestUpstreamKeepsAServersFirstWords(t *testing.T) {
 	upstream, _ := scripted(t, "HTTP/1.0 200 OK\r\n\r\n220 ready")
 	equal(t, "greeting", newWorld(t, upstream, through("http://"+upstream)).connect("allowed.test:25").rest(), "220 ready")

@@ -33,55 +33,50 @@ func (e writeError) Unwrap() error { return e.error }
 func Join(a, b io.ReadWriteCloser, fromA, fromB func(int64)) {
 	defer a.Close()
 	defer b.Close()
-	done := make(chan struct{})
+	endA, endB, done := &End{Conn: a}, &End{Conn: b}, make(chan struct{})
 	go func() {
 		defer close(done)
-		Pass(a, b, fromB)
+		endB.PassTo(endA, fromB)
 	}()
-	Pass(b, a, fromA)
+	endA.PassTo(endB, fromA)
 	<-done
 }
 
-// Pass is one direction of [Join]. It hands on the end of src as a half-close
-// and its failure as a reset, so that a cut stream never looks complete. The
-// caller closes both connections once both directions have returned.
+// Pass is [End.PassTo] for a caller that keeps no ends, and so can miss a reset.
 func Pass(dst, src io.ReadWriteCloser, count func(int64)) {
-	err := Copy(dst, src, count)
-	if err == nil {
-		CloseWrite(dst)
-		return
-	}
-	if errors.Is(err, net.ErrClosed) {
-		dst.Close()
-		src.Close()
-		return
-	}
-	if _, ok := errors.AsType[writeError](err); !ok {
-		Reset(dst)
-		src.Close()
-		return
-	}
-	// The other direction may still hold dst's answer, and ends by itself.
-	if conn, ok := src.(net.Conn); ok {
-		_ = conn.SetWriteDeadline(time.Now().Add(lastWords))
-	}
+	(&End{Conn: src}).PassTo(&End{Conn: dst}, count)
 }
 
-// Copy copies until src ends. count, if not nil, hears of each delivery.
-func Copy(dst io.Writer, src io.Reader, count func(int64)) error {
+// PassTo is one direction of [Join]. It hands on the end of e's stream as a
+// half-close and its failure as a reset, so that a cut stream never looks
+// complete. The caller closes both connections once both directions have returned.
+func (e *End) PassTo(dst *End, count func(int64)) {
 	if count == nil {
 		count = func(int64) {}
 	}
 	var err error
-	if socket := asSocket(src); socket != nil {
+	if socket := asSocket(e.Conn); socket != nil {
 		err = socket.copyTo(dst, count)
 	} else {
-		err = copyStream(dst, src, count)
+		err = copyStream(dst, e.Conn, count)
 	}
-	if err == io.EOF { //nolint:errorlint // A wrapped EOF is a failure.
-		return nil
+	_, isWrite := errors.AsType[writeError](err)
+	switch {
+	case err == io.EOF && e.endedWhole(): //nolint:errorlint // A wrapped EOF is a failure.
+		CloseWrite(dst.Conn)
+	case errors.Is(err, net.ErrClosed):
+		dst.Conn.Close()
+		e.Conn.Close()
+	case !isWrite:
+		Reset(dst.Conn)
+		e.Conn.Close()
+	default:
+		// The other direction may still hold dst's answer, and ends by itself.
+		ResetOnClose(dst.Conn)
+		if conn, ok := e.Conn.(net.Conn); ok {
+			_ = conn.SetWriteDeadline(time.Now().Add(lastWords))
+		}
 	}
-	return err
 }
 
 // copyStream borrows a large buffer only after a read has filled the small one.
@@ -121,21 +116,4 @@ func Append(data []byte, src io.Reader) ([]byte, error) {
 	space := make([]byte, idleBufferSize)
 	n, err := io.ReadAtLeast(src, space, 1)
 	return append(data, space[:n]...), err
-}
-
-// CloseWrite ends what conn sends. One that cannot be half-closed is closed.
-func CloseWrite(conn io.Closer) {
-	if half, ok := conn.(interface{ CloseWrite() error }); ok {
-		_ = half.CloseWrite() // The other direction meets the same failure.
-		return
-	}
-	conn.Close()
-}
-
-// Reset closes conn so that its peer sees a failure and not an end of stream.
-func Reset(conn io.Closer) {
-	if tcp, ok := conn.(interface{ SetLinger(int) error }); ok {
-		_ = tcp.SetLinger(0)
-	}
-	conn.Close()
 }

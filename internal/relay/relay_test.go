@@ -80,9 +80,49 @@ func TestJoinIsExactAndHalfCloses(t *testing.T) {
 func TestResetIsPassedOn(t *testing.T) {
 	client, server := joined(t)
 	Reset(server)
-	if _, err := io.ReadAll(client); err == nil || os.IsTimeout(err) {
+	wantReset(t, client)
+}
+
+func wantReset(t *testing.T, conn net.Conn) {
+	t.Helper()
+	if _, err := io.Copy(io.Discard, conn); err == nil || os.IsTimeout(err) {
 		t.Error("want a reset, got", err)
 	}
+}
+
+func TestAResetThatAWriteMetIsPassedOn(t *testing.T) {
+	client, a := pair(t)
+	b, server := pair(t)
+	far := &End{Conn: b}
+	Reset(server)
+	for err := error(nil); err == nil; {
+		_, err = far.Write([]byte("x"))
+	}
+	far.PassTo(&End{Conn: a}, nil)
+	wantReset(t, client)
+}
+
+func TestAHalfCloseDoesNotWaitForAStalledWrite(t *testing.T) {
+	client, a := pair(t)
+	b, server := pair(t)
+	far := &End{Conn: b}
+	far.writing.Lock()
+	defer far.writing.Unlock()
+	CloseWrite(server)
+	far.PassTo(&End{Conn: a}, nil)
+	if _, err := io.ReadAll(client); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestAPeerThatWasGivenUpOnIsReset(t *testing.T) {
+	client, a := pair(t)
+	b, server := pair(t)
+	_, _ = server.Write([]byte("never delivered"))
+	_ = a.SetWriteDeadline(time.Unix(1, 0))
+	(&End{Conn: b}).PassTo(&End{Conn: a}, nil)
+	a.Close()
+	wantReset(t, client)
 }
 
 func TestAppend(t *testing.T) {

@@ -29,6 +29,16 @@ func rawConn(conn any) syscall.RawConn {
 	return raw
 }
 
+func isDisconnected(conn io.Closer) (gone bool) {
+	if raw := rawConn(conn); raw != nil {
+		_ = raw.Control(func(fd uintptr) { // It fails only for a socket that we closed.
+			_, err := syscall.Getpeername(int(fd))
+			gone = err != nil
+		})
+	}
+	return gone
+}
+
 func asSocket(src io.Reader) *socket {
 	if raw := rawConn(src); raw != nil {
 		return &socket{raw: raw}
@@ -74,7 +84,7 @@ func (s *socket) appendTo(data []byte) ([]byte, error) {
 }
 
 // copyTo uses a buffer for small messages, where that is cheaper than a pipe.
-func (s *socket) copyTo(dst io.Writer, count func(int64)) error {
+func (s *socket) copyTo(dst *End, count func(int64)) error {
 	tryRead := s.tryRead
 	for {
 		if err := s.outcome(s.raw.Read(tryRead)); err != nil {

@@ -2,15 +2,14 @@ package relay
 
 import (
 	"errors"
-	"io"
 
 	"golang.org/x/sys/unix"
 )
 
 // spliceTo moves bytes inside the kernel for as long as they come in bulk. It
 // returns nil when the buffers should take over again.
-func (s *socket) spliceTo(dst io.Writer, count func(int64)) error {
-	out := rawConn(dst)
+func (s *socket) spliceTo(dst *End, count func(int64)) error {
+	out := rawConn(dst.Conn)
 	if out == nil {
 		return nil
 	}
@@ -47,7 +46,11 @@ func (s *socket) spliceTo(dst io.Writer, count func(int64)) error {
 			return err
 		}
 		left = s.n
-		if err := out.Write(drain); err != nil || writeErr != nil {
+		dst.writing.Lock()
+		err := out.Write(drain)
+		dst.note(writeErr)
+		dst.writing.Unlock()
+		if err != nil || writeErr != nil {
 			pipes.discard(held) // It still holds this connection's bytes.
 			return writeError{errors.Join(err, writeErr)}
 		}

@@ -2,7 +2,5 @@
 
 package relay
 
-import "io"
-
 // spliceTo leaves the work to the buffers: only Linux has splice(2).
-func (*socket) spliceTo(io.Writer, func(int64)) error { return nil }
+func (*socket) spliceTo(*End, func(int64)) error { return nil }

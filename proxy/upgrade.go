@@ -1,0 +1,71 @@
+package proxy
+
+import (
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/egressbox/egressbox/internal/relay"
+)
+
+func (x *exchange) isSwitch() bool {
+	if x.response.StatusCode != http.StatusSwitchingProtocols || x.upgrade == "" {
+		return false
+	}
+	_, isStream := x.response.Body.(io.ReadWriteCloser)
+	return isStream && httpguts.HeaderValuesContainsToken([]string{x.upgrade}, x.response.Header.Get("Upgrade"))
+}
+
+// watchConn notes the request's connection, which the response's body hides.
+func (x *exchange) watchConn(request *http.Request) *http.Request {
+	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) { x.farConn = info.Conn }}
+	return request.WithContext(httptrace.WithClientTrace(request.Context(), trace))
+}
+
+// A switchedBody is the far side after a switch, with a way to reset it.
+type switchedBody struct {
+	io.ReadWriteCloser
+	conn net.Conn
+}
+
+func (b switchedBody) NetConn() net.Conn { return b.conn }
+
+func (b switchedBody) CloseWrite() error {
+	relay.CloseWrite(b.ReadWriteCloser)
+	return nil
+}
+
+func (x *exchange) switchProtocols() {
+	far := x.response.Body.(io.ReadWriteCloser)
+	if x.farConn != nil { // An Interceptor may answer by itself.
+		far = switchedBody{far, x.farConn}
+	}
+	defer far.Close()
+	conn, early, err := hijack(x.writer)
+	if err != nil {
+		panic(http.ErrAbortHandler)
+	}
+	defer conn.Close()
+	x.flow.atEnd(func(aborted bool) {
+		if c := clientOf(conn); aborted {
+			if !c.hasEnded.Load() {
+				relay.ResetOnClose(far)
+			}
+			c.reset()
+		}
+		go far.Close() // TLS may wait to say goodbye.
+	})
+	header, protocol := x.response.Header, x.response.Header.Get("Upgrade")
+	removeHopByHop(header)
+	header.Set("Connection", "Upgrade")
+	header.Set("Upgrade", protocol)
+	var head strings.Builder
+	_ = header.Write(&head) // Memory to memory.
+	if _, err := io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\n"+head.String()+"\r\n"); err == nil {
+		relay.Join(&peer{Conn: conn, pending: early}, far, nil, nil)
+	}
+}
