@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/egressbox/egressbox/internal/broker"
 	"github.com/egressbox/egressbox/internal/config"
 )
 
@@ -55,6 +56,7 @@ func TestGate(t *testing.T) {
 		{"PUT" + repo + "contents/a", `{"branch":"refs/heads/main"}`, "", "actions.branches main"},
 		{"PUT" + repo + "contents/a", `{"branch":"heads/main"}`, "", "does not show"},
 		{"PUT" + repo + "contents/a", `{"Branch":"topic"}`, "", "does not show"},
+		{"PUT" + repo + "contents/a", `{"branch":"topic","Branch":"main"}`, "", "does not show"},
 		{"PUT" + repo + "contents/a?branch=main", `{"branch":"topic"}`, "", "not the URL"},
 		{"POST" + repo + "contents/git-upload-pack", "{}", "Content-Type: application/x-git-upload-pack-request", "does not show"},
 		{"POST" + repo + "merges", `{"base":"main"}`, "", "actions.branches main"},
@@ -71,6 +73,9 @@ func TestGate(t *testing.T) {
 		{graphql, commitOn("Acme/App", "topic"), "", ""},
 		{graphql, commitOn("acme/app", "main"), "", "actions.branches main"},
 		{graphql, commitOn("acme/other", "topic"), "", "not a remote"},
+		{graphql, `{"query":"{a}","_json":[{"query":"mutation{mergePullRequest{a}}"}]}`, "", "not GraphQL's"},
+		{graphql, fmt.Sprintf(`{"query":%q}`, `query A{a(x:["""a"""" #"])} mutation B{mergePullRequest{a}} query C{a(x:[`+"\n])}"), "", "block string"},
+		{graphql, fmt.Sprintf(`{"query":%q,"variables":null}`, `{a(x:"""a "b" c""", y:"")}`), "", ""},
 		{graphql, `[{"query":"{a}"}]`, "", "one JSON object"},
 		{graphql, `{"query":"mutation{"}`, "", "not GraphQL"},
 		{graphql, `{"query":"{a}"}`, "Content-Encoding: gzip", "compressed"},
@@ -98,6 +103,43 @@ func TestGate(t *testing.T) {
 	}
 }
 
+func TestReadsNeedNoVerdictAndTheirLookAlikesDo(t *testing.T) {
+	b := newBench(t, withToken(everything(config.Deny)), http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	const lfs, forge = "Content-Type: application/vnd.git-lfs+json; charset=utf-8", " https://forge.example/team/app"
+	for _, c := range []struct {
+		request, body, header string
+		isRead                bool
+	}{
+		{"POST " + appURL + "/git-upload-pack", "0000", "Content-Type: application/x-git-upload-pack-request", true},
+		{"POST " + appURL + "/git-upload-archive", "0000", "Content-Type: application/x-git-upload-archive-request", true},
+		{"POST https://api.github.com/repos/acme/app/releases/generate-notes", "{}", "Accept: */*", true},
+		{"POST https://lfs.github.com/acme/app/objects/batch", `{"operation":"download"}`, lfs, true},
+		{"POST https://lfs.github.com/acme/app/objects/batch", `{"operation":"upload"}`, lfs, false},
+		{"POST " + appURL + "/info/lfs/locks/verify", `{"ref":{"name":"refs/heads/main"}}`, lfs, true},
+		{"POST" + forge + "/_new/main/info/lfs/locks/verify", "content=x", "Content-Type: application/x-www-form-urlencoded", false},
+		{"POST" + forge + "/_new/main/info/lfs/locks/verify", `{"content":"x"}`, lfs, false},
+		{"GET" + forge + "/cable", "", "Accept: */*", true},
+		{"GET" + forge + "/cable", "", "Upgrade: websocket", false},
+		{"GET https://other.example/cable", "", "Upgrade: websocket", true},
+	} {
+		if response, body := b.send(c.request, c.body, c.header); (response.StatusCode == http.StatusOK) != c.isRead {
+			t.Errorf("%+v: %s %s", c, response.Status, body)
+		}
+	}
+}
+
+func TestPushToADoubtedRemoteAsks(t *testing.T) {
+	actions := everything(config.Allow)
+	actions.Repositories = []string{"upstream/private"}
+	b := newBench(t, withToken(actions), http.NotFoundHandler(), func(options *broker.Options) { options.DoubtRemotes = true })
+	for repository, want := range map[string]int{"acme/app": 1, "upstream/private": 0} {
+		b.send("POST https://github.com/"+repository+"/git-receive-pack", pushOf("refs/heads/topic"))
+		if questions, refusals := b.take(); len(questions) != want || len(refusals) != want {
+			t.Errorf("%s: asked %+v, refused %+v", repository, questions, refusals)
+		}
+	}
+}
+
 func TestOnlyWhatWasJudgedIsForwarded(t *testing.T) {
 	b := newBench(t, withToken(everything(config.Deny)), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintf(w, "%s|%s", r.Header.Get("Content-Type"), must(io.ReadAll(r.Body)))
@@ -105,7 +147,7 @@ func TestOnlyWhatWasJudgedIsForwarded(t *testing.T) {
 	if _, seen := b.send("POST "+appURL+"/git-receive-pack", "0000"+pushOf("refs/heads/main")); seen != "|0000" {
 		t.Errorf("behind a probe, the server saw %q", seen)
 	}
-	_, seen := b.send("POST https://api.github.com/graphql", `{"query":"{a}","b":"&query=mutation{c}&"}`, "Content-Type: application/x-www-form-urlencoded")
+	_, seen := b.send("POST https://api.github.com/graphql", `{"query":"{a}","operationName":"&query=mutation{c}&"}`, "Content-Type: application/x-www-form-urlencoded")
 	if !strings.HasPrefix(seen, "application/json") {
 		t.Errorf("the server could read a form: %q", seen)
 	}

@@ -24,10 +24,13 @@ type Options struct {
 	// Project is the project's folder. No source's command is taken from it.
 	Project string
 	// Writable reports whether this sandbox or an earlier one could have written
-	// a path. No source's command is taken from there either. It may be nil.
+	// a path. No source's command is taken from there either, and the remotes of a
+	// project inside such a folder are doubted. It may be nil.
 	Writable func(path string) bool
 	// Remotes are the URLs of the project's git remotes, as its config spells them.
 	Remotes []string
+	// DoubtRemotes says that an earlier sandbox could have written that config.
+	DoubtRemotes bool
 	// Environ is the host's environment, as NAME=VALUE.
 	Environ []string
 	// Confirm asks about one action. If it is nil, nobody can be asked.

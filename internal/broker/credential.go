@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/egressbox/egressbox/internal/broker/github"
 	"github.com/egressbox/egressbox/internal/broker/secret"
@@ -73,7 +74,7 @@ func (b *Broker) openApp(ctx context.Context, source *config.GitHubApp) (*github
 	}
 	var repositories []string
 	for _, own := range b.gate.repositories {
-		if own.host == githubHost {
+		if own.host == githubHost && !slices.Contains(b.gate.doubted, own) {
 			repositories = append(repositories, own.path)
 		}
 	}

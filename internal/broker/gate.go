@@ -3,6 +3,7 @@ package broker
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -27,6 +28,8 @@ type gate struct {
 	actions      config.Actions
 	readOnly     bool
 	repositories []repository
+	// doubted are those of them that a sandbox could have named. A push there always asks.
+	doubted []repository
 	// forges are the hosts on which every write is judged, and not only pushes.
 	forges []policy.Rule
 	// tunnels are where the remotes that are not HTTP lead.
@@ -85,6 +88,7 @@ func (g *gate) addRepositories(options Options) error {
 		}
 		g.add(listed)
 	}
+	listed := len(g.repositories)
 	for _, text := range options.Remotes {
 		found, err := parseRemote(text)
 		if err == nil {
@@ -92,6 +96,11 @@ func (g *gate) addRepositories(options Options) error {
 		} else if !errors.Is(err, errLocalRemote) {
 			options.Notify(fmt.Sprintf("a git remote takes no pushes, because %v; name it in actions.repositories", err))
 		}
+	}
+	// A sandbox cannot write its own project's git config, but it can make a repository in any folder below.
+	if len(g.repositories) > listed && (options.DoubtRemotes || options.Writable != nil && options.Writable(filepath.Dir(options.Project))) {
+		g.doubted = g.repositories[listed:]
+		options.Notify("a sandbox could have written this repository's config, so a push to its remotes always asks and no GitHub App's token covers them; name them in actions.repositories")
 	}
 	return nil
 }
@@ -216,5 +225,5 @@ func (g *gate) check(write github.Write, destination repository) (mustAsk bool, 
 	if ruling.Choice != config.Allow && ruling.Choice != config.Ask {
 		return false, denial(ruling, subject)
 	}
-	return ruling.Choice == config.Ask, nil
+	return ruling.Choice == config.Ask || write.Action == github.Push && slices.Contains(g.doubted, destination), nil
 }

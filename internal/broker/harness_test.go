@@ -70,17 +70,20 @@ type bench struct {
 	events    []policy.Event
 }
 
-func newBench(t *testing.T, settings *config.Settings, upstream http.Handler) *bench {
+func newBench(t *testing.T, settings *config.Settings, upstream http.Handler, adjust ...func(*broker.Options)) *bench {
 	t.Helper()
 	b := &bench{t: t, upstream: loopbackTo(t, upstream)}
-	var err error
-	b.Broker, err = broker.New(t.Context(), broker.Options{
+	options := broker.Options{
 		Settings:  settings,
 		Remotes:   []string{"git@github.com:Acme/App.git", "https://github.com/upstream/private", "ssh://git@forge.example:2222/team/app.git"},
 		Environ:   []string{"HOST_TOKEN=" + forgetest.Token},
 		Transport: b.upstream, Confirm: b.confirm, Report: b.report,
-	})
-	if err != nil {
+	}
+	for _, change := range adjust {
+		change(&options)
+	}
+	var err error
+	if b.Broker, err = broker.New(t.Context(), options); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {

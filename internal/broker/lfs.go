@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 
 	"github.com/egressbox/egressbox/internal/broker/github"
@@ -26,7 +27,7 @@ func (x *exchange) transferLFS(repository string) (*http.Response, error) {
 		return nil, asRefusal(x.summary(), err)
 	}
 	x.request.Header.Set("Content-Type", lfsType)
-	if batch.Get("operation").Text() == "download" && batch.HasOnly("operation", "transfers", "ref", "objects", "hash_algo") {
+	if isDownload(batch) {
 		return x.forward(nil)
 	}
 	writes := []github.Write{{Action: github.Push, Repository: repository}}
@@ -45,6 +46,30 @@ func (x *exchange) transferLFS(repository string) (*http.Response, error) {
 	x.gate.uploads.remember(io.TeeReader(io.LimitReader(response.Body, maxJSONBody), &seen), writes)
 	response.Body = readCloser{io.MultiReader(&seen, response.Body), response.Body}
 	return response, nil
+}
+
+func isDownload(batch github.Object) bool {
+	return batch.Get("operation").Text() == "download" && batch.HasOnly("operation", "transfers", "ref", "objects", "hash_algo")
+}
+
+// mayReadLFS matches the list of locks, and the batches of a server that lfs.url names.
+func (x *exchange) mayReadLFS() bool {
+	path := strings.Join(x.path.Segments, "/")
+	return !x.mentionsPush() && strings.HasPrefix(x.request.Header.Get("Content-Type"), lfsType) &&
+		(strings.HasSuffix(path, "/locks/verify") || strings.HasSuffix(path, "/objects/batch"))
+}
+
+// queryLFS goes by the body, since the path of a forge's own form can end in anything.
+func (x *exchange) queryLFS() (*http.Response, error) {
+	query, err := x.readJSON()
+	if err != nil {
+		return nil, asRefusal(x.summary(), err)
+	}
+	x.request.Header.Set("Content-Type", lfsType)
+	if isDownload(query) || query.HasOnly("ref", "cursor", "limit") {
+		return x.forward(nil)
+	}
+	return x.write([]github.Write{{Action: github.OtherWrite}})
 }
 
 // uploads are the addresses to which a server said that approved objects should go.

@@ -21,13 +21,18 @@ func (x *exchange) isRead() bool {
 	return x.request.Method == http.MethodGet || x.request.Method == http.MethodHead || x.request.Method == http.MethodOptions
 }
 
+// switchesProtocol reports whether the request would open a stream to a forge, whose writes could not be read.
+func (x *exchange) switchesProtocol() bool {
+	return x.onForge() && x.request.Header.Get("Upgrade") != ""
+}
+
 // isGated reports whether the request might be an action.
 func (x *exchange) isGated() bool {
 	path := strings.ToLower(x.request.URL.Path)
 	switch {
 	case x.gate == nil:
 		return false
-	case x.isRead():
+	case x.isRead() && !x.switchesProtocol():
 		return x.asksToPush() || x.onForge() && strings.Contains(path, "graphql")
 	default:
 		return x.onForge() || x.mentionsPush() || strings.Contains(path, "/info/lfs/")
@@ -36,6 +41,12 @@ func (x *exchange) isGated() bool {
 
 // passGate sends a request to the judge of its kind.
 func (x *exchange) passGate() (*http.Response, error) {
+	if x.switchesProtocol() {
+		if !x.isRead() {
+			return nil, refuse("%s both writes and switches protocol", x.summary())
+		}
+		return x.write([]github.Write{{Action: github.OtherWrite}})
+	}
 	// An API's paths can end in anything, so they are never taken for git's.
 	if route, ok := x.apiRoute(); ok {
 		return x.callAPI(route)
@@ -54,11 +65,13 @@ func (x *exchange) passGate() (*http.Response, error) {
 		if repository, ok := x.gitRoute("info/lfs/objects/batch"); ok {
 			return x.transferLFS(repository)
 		}
-		_, isFetch := x.gitRoute("git-upload-pack")
-		_, listsLocks := x.gitRoute("info/lfs/locks/verify")
-		isFetch = isFetch && slices.Equal(contentType, []string{"application/x-git-upload-pack-request"})
-		if (isFetch || listsLocks) && !x.mentionsPush() {
-			return x.forward(nil)
+		if x.mayReadLFS() {
+			return x.queryLFS()
+		}
+		for _, service := range []string{"git-upload-pack", "git-upload-archive"} {
+			if _, ok := x.gitRoute(service); ok && slices.Equal(contentType, []string{"application/x-" + service + "-request"}) && !x.mentionsPush() {
+				return x.forward(nil)
+			}
 		}
 	}
 	if x.mentionsPush() {

@@ -22,6 +22,14 @@ func ClassifyGraphQL(request Object) ([]Write, error) {
 	if strings.ContainsFunc(strings.ReplaceAll(query, "\r\n", "\n"), func(c rune) bool { return c < ' ' && c != '\n' && c != '\t' }) {
 		return nil, errors.New("its query has a control character")
 	}
+	// They disagree too on where such a block string ends.
+	if strings.Contains(query, `""""`) || strings.Contains(query, `\"""`) {
+		return nil, errors.New("its query has an ambiguous block string; pass the text as a variable")
+	}
+	// GitLab runs the queries under "_json" instead.
+	if !request.HasOnly("query", "variables", "operationName", "extensions") {
+		return nil, errors.New("its body has a key that is not GraphQL's")
+	}
 	document, err := parser.ParseQueryWithTokenLimit(&ast.Source{Input: query}, maxGraphQLTokens)
 	if err != nil || len(document.Operations) == 0 {
 		return nil, fmt.Errorf("its query is not GraphQL of at most %d tokens", maxGraphQLTokens)

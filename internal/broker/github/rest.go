@@ -54,9 +54,17 @@ func ClassifyREST(method string, segments []string, body func() (Object, error))
 	field := func(name string) string {
 		var object Object
 		object, err = body()
+		for key := range object.members {
+			if key != name && strings.EqualFold(key, name) {
+				return "" // a server that ignores case might take that one
+			}
+		}
 		return object.Get(name).Text()
 	}
-	if path.is("releases") || path.is("releases/*") && method != "DELETE" && !path.is("releases/generate-notes") {
+	if path.is("releases/generate-notes") && method == "POST" {
+		return nil, nil // it saves nothing
+	}
+	if path.is("releases") || path.is("releases/*") && method != "DELETE" {
 		// Publishing a release makes its tag.
 		tag := pushTo(repository, "refs/tags/"+strings.TrimPrefix(field("tag_name"), "refs/tags/"))
 		return []Write{tag, {Action: OtherWrite, Repository: repository}}, err

@@ -172,3 +172,15 @@ func TestUnseenTunnelsToTheForgeAreRefused(t *testing.T) {
 		result.WantStdout("Bad credentials")
 	})
 }
+
+func TestARunCannotPlantARemoteForTheNext(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, testnet.NewUser(t, testnet.Ordinary))
+	b.configure(proxied, fromVariable, `"push": "allow", "repositories": ["acme/listed"]`)
+	b.run("deny", `fails git remote add other https://github.com/acme/other; git clone -q https://github.com/acme/other planted`, "--git-write")
+	result, asked := b.run("deny", `fails git push origin HEAD:planted; git push https://github.com/acme/listed HEAD:refs/heads/planted`, "--directory", "planted")
+	wantLines(t, "asked", asked, "push acme/other refs/heads/planted")
+	result.WantStderr("a sandbox could have written this repository's config")
+	b.wantRef("acme/other", "planted", false)
+	b.wantRef("acme/listed", "planted", true)
+}
