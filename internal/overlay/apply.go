@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 )
 
 // ApplyOptions adjust [Store.Apply].
@@ -127,6 +128,8 @@ type writer struct {
 	project, files *tree
 	// syncEach is for few files. Many are synced together at the end, before the overlay goes.
 	syncEach bool
+	// times are the modification times to give the files.
+	times map[rawText]time.Time
 }
 
 // newWriter first tidies up after an apply that was interrupted.
@@ -209,6 +212,9 @@ func (w *writer) saveJournal() error {
 func (w *writer) write(steps []step) error {
 	const few = 100
 	w.syncEach = len(steps) <= few || !canSyncAll
+	if err := w.orderTimes(steps); err != nil {
+		return err
+	}
 	if err := w.begin(steps); err != nil {
 		return err
 	}

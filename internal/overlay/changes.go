@@ -61,7 +61,7 @@ func (s Store) Changes(id string, refuses func(path string) bool) ([]Change, err
 		return nil, err
 	}
 	defer h.release()
-	project, err := openTree(string(h.Project))
+	project, err := h.openProject()
 	if err != nil {
 		return nil, err
 	}

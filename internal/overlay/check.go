@@ -106,13 +106,13 @@ func blockDependents(steps []step) {
 		}
 		if s.blocked != "" {
 			stuck[string(s.Path)] = s.now.Kind != Folder || s.After.Kind != Folder
-			stranded[s.After.Content] = s.After.Content != ""
+			stranded[s.After.Content] = s.After.Size > 0 || s.After.Kind == Symlink
 		}
 	}
 	occupied := map[string]bool{}
 	for i := range slices.Backward(steps) {
 		s := &steps[i]
-		if s.blocked == "" && s.removes() && (occupied[string(s.Path)] || s.After.Kind == "" && stranded[s.now.Content]) {
+		if s.blocked == "" && (s.removes() && occupied[string(s.Path)] || stranded[s.now.Content] && s.now.Content != s.After.Content) {
 			s.blocked = reason
 		}
 		if s.blocked != "" {

@@ -5,9 +5,11 @@ package overlay
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -165,6 +167,51 @@ func TestSkipBlocked(t *testing.T) {
 	f.wantList(id, "new .git [blocked: protected]", "deleted conf/ [blocked: on the way to a protected path]",
 		"deleted conf/keep [blocked: protected]", "deleted conf/other [blocked: depends on a blocked change]",
 		"deleted moved [blocked: depends on a blocked change]")
+}
+
+func TestSkipBlockedKeepsTheOnlyCopyOfAMovedFile(t *testing.T) {
+	f := newFixture(t, Copy, "echo old >log; touch empty")
+	id := f.run("mv log .git; echo new >log; touch .egressbox; rm empty")
+	_, err := f.store.Apply(id, ApplyOptions{SkipBlocked: true})
+	must(t, err)
+	wantSame(t, "applied", snapshot(t, f.project), map[string]string{"log": "-rw-r--r-- old\n"})
+}
+
+func TestProjectReplacedByALink(t *testing.T) {
+	f, outside := newFixture(t, Copy, "mkdir app"), tempDir(t)
+	parent := f.project
+	f.project += "/app"
+	id := f.run("touch new")
+	shell(t, parent, "mv app was; ln -s "+outside+" app")
+	if _, err := f.store.Apply(id, ApplyOptions{}); err == nil {
+		t.Error("the link was followed")
+	}
+	wantSame(t, "outside", snapshot(t, outside), nil)
+	shell(t, parent, "rm app; mv was app")
+	f.apply(id)
+}
+
+func TestWhatIsStaleStaysStale(t *testing.T) {
+	eachMethod(t, func(t *testing.T, method Method) {
+		f := newFixture(t, method, "")
+		id := f.run("touch -t 200101010000 a.o; touch -t 200201010000 a.c; touch -t 200301010000 A.out")
+		shell(t, f.project, "touch -t 200401010000 users")
+		f.apply(id)
+		shell(t, f.project, `test "$(ls -t | xargs)" = "A.out a.c a.o users"`)
+	})
+}
+
+func TestChangedFileKeepsItsGroup(t *testing.T) {
+	f := newFixture(t, Copy, "echo 1 >f")
+	groups, err := os.Getgroups()
+	must(t, err)
+	group := slices.Max(append(groups, os.Getgid()))
+	if os.Chown(f.project+"/f", -1, group+1) == nil {
+		group++
+	}
+	must(t, os.Chown(f.project+"/f", -1, group))
+	f.apply(f.run("echo 2 >>f"))
+	shell(t, f.project, fmt.Sprintf(`test -n "$(find f -group %d)"`, group))
 }
 
 func TestLinksAreNeverFollowed(t *testing.T) {

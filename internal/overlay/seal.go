@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -93,8 +94,16 @@ func (h *held) seal() (sealed, error) {
 	return changes, save(h.path(changesFile), changes)
 }
 
+// openProject follows no link. The path had none when the run began, and a later run could plant one.
+func (h *held) openProject() (*tree, error) {
+	if resolved, err := filepath.EvalSymlinks(string(h.Project)); err == nil && resolved != string(h.Project) {
+		return nil, fmt.Errorf("the project %q now leads through a link to %q; put the folder back, or discard the run", h.Project, resolved)
+	}
+	return openTree(string(h.Project))
+}
+
 func (h *held) trees() (project, files *tree, err error) {
-	if project, err = openTree(string(h.Project)); err != nil {
+	if project, err = h.openProject(); err != nil {
 		return nil, nil, err
 	}
 	if files, err = openTree(h.path(filesFolder)); err != nil {

@@ -18,3 +18,5 @@ func stampOf(info fs.FileInfo) stamp {
 }
 
 func cloneFile(*os.File, *os.Root, string) error { return errors.ErrUnsupported }
+
+func keepOwner(*os.File, fs.FileInfo) {}

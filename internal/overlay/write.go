@@ -4,8 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
+	"slices"
+	"time"
 )
 
 // begin saves the journal, and then makes writable the read-only folders that steps lie in.
@@ -36,6 +39,31 @@ func (w *writer) begin(steps []step) error {
 		if err := folder.root.Chmod(".", was.Mode|0o200); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// orderTimes dates the files now, so that what was built from the old ones is stale,
+// but in the run's order, so that what the run itself left stale stays so.
+func (w *writer) orderTimes(steps []step) error {
+	w.times = map[rawText]time.Time{}
+	for _, s := range steps {
+		if s.After.Kind != File {
+			continue
+		}
+		info, _, err := w.files.lstat(string(s.Path))
+		if err != nil {
+			return err
+		}
+		if info != nil {
+			w.times[s.Path] = info.ModTime()
+		}
+	}
+	order := slices.CompactFunc(slices.SortedFunc(maps.Values(w.times), time.Time.Compare), time.Time.Equal)
+	now := time.Now()
+	for name, modified := range w.times {
+		rank, _ := slices.BinarySearchFunc(order, modified, time.Time.Compare)
+		w.times[name] = now.Add(time.Duration(rank-len(order)) * time.Microsecond)
 	}
 	return nil
 }
@@ -119,6 +147,12 @@ func (w *writer) stage(folder *os.Root, s step) error {
 	}
 	if digest != s.After.Content {
 		return fmt.Errorf("the overlay's %q has changed since the run ended", s.Path)
+	}
+	if old, err := folder.Lstat(path.Base(string(s.Path))); err == nil && s.now.Kind == File {
+		keepOwner(staged, old)
+	}
+	if err := folder.Chtimes(w.Staging, time.Time{}, w.times[s.Path]); err != nil {
+		return err
 	}
 	if err := staged.Chmod(s.After.Mode); err != nil {
 		return err
