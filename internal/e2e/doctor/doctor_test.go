@@ -5,6 +5,8 @@ package doctor_test
 
 import (
 	"encoding/json"
+	"fmt"
+	"os"
 	"testing"
 
 	"github.com/egressbox/egressbox/internal/doctor"
@@ -12,7 +14,13 @@ import (
 	"github.com/egressbox/egressbox/internal/testnet"
 )
 
-func TestMain(m *testing.M) { testnet.Main(m) }
+func TestMain(m *testing.M) {
+	if len(os.Args) > 2 && os.Args[1] == withoutNetfilter {
+		fmt.Fprintln(os.Stderr, execWithoutNetfilter(os.Args[2:]))
+		os.Exit(1)
+	}
+	testnet.Main(m)
+}
 
 func TestDoctorReportsEachLayer(t *testing.T) {
 	testnet.ForEach(t, func(t *testing.T, u *testnet.User) {
@@ -47,7 +55,7 @@ func TestDoctorSeesServeAndBrokenSettings(t *testing.T) {
 	serve.WaitFor("sandbox on (")
 	serve.WaitFor("listening on")
 	u.Run("doctor").WantStatus(0).WantStdout("listening on 127.0.0.1:")
-	u.WriteSettings(`{"netwrok": {}}`)
+	u.WriteSettings(`{"networks": {}}`)
 	u.Run("doctor").WantStatus(1).WantStdout("sandbox.json:1", "the filter is in force")
 }
 
