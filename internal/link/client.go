@@ -23,7 +23,7 @@ const (
 const (
 	batchDelay     = 25 * time.Millisecond
 	redialInterval = time.Second
-	probeTimeout   = time.Second
+	probeTimeout   = 2 * time.Second
 	closeGrace     = 250 * time.Millisecond
 	settleGrace    = 2 * time.Second
 )
@@ -187,7 +187,7 @@ func (c *Client) Settled(outcome approvals.Outcome) {
 }
 
 // Connected asks serve whether somebody is watching it. A serve that has stalled
-// costs one wait of a second, and counts as not connected until it replies.
+// costs one wait of two seconds, and counts as not connected until it replies.
 func (c *Client) Connected() bool {
 	c.mu.Lock()
 	if c.probe == nil {
@@ -233,8 +233,8 @@ func (c *Client) Present(ctx context.Context, question approvals.Question, settl
 	return nil
 }
 
-// Close returns once serve has counted all that the run told it, or after a
-// quarter of a second if serve has stalled.
+// Close returns once serve has counted all that the run told it, or has kept it
+// waiting for a quarter of a second. A slower serve finds the rest in its socket.
 func (c *Client) Close() {
 	c.mu.Lock()
 	again := c.closed
@@ -250,7 +250,6 @@ func (c *Client) Close() {
 		}
 		close(c.closing)
 		defer c.abort()
-		defer time.AfterFunc(closeGrace, c.abort).Stop()
 	}
 	<-c.done
 }

@@ -4,7 +4,9 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"errors"
 	"net"
+	"os"
 	"time"
 
 	"github.com/egressbox/egressbox/approvals"
@@ -59,7 +61,7 @@ func (c *Client) exchange(ctx context.Context, conn *net.UnixConn) {
 	c.mu.Lock()
 	c.batch.metered = c.batch.metered || c.connections != 0
 	c.mu.Unlock()
-	out := bufio.NewWriter(conn)
+	out := bufio.NewWriter(patientWriter{conn, c})
 	listed := map[string]bool{}
 	if send(out, append([]message{{Hello: &c.hello}}, c.takeMessages(listed)...)) != nil {
 		return
@@ -77,9 +79,39 @@ func (c *Client) exchange(ctx context.Context, conn *net.UnixConn) {
 		if last {
 			// Serve hangs up once it has counted everything.
 			if conn.CloseWrite() == nil {
-				<-hungUp
+				select {
+				case <-hungUp:
+				case <-time.After(closeGrace):
+				}
 			}
 			return
+		}
+	}
+}
+
+// A patientWriter gives up only once the run is ending and serve takes nothing.
+// Our own slowness does not count against the grace.
+type patientWriter struct {
+	conn   *net.UnixConn
+	client *Client
+}
+
+func (w patientWriter) Write(data []byte) (written int, err error) {
+	for {
+		if err := w.conn.SetWriteDeadline(time.Now().Add(closeGrace)); err != nil {
+			return written, err
+		}
+		n, err := w.conn.Write(data[written:])
+		if written += n; !errors.Is(err, os.ErrDeadlineExceeded) {
+			return written, err
+		}
+		select {
+		case <-w.client.closing:
+			if n == 0 {
+				w.client.abort()
+				return written, err
+			}
+		default:
 		}
 	}
 }

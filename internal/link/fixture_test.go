@@ -55,6 +55,7 @@ func startServeAs(t testing.TB, dir string, uid int) *serve {
 	var err error
 	s.Hub, err = listenAs(dir, metrics.New(""), s, uid)
 	must(t, err)
+	s.patience = time.Minute
 	t.Cleanup(func() { must(t, s.Close()) })
 	return s
 }
@@ -77,6 +78,7 @@ func (s *serve) total(t *testing.T, name string) (sum int) {
 
 func (s *serve) expect(t *testing.T, want map[string]int) {
 	t.Helper()
+	s.CatchUp(t.Context())
 	for name, value := range want {
 		if got := s.total(t, name); got != value {
 			t.Errorf("%s is %d, want %d", name, got, value)

@@ -63,6 +63,7 @@ type Hub struct {
 	metrics  *metrics.Collector
 	observer Observer
 	workers  sync.WaitGroup
+	patience time.Duration // listingPatience, but for tests
 
 	mu        sync.Mutex // guards the runs' fields too; never held across I/O
 	runs      map[*run]bool
@@ -91,7 +92,10 @@ func listenAs(stateDir string, collector *metrics.Collector, observer Observer, 
 	if err != nil {
 		return nil, err
 	}
-	h := &Hub{stateDir: stateDir, uid: uid, lock: lock, metrics: collector, observer: observer, runs: map[*run]bool{}, questions: newQuestionTable()}
+	h := &Hub{
+		stateDir: stateDir, uid: uid, lock: lock, metrics: collector, observer: observer,
+		patience: listingPatience, runs: map[*run]bool{}, questions: newQuestionTable(),
+	}
 	if err = h.removeFiles(); err == nil {
 		h.listener, err = listen(stateDir)
 	}
@@ -239,6 +243,7 @@ func (h *Hub) handle(from *run, received message) bool {
 		h.metrics.Settled(string(outcome.Kind), string(outcome.Answer), outcome.Waited)
 		h.observer.Settled(outcome)
 		h.withdraw(from, outcome.ID)
+		h.questions.noteEnded(outcome.ID) // another approver may have been quicker than the listing
 	case received.Result != nil:
 		if waiter, waiting := from.waiting[received.Result.Serial]; waiting {
 			delete(from.waiting, received.Result.Serial)

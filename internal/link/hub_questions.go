@@ -20,7 +20,7 @@ const (
 )
 
 // A webhook's receiver may answer through the API before the question has got here.
-const listingPatience = 500 * time.Millisecond
+const listingPatience = 2 * time.Second
 
 // Errors from [Hub.Answer], beside those of an [approvals.Settle].
 var (
@@ -33,7 +33,7 @@ type questionTable struct {
 	bytes      int
 	ended      map[string]bool
 	endedOrder []string
-	grown      chan struct{} // closed and replaced when a question is listed
+	grown      chan struct{} // closed and replaced when an id becomes known
 }
 
 type listedQuestion struct {
@@ -44,6 +44,23 @@ type listedQuestion struct {
 
 func newQuestionTable() questionTable {
 	return questionTable{open: map[string]listedQuestion{}, ended: map[string]bool{}, grown: make(chan struct{})}
+}
+
+func (t *questionTable) grow() {
+	close(t.grown)
+	t.grown = make(chan struct{})
+}
+
+func (t *questionTable) noteEnded(id string) {
+	if t.ended[id] {
+		return
+	}
+	t.ended[id] = true
+	if t.endedOrder = append(t.endedOrder, id); len(t.endedOrder) > maxRemembered {
+		delete(t.ended, t.endedOrder[0])
+		t.endedOrder = t.endedOrder[1:]
+	}
+	t.grow()
 }
 
 // list needs h.mu.
@@ -58,8 +75,7 @@ func (h *Hub) list(asker *run, encoded json.RawMessage) {
 	h.withdraw(table.open[question.ID].asker, question.ID)
 	table.open[question.ID] = listedQuestion{Question: question, asker: asker, size: len(encoded)}
 	table.bytes += len(encoded)
-	close(table.grown)
-	table.grown = make(chan struct{})
+	table.grow()
 	h.metrics.Pending(1)
 	h.observer.Asked(question)
 }
@@ -73,14 +89,7 @@ func (h *Hub) withdraw(asker *run, id string) {
 	}
 	delete(table.open, id)
 	table.bytes -= question.size
-	if !table.ended[id] {
-		table.ended[id] = true
-		table.endedOrder = append(table.endedOrder, id)
-	}
-	if len(table.endedOrder) > maxRemembered {
-		delete(table.ended, table.endedOrder[0])
-		table.endedOrder = table.endedOrder[1:]
-	}
+	table.noteEnded(id)
 	h.metrics.Pending(-1)
 	h.observer.Withdrawn(id)
 }
@@ -140,7 +149,7 @@ func (h *Hub) Answer(ctx context.Context, id string, given approvals.Answer) err
 }
 
 func (h *Hub) awaitListing(id string) {
-	patience := time.After(listingPatience)
+	patience := time.After(h.patience)
 	for {
 		h.mu.Lock()
 		_, open := h.questions.open[id]

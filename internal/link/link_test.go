@@ -17,7 +17,7 @@ import (
 	"github.com/egressbox/egressbox/metrics"
 )
 
-func TestRunIsCountedWhenCloseReturns(t *testing.T) {
+func TestRunIsCountedOnceItHasEnded(t *testing.T) {
 	dir := t.TempDir()
 	s, run := startServe(t, dir), startRun(t, dir)
 	for range 50000 {
@@ -33,6 +33,34 @@ func TestRunIsCountedWhenCloseReturns(t *testing.T) {
 		"blocked_total": 50000, "transferred_bytes_total": 30, "dial_seconds": 1, "events_dropped_total": 3,
 		"approvals_total": 1, "connections_active": 0, "sandboxes_active": 0,
 	})
+}
+
+func TestCatchUpWaitsForEndedRunsAlone(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux is known to keep what a run sent before it was accepted")
+	}
+	t.Parallel()
+	dir := t.TempDir()
+	s := startServe(t, dir)
+	startRun(t, dir).Connected()
+	s.mu.Lock() // it now neither admits nor counts
+	run := startRun(t, dir)
+	const names = 200
+	for i := range names {
+		run.Record(block(fmt.Sprintf("n%d.example.com", i)))
+	}
+	run.Close()
+	s.mu.Unlock()
+	s.expect(t, map[string]int{"blocked_total": names, "sandboxes_active": 1})
+}
+
+func TestQuestionThatEndedUnlistedIsSettledAndNotUnknown(t *testing.T) {
+	dir := t.TempDir()
+	s := startServe(t, dir)
+	startRun(t, dir).Settled(approvals.Outcome{Question: question("q"), Answer: approvals.Deny})
+	if err := s.Answer(t.Context(), "q", approvals.Once); !errors.Is(err, approvals.ErrSettled) {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestConnectedIsRightFromTheFirstInstant(t *testing.T) {
@@ -119,6 +147,19 @@ func TestStall(t *testing.T) {
 	}
 }
 
+func TestCloseGivesUpOnAFullSocket(t *testing.T) {
+	dir := t.TempDir()
+	s := startServe(t, dir)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	run, closed := startRun(t, dir), make(chan struct{})
+	large := block("example.com")
+	large.Detail = strings.Repeat("x", maxMessageSize/2)
+	run.Record(large)
+	go func() { run.Close(); close(closed) }()
+	next(t, closed)
+}
+
 func TestAnswerReturnsWhatSettleReturned(t *testing.T) {
 	dir := t.TempDir()
 	s, run := startServe(t, dir), startRun(t, dir)
@@ -132,6 +173,7 @@ func TestAnswerReturnsWhatSettleReturned(t *testing.T) {
 	stale.ExpiresAt = time.Now().Add(-time.Second)
 	present(t, run, stale, nil)
 	next(t, s.asked)
+	s.patience = 0
 	for id, want := range map[string]error{"0": approvals.ErrSettled, "stale": approvals.ErrSettled, "1": approvals.ErrBadAnswer, "none": ErrUnknown} {
 		if got := s.Answer(t.Context(), id, approvals.Save); !errors.Is(got, want) {
 			t.Errorf("%s: got %v, want %v", id, got, want)
@@ -288,7 +330,9 @@ func FuzzHub(f *testing.F) {
 		s.Hub = &Hub{metrics: metrics.New(""), observer: s, questions: newQuestionTable()}
 		from := &run{}
 		receive(bytes.NewReader(stream), func(received message) bool { return s.handle(from, received) })
-		s.expect(t, map[string]int{"approvals_pending": len(s.questions.open)})
+		if pending := s.total(t, "approvals_pending"); pending != len(s.questions.open) {
+			t.Errorf("%d are pending, and %d open", pending, len(s.questions.open))
+		}
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"syscall"
 )
 
 func checkPeer(conn *net.UnixConn, uid int) error {
@@ -23,4 +24,15 @@ func checkPeer(conn *net.UnixConn, uid int) error {
 		return fmt.Errorf("the other end of the socket runs as user %d, not %d", peer, uid)
 	}
 	return nil
+}
+
+// hasHungUp tells by a write of no bytes, which works while there is still something to read.
+func hasHungUp(conn *net.UnixConn) (hungUp bool) {
+	if raw, err := conn.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			_, err := syscall.Write(int(fd), nil)
+			hungUp = err == syscall.EPIPE
+		})
+	}
+	return hungUp
 }

@@ -213,6 +213,15 @@ func TestClient(t *testing.T) {
 	contains(t, address, f.URL()+"/#code=")
 }
 
+func TestJSONCannotActOnATerminal(t *testing.T) {
+	const hostile = "\u009b2J\x7f\u202e\U000e0041é"
+	var out strings.Builder
+	must(t, PrintQuestions(&out, []approvals.Question{{Command: hostile}}, true))
+	if strings.ContainsAny(out.String(), "\u009b\x7f\u202e\U000e0041") || decode[questionList](t, out.String()).Approvals[0].Command != hostile {
+		t.Errorf("printed %q", out.String())
+	}
+}
+
 func TestHealthTellsTheBackEndsState(t *testing.T) {
 	contains(t, start(t).expect(http.StatusOK, "GET", "/healthz", "", "Authorization", ""), `"status":"ok"`, `"name":"bwrap"`)
 	options := testOptions(t.TempDir(), "127.0.0.1:0")

@@ -59,6 +59,7 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request) error {
 	}
 }
 
-func (s *Server) listSandboxes(w http.ResponseWriter, _ *http.Request) error {
+func (s *Server) listSandboxes(w http.ResponseWriter, r *http.Request) error {
+	s.catchUp(r)
 	return reply(w, map[string][]link.Sandbox{"sandboxes": s.hub.Sandboxes()})
 }

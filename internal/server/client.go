@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"strings"
 	"time"
+	"unicode/utf16"
 
 	"github.com/egressbox/egressbox/approvals"
 	"github.com/egressbox/egressbox/internal/link"
@@ -93,7 +94,11 @@ func call[T any](ctx context.Context, c *Client, method, path string, body []byt
 // PrintQuestions writes questions for a terminal, or as the API's JSON.
 func PrintQuestions(out io.Writer, questions []approvals.Question, asJSON bool) error {
 	if asJSON {
-		return json.NewEncoder(out).Encode(questionList{append([]approvals.Question{}, questions...)})
+		encoded, err := json.Marshal(questionList{append([]approvals.Question{}, questions...)})
+		if err == nil {
+			_, err = fmt.Fprintln(out, toASCII(string(encoded)))
+		}
+		return err
 	}
 	var text strings.Builder
 	if len(questions) == 0 {
@@ -107,6 +112,19 @@ func PrintQuestions(out io.Writer, questions []approvals.Question, asJSON bool) 
 	}
 	_, err := io.WriteString(out, text.String())
 	return err
+}
+
+// toASCII escapes what JSON may leave as it is, and a terminal would act on, such as U+009B.
+func toASCII(encoded string) string {
+	var text strings.Builder
+	for _, unit := range utf16.Encode([]rune(encoded)) {
+		if unit > '~' {
+			fmt.Fprintf(&text, `\u%04x`, unit)
+		} else {
+			text.WriteByte(byte(unit))
+		}
+	}
+	return text.String()
 }
 
 func describeQuestion(text *strings.Builder, question approvals.Question) {

@@ -31,6 +31,8 @@ const (
 	shutdownGrace  = 500 * time.Millisecond
 )
 
+const maxPortTries = 5
+
 // A limit labels egressbox_api_refused_total.
 type limit string
 
@@ -56,7 +58,7 @@ type Endpoint struct {
 
 // listen calls announce with the address before anything can connect to it.
 func listen(address, flag string, collector *metrics.Collector, announce func(netip.AddrPort) error) (*Endpoint, error) {
-	host, _, err := net.SplitHostPort(address)
+	host, port, err := net.SplitHostPort(address)
 	if err != nil {
 		return nil, fmt.Errorf("%s %q is not HOST:PORT, such as %s", flag, address, DefaultAddress)
 	}
@@ -64,14 +66,17 @@ func listen(address, flag string, collector *metrics.Collector, announce func(ne
 	if machine, err := os.Hostname(); err == nil {
 		e.ownNames = append(e.ownNames, strings.ToLower(machine))
 	}
-	if e.address, err = ChooseAddress(address); err != nil {
-		return nil, fmt.Errorf("cannot listen on %q: %w; correct %s", address, err, flag)
-	}
-	if err := announce(e.address); err != nil {
-		return nil, fmt.Errorf("cannot tell runs where serve listens: %w", err)
-	}
-	if e.listener, err = Bind(e.address, flag); err != nil {
-		return nil, err
+	for try := 1; e.listener == nil; try++ {
+		if e.address, err = ChooseAddress(address); err != nil {
+			return nil, fmt.Errorf("cannot listen on %q: %w; correct %s", address, err, flag)
+		}
+		if err := announce(e.address); err != nil {
+			return nil, fmt.Errorf("cannot tell runs where serve listens: %w", err)
+		}
+		// A port that was free when we chose it may have been taken since.
+		if e.listener, err = Bind(e.address, flag); err != nil && (port != "0" || try == maxPortTries) {
+			return nil, err
+		}
 	}
 
 	e.refused = prometheus.NewCounterVec(prometheus.CounterOpts{
@@ -154,7 +159,7 @@ func (l limitedListener) Accept() (net.Conn, error) {
 
 func (e *Endpoint) countRefusal(over limit) { e.refused.WithLabelValues(string(over)).Inc() }
 
-func (e *Endpoint) metricsRoute() route {
+func (e *Endpoint) metricsRoute(prepare func(*http.Request)) route {
 	// The default gatherer holds the metrics of the process and of Go's runtime.
 	exposition := promhttp.HandlerFor(prometheus.Gatherers{e.registry, prometheus.DefaultGatherer}, promhttp.HandlerOpts{})
 	var scrapes atomic.Int64
@@ -163,6 +168,7 @@ func (e *Endpoint) metricsRoute() route {
 		if scrapes.Add(1) > maxScrapes {
 			return overLimit(limitScrapes, http.StatusTooManyRequests, "%d scrapes are under way, which is the limit; try again", maxScrapes)
 		}
+		prepare(r)
 		exposition.ServeHTTP(w, r)
 		return nil
 	}}

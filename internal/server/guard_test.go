@@ -157,6 +157,22 @@ func TestPortIsAnnouncedBeforeItOpens(t *testing.T) {
 	contains(t, fmt.Sprint(err), "the disk is full")
 }
 
+func TestPortZeroSurvivesLosingItsFirstChoice(t *testing.T) {
+	var rival net.Listener
+	var announced netip.AddrPort
+	endpoint, err := listen("127.0.0.1:0", "--listen", metrics.New(""), func(address netip.AddrPort) error {
+		if announced = address; rival == nil {
+			rival, _ = net.Listen("tcp", address.String())
+		}
+		return nil
+	})
+	must(t, err)
+	if endpoint.listener.Addr().String() != announced.String() {
+		t.Errorf("it listens on %v, and announced %v", endpoint.listener.Addr(), announced)
+	}
+	must(t, errors.Join(rival.Close(), endpoint.listener.Close()))
+}
+
 func TestLimits(t *testing.T) {
 	f := start(t)
 	f.expect(431, "GET", "/healthz", "", "X-Padding", strings.Repeat("x", 2*maxHeaderSize))
@@ -166,6 +182,7 @@ func TestLimits(t *testing.T) {
 		}
 	}
 	f.expect(429, "GET", "/v1/events", "")
+	eventually(t, "the refused requests to end", func() bool { return f.connections.Load() == maxStreams })
 	var idle []net.Conn
 	for range maxConnections - maxStreams + 1 {
 		conn, err := net.Dial("tcp", f.Address().String())

@@ -6,9 +6,11 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"net/netip"
+	"time"
 
 	"github.com/egressbox/egressbox/internal/link"
 	"github.com/egressbox/egressbox/metrics"
@@ -16,6 +18,9 @@ import (
 
 // DefaultAddress is where serve listens unless told otherwise.
 const DefaultAddress = "127.0.0.1:7391"
+
+// catchUpWait is half of the time that Prometheus gives a scrape by default.
+const catchUpWait = 5 * time.Second
 
 // Options say how to start a [Server].
 type Options struct {
@@ -86,7 +91,7 @@ const (
 
 func (s *Server) routes() []route {
 	return []route{
-		s.metricsRoute(),
+		s.metricsRoute(s.catchUp),
 		{method: "GET", path: "/healthz", probe: true, handle: s.health},
 		{method: "GET", path: "/{$}", handle: s.page},
 		{method: "GET", path: "/assets/{name}", handle: asset},
@@ -113,6 +118,13 @@ func (s *Server) guarded(need access, method, path string, handle handler) route
 	}}
 }
 
+// catchUp makes the reply to r account for every run that has ended.
+func (s *Server) catchUp(r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), catchUpWait)
+	defer cancel()
+	s.hub.CatchUp(ctx)
+}
+
 // health answers 200 even if no sandbox can start: the shared proxy and the API
 // still work, and a restart would mend nothing.
 func (s *Server) health(w http.ResponseWriter, _ *http.Request) error {
@@ -133,7 +145,7 @@ func ListenMetrics(address string, collector *metrics.Collector) (*Endpoint, err
 	if err != nil {
 		return nil, err
 	}
-	endpoint.serve([]route{endpoint.metricsRoute()})
+	endpoint.serve([]route{endpoint.metricsRoute(func(*http.Request) {})})
 	return endpoint, nil
 }
 

@@ -65,10 +65,15 @@ func TestPage(t *testing.T) {
 	page.AwaitText("#sandboxes", hostile)
 	page.Await("!document.querySelector('main img') && document.title === '(1) egressbox' && document.querySelectorAll('.answers button').length === 2")
 	page.AwaitElement(".question:not(.held)")
+	page.AwaitElement("#blocked button")
+	// The buttons below move when the card goes, and must take no click just then.
+	page.Await(`new MutationObserver(() => { window.heldBelow = getComputedStyle(document.querySelector('#blocked button')).pointerEvents === 'none' })
+		.observe(document.querySelector('#questions'), {childList: true}) ?? true`)
 	page.Do(chromedp.KeyEvent("ojsd")) // o comes before the question is picked, and s is not for a command
 	dangerous.Wait().WantStatus(126).WantStderr("declined")
 
 	t.Log("the rules")
+	page.Await("!document.querySelector('.question, .held') && heldBelow")
 	page.Click("#rules button")
 	page.AwaitText("#no-rules", "No rules")
 	page.AwaitText("#decisions", refused.Address(80))
@@ -103,6 +108,7 @@ func TestPage(t *testing.T) {
 	page.Do(chromedp.EmulateViewport(360, 700))
 	page.Await("document.documentElement.scrollWidth <= 360")
 	page.Click(".question:not(.held) [data-decision=once]")
+	page.Await("!document.querySelector('.question')")
 	if got := <-answers; got != approvals.Once {
 		t.Errorf("the action got %s", got)
 	}

@@ -2,8 +2,8 @@ import { call } from "./api.js";
 import { byId, clipped, commandLine, make, plain, target, toast } from "./dom.js";
 import { refreshRules } from "./rules.js";
 
-// A card that has just appeared or moved takes no answer for this long, so that
-// a click meant for one question cannot land on another.
+// What has just appeared or moved takes no click for this long, so that one
+// meant for a question cannot land on another, or on an Allow button below.
 const settleTime = 500;
 
 const answers = [
@@ -49,10 +49,10 @@ export function clearQuestions() {
   update();
 }
 
-function hold(card) {
-  card.classList.add("held");
-  clearTimeout(card.holdTimer);
-  card.holdTimer = setTimeout(() => card.classList.remove("held"), settleTime);
+function hold(element) {
+  element.classList.add("held");
+  clearTimeout(element.holdTimer);
+  element.holdTimer = setTimeout(() => element.classList.remove("held"), settleTime);
 }
 
 function render(question) {
@@ -127,6 +127,7 @@ async function send(card, question, answer, subject) {
 }
 
 function update() {
+  hold(document.querySelector(".columns"));
   byId("question-count").textContent = cards.size || "";
   byId("no-questions").hidden = cards.size > 0;
   byId("key-help").hidden = cards.size === 0;
