@@ -22,7 +22,7 @@ const (
 	// redrawPause gives the command time to see a wrong size before the right one.
 	redrawPause = 100 * time.Millisecond
 	// interruptGrace lets the command die of a Ctrl-C before it sees the denial, and carries on.
-	interruptGrace = 500 * time.Millisecond
+	interruptGrace = time.Second
 )
 
 func (r *relay) connected() bool { return !r.isClosing() && r.device.available() }
@@ -105,19 +105,20 @@ func (r *relay) ask(ctx context.Context, question approvals.Question, settle app
 	var shown string
 	for ctx.Err() == nil && r.connected() {
 		// A key that waits to be seen alone leaves the prompt as it is.
-		ready := keys.isReady(time.Now()) || keys.candidate != 0
+		ready := keys.ready || keys.candidate != 0
 		if prompt := card.prompt(ready, time.Until(question.ExpiresAt)); prompt != shown {
 			r.device.print(prompt)
 			shown = prompt
 		}
 		await(tick, noFD, r.device.keyboard)
+		readAt := time.Now()
 		if typed, ok := r.device.read(buffer); ok {
 			keys.feed(typed, time.Now())
 		}
 		if keys.interrupted {
 			return red, "✗ interrupted"
 		}
-		key := unicode.ToLower(rune(keys.pressed(time.Now())))
+		key := unicode.ToLower(rune(keys.pressed(readAt)))
 		for _, choice := range choices {
 			if key == rune(choice.key) {
 				return describe(choice, settle(choice.answer))

@@ -72,7 +72,7 @@ var scenarios = map[string]func(*shell){
 		}
 	},
 	"type-ahead is left for the shell": func(s *shell) {
-		s.send("box 'echo one'\recho t$((1+1))\r")
+		s.send("PATIENT=1 box 'echo one'\recho t$((1+1))\r")
 		s.expect("\r\none\r\n")
 		s.expect("t2\r\n")
 	},
@@ -107,7 +107,7 @@ var scenarios = map[string]func(*shell){
 	},
 	"Ctrl-C": func(s *shell) {
 		for _, setUp := range []string{"true", "stty -echo"} {
-			s.run(`box '` + setUp + `; echo go; exec sleep 30'`)
+			s.run(`box '` + setUp + `; echo go; exec sleep 600'`)
 			s.expect("go\r\n")
 			s.send("\x03")
 			s.finish("130")
@@ -149,7 +149,7 @@ var scenarios = map[string]func(*shell){
 		}
 	},
 	"a notice waits for the main screen, which comes back at exit": func(s *shell) {
-		s.run(`box 'printf "\033[?1049h\033[?25lin"; NOTE; sleep 0.3; printf out'`)
+		s.run(`box 'printf "\033[?1049h\033[?25lin"; NOTE; printf out'`)
 		s.expect("inout\x1b[?1049l\x1b[?25h" + `note\x1b[2J` + "\r\n")
 		s.finish("0")
 	},
@@ -165,8 +165,11 @@ var scenarios = map[string]func(*shell){
 		s.finish("0")
 	},
 	"output pauses, and only a deliberate key counts": func(s *shell) {
-		s.run(`box 'printf "\033[8m\033]11;#fff\007\033]0;open"; ASK; read <cue; echo y; read <cue'`)
+		s.run(`box 'printf "\033[8m\033]11;#fff\007\033]0;open"; read <cue; ASK; read <cue; echo y; read <cue'`)
+		s.expect("0;open")
 		s.send("y")
+		s.expect("y") // its echo
+		s.cue()
 		if before := s.expect("Allow this connection?"); !strings.Contains(before, plainText+defaultColours) {
 			s.t.Errorf("the terminal was not reset: %q", before)
 		}
@@ -184,7 +187,7 @@ var scenarios = map[string]func(*shell){
 		s.expect("verdict=declined/example.com")
 	},
 	"a question expires": func(s *shell) {
-		s.run(`TIMEOUT=1s box 'ASK; read <cue'`)
+		s.run(`TIMEOUT=3s box 'ASK; read <cue'`)
 		s.expect("no answer in time")
 		s.expect("verdict=timeout/")
 		s.cue()

@@ -40,6 +40,9 @@ func must[T any](value T, err error) T {
 func runBox(script string) int {
 	console := must(Open(os.Stdin, os.Stdout, os.Stderr))
 	defer console.Close()
+	if os.Getenv("PATIENT") != "" {
+		console.relay.lineGrace = time.Hour
+	}
 	timeout, _ := time.ParseDuration(os.Getenv("TIMEOUT"))
 	desk := approvals.NewDesk(approvals.Options{
 		Sandbox:   approvals.Sandbox{Name: "demo", Command: []string{"npm", "install"}},
@@ -72,6 +75,7 @@ func runBox(script string) int {
 				}()
 			case syscall.SIGALRM:
 				console.Notice("note\x1b[2J")
+				must(0, os.WriteFile("cue", []byte("\n"), 0))
 			case syscall.SIGUSR2:
 				console.Suspend()
 				_ = cmd.Process.Signal(syscall.SIGUSR2)
@@ -88,7 +92,7 @@ func runBox(script string) int {
 func runInit(box, script string) int {
 	resumed := make(chan os.Signal, 1)
 	signal.Notify(resumed, syscall.SIGUSR2)
-	cmd := exec.Command("bash", "-c", fmt.Sprintf("ASK() { kill -USR1 %s; }; NOTE() { kill -ALRM %[1]s; }; %s", box, script))
+	cmd := exec.Command("bash", "-c", fmt.Sprintf("ASK() { kill -USR1 %s; }; NOTE() { kill -ALRM %[1]s; read <cue; }; %s", box, script))
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Foreground: true, Ctty: 3}
 	must(0, cmd.Start())

@@ -26,6 +26,9 @@ type keyFilter struct {
 	operands  int // bytes that still belong to the last sequence
 	lastInput time.Time
 	lastText  time.Time // at first, when the question appeared
+	// ready is set once the quiet before a key has been seen, and not just timed:
+	// what is read late, on a busy machine, may have been typed long before.
+	ready     bool
 	candidate byte
 	// interrupted is set by Ctrl-C, which allows nothing and so counts at any time.
 	interrupted bool
@@ -49,10 +52,10 @@ func (k *keyFilter) feed(input []byte, now time.Time) {
 			k.operands--
 		case isText:
 			k.candidate = 0
-			if !k.pasting && k.isReady(now) {
+			if !k.pasting && k.ready {
 				k.candidate = b
 			}
-			k.lastText = now
+			k.lastText, k.ready = now, false
 		}
 	}
 }
@@ -86,11 +89,10 @@ func isReply(sequence []byte) bool {
 	}
 }
 
-// isReady reports whether a key pressed now could count.
-func (k *keyFilter) isReady(now time.Time) bool { return now.Sub(k.lastText) >= quietBefore }
-
 // pressed returns a key that has stood alone for long enough, once; otherwise 0.
+// All that was typed before now must have been fed.
 func (k *keyFilter) pressed(now time.Time) byte {
+	k.ready = now.Sub(k.lastText) >= quietBefore
 	if k.candidate == 0 || now.Sub(k.lastText) < quietAfter {
 		return 0
 	}

@@ -26,8 +26,8 @@ func openRelay(files *[3]*os.File) (*relay, error) {
 	}
 	r := &relay{
 		device:     device{screen: screen, keyboard: noFD, exclusive: isTerminal[0] && isTerminal[1]},
-		feedsStdin: isTerminal[0],
-		master:     noFD, probe: noFD,
+		feedsStdin: isTerminal[0], lineGrace: typeAheadGrace,
+		master: noFD, probe: noFD,
 		turn: make(chan struct{}, 1), closing: make(chan struct{}),
 	}
 	if err := errors.Join(r.openKeyboard(files[0]), r.openPty()); err != nil {

@@ -20,7 +20,9 @@ const (
 	// is not seen to read. After it they are passed on, since one that waits in
 	// poll(2) cannot be seen.
 	typeAheadGrace = time.Second
-	chunkBytes     = 32 << 10
+	// echoPatience is how long the next line waits for the pty to echo the last.
+	echoPatience = time.Second
+	chunkBytes   = 32 << 10
 	// maxDrainChunks is well above what a pty holds, and ends a drain against a live writer.
 	maxDrainChunks = 64
 	maxHeldNotices = 200
@@ -33,7 +35,8 @@ const (
 // real terminal is made raw and the pty does that work.
 type relay struct {
 	device     device
-	feedsStdin bool // the command's standard input is the pty
+	feedsStdin bool          // the command's standard input is the pty
+	lineGrace  time.Duration // typeAheadGrace, but for tests
 	slave      *os.File
 	probe      int // the slave again, non-blocking
 
@@ -55,6 +58,7 @@ type relay struct {
 	screen    screenState
 	input     []byte // typed, and not yet taken by the pty
 	echo      []byte // what the pty will echo, though the real terminal already has
+	echoDue   time.Time
 	held      []string
 	dropped   int
 	buffer    []byte
@@ -182,8 +186,8 @@ func (r *relay) relayInput() bool {
 		} else if ok {
 			r.queueLine(typed)
 		}
-	} else {
-		r.echo = nil // it has had its one chance to appear
+	} else if raw || time.Now().After(r.echoDue) {
+		r.echo = nil
 	}
 	if len(r.input) > 0 {
 		n, _ := unix.Write(r.master, r.input)
@@ -194,13 +198,14 @@ func (r *relay) relayInput() bool {
 
 func (r *relay) wantsLines() bool {
 	return r.device.available() &&
-		(hasBlockedReader(r.probe) || r.feedsStdin && time.Since(r.started) > typeAheadGrace)
+		(hasBlockedReader(r.probe) || r.feedsStdin && time.Since(r.started) > r.lineGrace)
 }
 
 // queueLine passes on a line that the real terminal has edited and echoed.
 func (r *relay) queueLine(line []byte) {
 	r.input = append(r.input, line...)
 	r.echo = bytes.ReplaceAll(line, []byte("\n"), []byte("\r\n"))
+	r.echoDue = time.Now().Add(echoPatience)
 	if modes, err := modesOf(r.master); err == nil && !bytes.HasSuffix(line, []byte("\n")) {
 		r.input = append(r.input, modes.Cc[unix.VEOF])
 	}

@@ -59,7 +59,7 @@ func (s *shell) cue() { must(0, os.WriteFile(filepath.Join(s.dir, "cue"), []byte
 func (s *shell) expect(text string) string {
 	s.t.Helper()
 	buffer := make([]byte, chunkBytes)
-	for deadline := time.Now().Add(20 * time.Second); time.Now().Before(deadline); {
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); {
 		if before, after, found := strings.Cut(s.unread, text); found {
 			s.unread = after
 			return before

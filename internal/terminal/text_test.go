@@ -50,6 +50,15 @@ func TestOnlyALoneKeyCounts(t *testing.T) {
 	}
 }
 
+func TestTypeAheadThatIsReadLateDoesNotCount(t *testing.T) {
+	shown := time.Now()
+	keys := keyFilter{lastText: shown}
+	keys.feed([]byte("y"), shown.Add(time.Second))
+	if key := keys.pressed(shown.Add(time.Minute)); key != 0 {
+		t.Errorf("got %q", key)
+	}
+}
+
 func TestTheCommandGetsRepliesButNoKeys(t *testing.T) {
 	const replies = "\x1b[3;1R\x1b[?1u\x1b]11;rgb:0/0/0\x1b\\"
 	var keys keyFilter
