@@ -68,6 +68,9 @@ func NewDesk(options Options) *Desk {
 	if options.Timeout <= 0 {
 		options.Timeout = defaultTimeout
 	}
+	if options.Sandbox.Command == nil {
+		options.Sandbox.Command = []string{} // a list in JSON, never null
+	}
 	return &Desk{options: options, open: map[string]*inquiry{}}
 }
 

@@ -18,7 +18,8 @@ const (
 	// pass is a reviewer's way to leave a question to the other approvers.
 	pass Answer = "pass"
 	// outputGrace is how long a reviewer's children may hold its output open after it exits.
-	outputGrace = 200 * time.Millisecond
+	// It also bounds our own reading of that output, on a machine that may be busy.
+	outputGrace = 2 * time.Second
 	rootFolder  = string(filepath.Separator)
 )
 

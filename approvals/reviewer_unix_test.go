@@ -13,6 +13,7 @@ import (
 )
 
 func TestReviewerReplies(t *testing.T) {
+	t.Parallel()
 	for _, test := range []struct{ script, verdict, told string }{
 		{`grep -q '"rule":"a.test"' && [ "$(pwd)" = / ] && echo run`, approved + "a.test", ""},
 		{`echo '{"decision": "deny"}'`, declined + "a.test", ""},

@@ -36,7 +36,7 @@ func TestWebhookRequestIsSigned(t *testing.T) {
 			Data Question
 		}
 		if err := verifier.Verify(body, r.Header); err != nil || json.Unmarshal(body, &event) != nil ||
-			event.Type != "approval.requested" || event.Data.Rule != "a.test" || event.Data.Sandbox.Name != "demo" {
+			event.Type != "approval.requested" || event.Data.Rule != "a.test" || event.Data.Sandbox.Name != "demo" || event.Data.Sandbox.Command == nil {
 			t.Errorf("%v: %s", err, body)
 		}
 		_, _ = io.WriteString(w, `{"decision": "run"}`)

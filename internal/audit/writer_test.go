@@ -46,6 +46,7 @@ func write(dir string, maxSize int64, events ...policy.Event) {
 	for _, event := range events {
 		w.Record(event)
 	}
+	w.flush() // Close would give up on a slow disk
 	w.Close()
 }
 
