@@ -31,20 +31,16 @@ func TestAHostThatIsNotAllowedSeesNothing(t *testing.T) {
 	testnet.ForEach(t, func(t *testing.T, u *testnet.User) {
 		allowed, other := serve(t, mux).AddRecords(`@ TXT "a record"`), serve(t, mux).AddRecords(`@ TXT "a record"`)
 		b := start(t, u, "--allow", allowed.Name, "--allow", allowed.IPv4.String(), "--allow", literal6(allowed))
-		urls := func(h *testnet.Host) (list string, count int) {
-			all := []string{allowed.Name + "/to/" + h.Name, allowed.Name + "/to/" + h.IPv4.String()}
+		urls := func(h *testnet.Host) []string {
+			all := []string{"-L " + allowed.Name + "/to/" + h.Name, allowed.Name + "/to/" + h.IPv4.String()}
 			for _, scheme := range schemes {
 				all = append(all, scheme+h.Name, scheme+h.IPv4.String(), scheme+literal6(h))
 			}
-			return "-L " + strings.Join(all, " "), len(all)
+			return all
 		}
 		for _, w := range ways {
-			list, count := urls(allowed)
-			b.wantOutput(w.curl+list, strings.Repeat(testnet.Greeting, count))
-			list, count = urls(other)
-			if result, _ := b.ask(order{Script: w.curl + list}); strings.Count(result.Output, "curl: (") != count {
-				t.Errorf("%s%s\nshould fail %d times:\n%s", w.curl, list, count, result.Output)
-			}
+			b.wantOutput(w.curl+strings.Join(urls(allowed), " "), strings.Repeat(testnet.Greeting, len(urls(allowed))))
+			b.wantEachToFail(w, urls(other)...)
 		}
 
 		// The filter answers in place of any server, so other.IPv4 gets no query either.

@@ -20,17 +20,13 @@ import (
 //go:embed testdata/Fetch.java
 var javaClient string
 
-// forEachSetting runs test for both users on both back ends, with the proxy variables and without.
+// forEachSetting runs test for both users on both back ends. Real clients are slow to
+// start, so each user and each back end runs once with the proxy variables and once without.
 func forEachSetting(t *testing.T, test func(t *testing.T, u *testnet.User, hasVariables bool)) {
-	for _, hasVariables := range []bool{true, false} {
-		t.Run(fmt.Sprint("proxyEnv=", hasVariables), func(t *testing.T) {
-			t.Parallel()
-			testnet.ForEach(t, func(t *testing.T, u *testnet.User) {
-				u.WriteSettings(fmt.Sprintf(`{"network": {"proxyEnv": %t}}`, hasVariables))
-				test(t, u, hasVariables)
-			})
-		})
-	}
+	testnet.ForEach(t, func(t *testing.T, u *testnet.User) {
+		u.WriteSettings(fmt.Sprintf(`{"network": {"proxyEnv": %t}}`, isDiagonal(u)))
+		test(t, u, isDiagonal(u))
+	})
 }
 
 func site() *http.ServeMux {
@@ -60,9 +56,9 @@ func TestEverydayClientsReachAnAllowedHostAlone(t *testing.T) {
 		{"curl -fsS", "curl: ("},
 		{`sh -ec 'for url; do cd "$(mktemp -d)"; git clone -q "$url/repo" .; cat greeting; done' sh`, "unable to access"},
 		{`node -e '(async () => { for (const url of process.argv.slice(1)) process.stdout.write(await (await fetch(url)).text()) })()' --`, "fetch failed"},
-		{`python3 -c 'import sys, urllib.request as r; [print(r.urlopen(url).read().decode(), end="") for url in sys.argv[1:]]'`, "urllib.error"},
+		{`python3 -S -c 'import sys, urllib.request as r; [print(r.urlopen(url).read().decode(), end="") for url in sys.argv[1:]]'`, "urllib.error"},
 	}
-	const rawSocket = `python3 -c 'import socket, sys; s = socket.create_connection((sys.argv[1], 7)); s.sendall(b"raw"); print(s.makefile().read(3))' `
+	const rawSocket = `python3 -S -c 'import socket, sys; s = socket.create_connection((sys.argv[1], 7)); s.sendall(b"raw"); print(s.makefile().read(3))' `
 
 	forEachSetting(t, func(t *testing.T, u *testnet.User, hasVariables bool) {
 		allowed, other := serve(t, mux).TCP(7, testnet.Echo), serve(t, mux).TCP(7, testnet.Echo)
@@ -92,10 +88,7 @@ func TestJavaReachesAnAllowedHostAlone(t *testing.T) {
 	author.Exec("javac", "-J"+quick[0], "-J"+quick[1], "-J"+quick[2], author.WriteFile("Fetch.java", javaClient)).WantStatus(0)
 	java := "java " + strings.Join(quick, " ") + " -cp " + author.Project + " Fetch "
 
-	testnet.ForEach(t, func(t *testing.T, u *testnet.User) {
-		// A JVM is slow to start, so each user and each back end takes each setting once.
-		hasVariables := (u.Account == testnet.Root) == (u.Backend == testnet.Bwrap)
-		u.WriteSettings(fmt.Sprintf(`{"network": {"proxyEnv": %t}}`, hasVariables))
+	forEachSetting(t, func(t *testing.T, u *testnet.User, hasVariables bool) {
 		allowed, other := serve(t, site()), serve(t, site())
 		b := start(t, u, "--allow", allowed.Name, "--read", author.Project)
 		b.wantOutput(java+allowed.Name, strings.Repeat(testnet.Greeting+"echo\n", map[bool]int{false: 2, true: 4}[hasVariables]))

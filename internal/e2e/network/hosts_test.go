@@ -79,7 +79,7 @@ func TestAKernelWithoutIPv6Works(t *testing.T) {
 	t.Parallel()
 	testneed.Program(t, "python3", "python3")
 	testnet.ForEach(t, func(t *testing.T, u *testnet.User) {
-		u.Exec("/proc/self/exe", withoutIPv6, testnet.Binary(t), "run", "--", "python3", "-c", "import socket; socket.socket(socket.AF_INET6)").
+		u.Exec("/proc/self/exe", withoutIPv6, testnet.Binary(t), "run", "--", "python3", "-S", "-c", "import socket; socket.socket(socket.AF_INET6)").
 			WantFailure().WantStderr("Address family not supported")
 		wantFiltered(t, u, "/proc/self/exe", withoutIPv6)
 	})

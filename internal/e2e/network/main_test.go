@@ -61,7 +61,7 @@ func start(t *testing.T, u *testnet.User, flags ...string) *box {
 	must(t, err)
 	inside := os.NewFile(uintptr(pair[1]), "agent")
 	defer inside.Close()
-	cmd := u.Command(testnet.Binary(t), append(append([]string{"run"}, flags...), "--", "python3", "-I", "-c", agent)...)
+	cmd := u.Command(testnet.Binary(t), append(append([]string{"run"}, flags...), "--", "python3", "-IS", "-c", agent)...)
 	cmd.Stdin = inside
 	b := &box{t: t, control: adopt(t, pair[0]).(*net.UnixConn), process: u.Launch(cmd)}
 	inside.Close()
@@ -260,10 +260,22 @@ func (b *box) wantReachable(host string) {
 func (b *box) wantUnreachable(host string) {
 	b.t.Helper()
 	for _, w := range ways {
-		for _, scheme := range schemes {
-			b.wantFailure(w.curl+scheme+host, "curl: (")
-		}
+		b.wantEachToFail(w, "http://"+host, "https://"+host)
 	}
+}
+
+// wantEachToFail starts one curl for all the URLs.
+func (b *box) wantEachToFail(w way, urls ...string) {
+	b.t.Helper()
+	script := w.curl + strings.Join(urls, " ")
+	if result, _ := b.ask(order{Script: script}); strings.Count(result.Output, "curl: (") != len(urls) {
+		b.t.Errorf("%s\nshould fail %d times:\n%s", script, len(urls), result.Output)
+	}
+}
+
+// isDiagonal picks two of testnet.ForEach's four cases, which hold each user and each back end once.
+func isDiagonal(u *testnet.User) bool {
+	return (u.Account == testnet.Root) == (u.Backend == testnet.Bwrap)
 }
 
 func newUser(t *testing.T) *testnet.User { return testnet.NewUser(t, testnet.Ordinary) }

@@ -14,7 +14,10 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"sync"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/egressbox/egressbox/internal/testnet"
 	"github.com/egressbox/egressbox/policy"
@@ -142,6 +145,15 @@ func TestAServerMaySpeakFirstAndEitherSideMayHalfClose(t *testing.T) {
 	})
 }
 
+// unwatchedNoise lies outside Go's heap, where the race detector would track each byte.
+func unwatchedNoise(t *testing.T, size int) []byte {
+	data, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	must(t, err)
+	t.Cleanup(func() { must(t, unix.Munmap(data)) })
+	copy(data, noise(size))
+	return data
+}
+
 // It is not parallel: its packets could crowd those of other tests out of the record.
 func TestAGibibyteArrivesByteForByte(t *testing.T) {
 	for _, run := range []struct {
@@ -154,15 +166,17 @@ func TestAGibibyteArrivesByteForByte(t *testing.T) {
 			host := testnet.NewHost(t).TCP(7, testnet.Echo)
 			b := start(t, testnet.NewUser(t, run.account).WithBackend(run.backend), "--allow", host.Name)
 			conn := b.mustTunnel(run.via, host.Address(7))
-			go func() {
-				block := noise(blockSize)
+			block, want, got := unwatchedNoise(t, blockSize), unwatchedNoise(t, blockSize), unwatchedNoise(t, blockSize)
+			var sending sync.WaitGroup
+			defer sending.Wait()
+			defer conn.Close()
+			sending.Go(func() {
 				for number := range uint64(blocks) {
 					binary.BigEndian.PutUint64(block, number)
 					_, _ = conn.Write(block) // the reader meets the same failure
 				}
 				_ = conn.CloseWrite()
-			}()
-			want, got := noise(blockSize), make([]byte, blockSize)
+			})
 			for number := range uint64(blocks) {
 				binary.BigEndian.PutUint64(want, number)
 				if _, err := io.ReadFull(conn, got); err != nil || !bytes.Equal(got, want) {

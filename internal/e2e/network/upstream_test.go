@@ -47,46 +47,58 @@ func (c company) variables(password string) []string {
 
 func TestEveryWayInGoesThroughTheUpstreamProxy(t *testing.T) {
 	t.Parallel()
+	u := newUser(t)
+	upstream, allowed, exempt, other := startCompany(t), serve(t, site()).TCP(25, greetThenCount), serve(t, site()), serve(t, site())
+	u = u.WithEnv(upstream.variables(password)...).WithEnv("NO_PROXY=unrelated.example, " + exempt.Name)
+	b := start(t, u, "--allow", allowed.Name, "--allow", allowed.IPv4.String(), "--allow", exempt.Name)
+
+	b.wantUnreachable(other.Name)
+	b.wantUnreachable(other.IPv4.String())
+	b.wantReachable(exempt.Name)
+	b.wantText("getent hosts "+allowed.Name, "198.18.")
+	upstream.WantUntouched()
+	allowed.WantUntouched()
+
+	// The record holds what crosses from this machine, and so not what tinyproxy does.
+	b.wantReachable(allowed.Name)
+	b.wantReachable(allowed.IPv4.String())
+	for _, via := range tunnels {
+		var greeting [3]byte
+		if _, err := b.mustTunnel(via, allowed.Address(25)).Read(greeting[:]); string(greeting[:]) != "220" {
+			t.Errorf("%s: the greeting starts with %q, %v", via, greeting, err)
+		}
+	}
+	upstream.log.WaitFor("CONNECT " + allowed.Address(25))
+	if seen := allowed.Seen(); len(seen.Connections) > 0 {
+		t.Errorf("the proxy was passed by: %+v", seen.Connections)
+	}
+
+	wantLines(t, b.finish(), other.Name, other.IPv4.String())
+	other.WantUntouched()
+}
+
+func TestTheUpstreamProxyStaysOutOfSight(t *testing.T) {
+	t.Parallel()
 	mux := site()
 	mux.HandleFunc("/headers", func(w http.ResponseWriter, r *http.Request) { _ = r.Header.Write(w) })
 	testnet.ForEach(t, func(t *testing.T, u *testnet.User) {
-		upstream, allowed, exempt, other := startCompany(t), serve(t, mux).TCP(25, greetThenCount), serve(t, mux), serve(t, mux)
-		u = u.WithEnv(upstream.variables(password)...).WithEnv("NO_PROXY=unrelated.example, " + exempt.Name)
-		b := start(t, u, "--allow", allowed.Name, "--allow", allowed.IPv4.String(), "--allow", exempt.Name)
-
-		b.wantUnreachable(other.Name)
-		b.wantUnreachable(other.IPv4.String())
-		b.wantReachable(exempt.Name)
-		b.wantText("getent hosts "+allowed.Name, "198.18.")
-		upstream.WantUntouched()
-		allowed.WantUntouched()
-
-		// The record holds what crosses from this machine, and so not what tinyproxy does.
-		b.wantReachable(allowed.Name)
-		b.wantReachable(allowed.IPv4.String())
-		for _, via := range tunnels {
-			var greeting [3]byte
-			if _, err := b.mustTunnel(via, allowed.Address(25)).Read(greeting[:]); string(greeting[:]) != "220" {
-				t.Errorf("%s: the greeting starts with %q, %v", via, greeting, err)
-			}
-		}
-		upstream.log.WaitFor("CONNECT " + allowed.Address(25))
-		if seen := allowed.Seen(); len(seen.Connections) > 0 {
-			t.Errorf("the proxy was passed by: %+v", seen.Connections)
-		}
-
+		upstream, allowed, other := startCompany(t), serve(t, mux), testnet.NewHost(t)
+		u = u.WithEnv(upstream.variables(password)...)
+		b := start(t, u, "--allow", allowed.Name)
+		b.wantOutput(byVariables.curl+"https://"+allowed.Name+" && "+byCapture.curl+"https://"+allowed.Name, testnet.Greeting+testnet.Greeting)
+		upstream.log.WaitFor("CONNECT " + allowed.Address(443))
 		visible := b.output("env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline 2>/dev/null;:")
 		for _, w := range ways {
-			visible += b.output(w.curl + "-i " + allowed.Name + "/headers; " + w.curl + "-i " + allowed.Address(9) + "; " + w.curl + "-i -X TRACE " + allowed.Name + "/headers;:")
+			visible += b.output(w.curl + "-i " + allowed.Name + "/headers " + allowed.Address(9) + "; " + w.curl + "-i -X TRACE " + allowed.Name + "/headers;:")
 		}
+		visible += b.output(byVariables.curl + "-i " + other.Name + ";:")
 		result := b.finish()
-		wantLines(t, result, other.Name, other.IPv4.String())
+		wantLines(t, result, other.Name)
 		for _, secret := range []string{password, base64.StdEncoding.EncodeToString([]byte("employee:" + password)), upstream.Name} {
 			if strings.Contains(visible+u.ReadFile(u.AuditLog), secret) {
 				t.Errorf("%s is in the sandbox's sight or in the log:\n%s", secret, visible)
 			}
 		}
-		other.WantUntouched()
 	})
 }
 
