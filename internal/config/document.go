@@ -51,6 +51,7 @@ type document struct {
 type folders struct {
 	home    string
 	project string // empty if there is none
+	workDir string // stands in for a missing project, in denials
 	own     string // holds the file itself
 }
 

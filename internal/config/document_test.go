@@ -123,7 +123,7 @@ func TestDenyPatterns(t *testing.T) {
 	equal(t, pathsOf(s.Isolation.Protected), []string{filepath.Join(f.Project, "ci")})
 
 	f.Project = ""
-	equal(t, f.load().Filesystem.DenyRead, nil)
+	equal(t, pathsOf(f.load().Filesystem.DenyRead), nil)
 }
 
 func FuzzParse(f *testing.F) {

@@ -102,7 +102,7 @@ func readAtMost(opened *os.File, expected, limit int64) ([]byte, error) {
 }
 
 func (r *Request) foldersOf(path string) folders {
-	return folders{home: r.Dirs.Home, project: r.Project, own: filepath.Dir(path)}
+	return folders{home: r.Dirs.Home, project: r.Project, workDir: r.WorkDir, own: filepath.Dir(path)}
 }
 
 func (r *Request) parseFile(path string, content []byte) (*file, error) {

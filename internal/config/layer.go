@@ -13,6 +13,8 @@ type layer struct {
 	changes []change
 	// Only the top level has these. A project's name is its absolute path.
 	profiles, projects []named[*layer]
+	// written is a profile or an entry as its file has it.
+	written node
 }
 
 // A change is one key with its value, ready to be merged.
@@ -94,8 +96,8 @@ func entryShape() shape[*layer] {
 		if n.kind() != '{' {
 			return nil, n.wrongType("an object in { }")
 		}
-		entry := &layer{}
 		n.key = ""
+		entry := &layer{written: n}
 		return entry, entry.readGroup(n, false)
 	}}
 }

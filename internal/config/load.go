@@ -25,7 +25,8 @@ var errNotLoaded = errors.New("these settings did not come from config.Load")
 type Request struct {
 	Dirs dirs.Dirs
 	// Project is the project's root. If it is empty, no repository's file and no
-	// project's entry applies, and paths relative to the project are left out.
+	// project's entry applies, and paths relative to the project are left out, except
+	// for denials where WorkDir is granted.
 	Project string
 	// WorkDir is what paths in flags and variables are relative to.
 	WorkDir string
@@ -85,8 +86,10 @@ func (r *Request) selection() selection {
 type inputs struct {
 	request                 Request
 	admin, user, repository *file
-	trustsRepository        bool
-	variables, flags        *layer
+	// enclosing are the repository's files of earlier projects around this one.
+	enclosing        []*file
+	trustsRepository bool
+	variables, flags *layer
 	// vanished is what the user's file held before it was emptied or removed during a run.
 	vanished *layer
 	presets  *presetStore
@@ -112,7 +115,10 @@ func readInputs(request Request) (in *inputs, err error) {
 	if err := in.readOwnFiles(); err != nil {
 		return nil, err
 	}
-	in.repository, err = request.readRepository()
+	if in.repository, err = request.readRepository(); err != nil {
+		return nil, err
+	}
+	in.enclosing, err = request.readEnclosing()
 	return in, err
 }
 
@@ -176,7 +182,7 @@ func (s *Settings) ForProfile(name string) (*Settings, error) {
 		return nil, errNotLoaded
 	}
 	in := *s.inputs
-	in.repository = absentFile("")
+	in.repository, in.enclosing = absentFile(""), nil
 	in.request.Project, in.request.Flags.Profile = "", name
 	in.request.Env = append(slices.Clone(in.request.Env), "EGRESSBOX_PROFILE=")
 	return in.resolve(selection{profile: Sourced[string]{name, "clients"}})

@@ -1,11 +1,13 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -60,12 +62,12 @@ func grantShape() shape[[]Path] {
 		if strings.ContainsAny(text, "*?") {
 			return nil, n.errorf("%.80q: globs work only in the deny lists; name the folder, which grants all below it", text)
 		}
-		return literalPath(n, text)
+		return literalPath(n, text, n.doc.project)
 	})
 }
 
-func literalPath(n node, text string) ([]Path, error) {
-	full, err := absolute(text, n.doc.home, n.doc.project)
+func literalPath(n node, text, base string) ([]Path, error) {
+	full, err := absolute(text, n.doc.home, base)
 	if err == nil {
 		err = checkWritten(text)
 	}
@@ -84,27 +86,41 @@ func denialShape() shape[[]Path] {
 		if strings.HasPrefix(text, "!") {
 			return nil, n.errorf(`%.80q: a deny list has no exceptions; for a name that starts with "!", write "./!"`, text)
 		}
-		text = filepath.ToSlash(text)
-		plain, isGlob := unescapeGlob(text)
-		asWritten, err := literalPath(n, plain)
-		if !isGlob || asWritten == nil {
-			return asWritten, err
+		paths, err := deniedPaths(n, filepath.ToSlash(text), cmp.Or(n.doc.project, n.doc.workDir))
+		for i := range paths {
+			paths[i].ofWorkDir = n.doc.project == "" && text[0] != '~' && !filepath.IsAbs(text)
 		}
-		folder, rest, err := anchor(text, n.doc.home, n.doc.project)
-		if err != nil {
-			return nil, n.errorf("%v", err)
-		}
-		pattern := path.Join(fspath.EscapeGlob(filepath.ToSlash(folder)), rest)
-		if !doublestar.ValidatePattern(pattern) {
-			return nil, n.errorf(`the glob %.80q has an unclosed [ or {; write \\[ for the character itself`, text)
-		}
-		glob := Path{Path: pattern, IsGlob: true, Source: n.source()}
-		if strings.ContainsAny(text, "*?") {
-			return []Path{glob}, nil
-		}
-		// Names such as app/[id] are common, so both readings are denied.
-		return append(asWritten, glob), nil
+		return paths, err
 	})
+}
+
+func deniedPaths(n node, text, base string) ([]Path, error) {
+	plain, isGlob := unescapeGlob(text)
+	asWritten, err := literalPath(n, plain, base)
+	if !isGlob || asWritten == nil {
+		return asWritten, err
+	}
+	folder, rest, err := anchor(text, n.doc.home, base)
+	if err != nil {
+		return nil, n.errorf("%v", err)
+	}
+	glob := func(rest string) Path {
+		return Path{Path: path.Join(fspath.EscapeGlob(filepath.ToSlash(folder)), rest), IsGlob: true, Source: n.source()}
+	}
+	if !doublestar.ValidatePattern(glob(rest).Path) {
+		return nil, n.errorf(`the glob %.80q has an unclosed [ or {; write \\[ for the character itself`, text)
+	}
+	// Names such as app/[id] are common, so both readings are denied.
+	if !strings.ContainsAny(text, "*?") {
+		return append(asWritten, glob(rest)), nil
+	}
+	names := strings.Split(rest, "/")
+	for i, name := range names {
+		if strings.Contains(name, "[") && !strings.ContainsAny(name, `*?{}\`) {
+			names[i] = fspath.EscapeGlob(name)
+		}
+	}
+	return slices.Compact([]Path{glob(rest), glob(strings.Join(names, "/"))}), nil
 }
 
 func unescapeGlob(text string) (plain string, isGlob bool) {

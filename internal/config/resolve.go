@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/egressbox/egressbox/internal/fspath"
 	"github.com/egressbox/egressbox/policy"
 	"github.com/egressbox/egressbox/sandbox"
 )
@@ -29,6 +30,9 @@ func (m *merger) withProject(l *layer, project string) []*layer {
 		default:
 			layers = append(layers, entry.Value)
 		}
+	}
+	if len(layers) == 1 && project != "" {
+		m.doubted = append(m.doubted, m.inputs.request.enclosingEntries(l, project)...)
 	}
 	return layers
 }
@@ -102,6 +106,12 @@ func (in *inputs) resolve(chosen selection) (*Settings, error) {
 	if !in.trustsRepository {
 		m.restrictBy(repository, in.repository.layer)
 	}
+	files := []*contributor{admin, user, repository, vanished, doubtedAdmin, doubted}
+	for _, outer := range in.enclosing {
+		files = append(files, &contributor{authority: restricting})
+		m.merge(files[len(files)-1], outer.layer)
+		m.Isolation.Protected = append(m.Isolation.Protected, outer.protected...)
+	}
 	if in.vanished != nil {
 		m.merge(vanished, append(m.withProject(in.vanished, chosen.project), in.vanished.profile(m.Profile)...)...)
 		m.noticef("%s is empty or gone: its grants have ended, and its denials hold until it has settings again ({} will do)", in.user.path)
@@ -119,7 +129,7 @@ func (in *inputs) resolve(chosen selection) (*Settings, error) {
 	if err := m.checkFullAccess(flags, variables, repository); err != nil {
 		return nil, err
 	}
-	if err := m.expandPresets(admin, user, repository, vanished, doubtedAdmin, doubted); err != nil {
+	if err := m.expandPresets(files...); err != nil {
 		return nil, err
 	}
 	if err := cmp.Or(m.checkReviewer(), m.checkPublished(), m.checkClients()); err != nil {
@@ -144,6 +154,9 @@ func (m *merger) restrictBy(repository *contributor, top *layer) {
 func (m *merger) settle() {
 	m.Isolation.Mode.Source = m.SourceOf("isolation.mode")
 	m.Credentials = keepLast(m.Credentials, func(c Credential) string { return c.Env })
+	if m.inputs.request.Project == "" {
+		m.dropDenialsOfUnseenWorkDir()
+	}
 	if m.gatesActions {
 		actions := m.actions
 		actions.PushFloor = m.actionFloors["actions.push"].Value
@@ -154,6 +167,20 @@ func (m *merger) settle() {
 			return rule.Pattern
 		})
 		m.Actions = &actions
+	}
+}
+
+// dropDenialsOfUnseenWorkDir keeps the relative denials only where a grant makes home a project.
+func (m *merger) dropDenialsOfUnseenWorkDir() {
+	files := &m.Filesystem
+	shows := func(grant Path) bool {
+		return fspath.Within(fspath.Resolve(m.inputs.request.WorkDir), fspath.Resolve(grant.Path))
+	}
+	if slices.ContainsFunc(slices.Concat(files.AllowRead, files.AllowWrite), shows) {
+		return
+	}
+	for _, list := range []*[]Path{&files.DenyRead, &files.DenyWrite, &m.Isolation.Protected} {
+		*list = slices.DeleteFunc(*list, func(path Path) bool { return path.ofWorkDir })
 	}
 }
 

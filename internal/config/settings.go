@@ -58,6 +58,8 @@ type Path struct {
 	// Optional marks a preset's path, which need not exist.
 	Optional bool
 	Source   Source
+	// ofWorkDir marks a relative denial where there is no project.
+	ofWorkDir bool
 }
 
 // Mode says what a command may write.

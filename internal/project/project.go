@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/egressbox/egressbox/internal/fspath"
@@ -66,10 +67,14 @@ func Find(dir, home string) (Project, error) {
 		gitDir, commonDir, err := gitFolders(folder, dotGit)
 		if err == nil && !canBeRoot(commonDir, home) {
 			err = errors.New("it leads to the home folder or above")
+		} else if err == nil && !namedAsGitFolder(commonDir) {
+			err = fmt.Errorf("the name of %s does not end in .git or .bare; rename it, or grant it with --read", commonDir)
 		}
 		if err == nil {
 			p.Root, p.GitDir, p.CommonDir = folder, gitDir, commonDir
-			p.GitDirAsWritten, _ = readSpelling(filepath.Join(folder, ".git"), "gitdir: ")
+			if !dotGit.IsDir() {
+				p.GitDirAsWritten, _ = readSpelling(filepath.Join(folder, ".git"), "gitdir: ")
+			}
 		} else {
 			p.Notices = append(p.Notices, fmt.Sprintf("%s is not followed, so git may not work: %v", filepath.Join(folder, ".git"), err))
 		}
@@ -150,6 +155,15 @@ func configuredWorkTree(gitDir string) string {
 	return workTree
 }
 
+// namedAsGitFolder keeps a sandbox from dressing up an ordinary folder, with
+// the denied files in it, as the repository of a later run.
+func namedAsGitFolder(folder string) bool {
+	folder = filepath.ToSlash(folder)
+	return slices.ContainsFunc([]string{".git", ".bare"}, func(ending string) bool {
+		return strings.HasSuffix(folder, ending) || strings.Contains(folder, ending+"/modules/") || strings.Contains(folder, ending+"/worktrees/")
+	})
+}
+
 func isRepository(folder string) bool {
 	for _, name := range []string{"HEAD", "objects", "refs"} {
 		if _, err := os.Lstat(filepath.Join(folder, name)); err != nil {
@@ -157,6 +171,18 @@ func isRepository(folder string) bool {
 		}
 	}
 	return true
+}
+
+// WorkTrees returns the linked work trees of the repository that exist.
+func (p Project) WorkTrees() (roots []string) {
+	folder := filepath.Join(p.CommonDir, "worktrees")
+	entries, _ := os.ReadDir(folder)
+	for _, entry := range entries {
+		if dotGit, err := readPointer(filepath.Join(folder, entry.Name(), "gitdir"), ""); err == nil {
+			roots = append(roots, filepath.Dir(dotGit))
+		}
+	}
+	return roots
 }
 
 // Remotes returns the fetch and push URLs in the repository's own config, as written there.

@@ -39,6 +39,8 @@ func TestFind(t *testing.T) {
 		cp tree/.git stolen/; echo "gitdir: ../app/.git/modules/sub" >stolen-sub/.git; echo "gitdir: ../app/.git" >direct/.git
 		ln -s ../app/.git linked/.git; mkfifo pipe/.git; head -c 100000 /dev/zero >huge/.git
 		git init -q redirected; echo ../../app/.git >redirected/.git/commondir
+		git clone -q --bare app bare.git; git -C bare.git worktree add one; git -C tree -c protocol.file.allow=always submodule add ../lib sub
+		git init -q --bare dressed; mkdir dressed/sub; echo "gitdir: .." >dressed/sub/.git; git config -f dressed/config core.worktree sub
 		git init -q shared; chmod +t shared
 		cd worktrees/own; echo "gitdir: .." >sub/.git; echo "$PWD/sub/.git" >gitdir; echo ../../app/.git >commondir`)
 	for dir, want := range map[string]string{ // root, git folder, common folder, and ! for a notice
@@ -47,6 +49,9 @@ func TestFind(t *testing.T) {
 		"tree":              "tree app/.git/worktrees/tree app/.git",
 		"app/sub":           "app/sub app/.git/modules/sub app/.git/modules/sub",
 		"redirected":        "redirected redirected/.git redirected/.git",
+		"bare.git/one":      "bare.git/one bare.git/worktrees/one bare.git",
+		"tree/sub":          "tree/sub app/.git/worktrees/tree/modules/sub app/.git/worktrees/tree/modules/sub",
+		"dressed/sub":       "dressed/sub !",
 		"plain":             "plain",
 		"shared/mine":       "shared/mine",
 		".":                 "",
@@ -86,6 +91,20 @@ func TestRemotesAndUser(t *testing.T) {
 		user := p.User(home, func(string) string { return "" }, func(string) bool { return trusted })
 		if user.Name != ` Zoë "#1" \ ` || user.Email != email {
 			t.Errorf("got %q <%s>, want <%s>", user.Name, user.Email, email)
+		}
+	}
+}
+
+func TestConditionalIncludes(t *testing.T) {
+	for condition, holds := range map[string]bool{
+		"gitdir:~/work/": true, "gitdir:~/play/": false,
+		"hasconfig:remote.*.url:git@example.com:work/**": true, "hasconfig:remote.*.url:git@example.com:play/**": false,
+	} {
+		home := filepath.Join(newHome(t, `HOME="$HOME/[me]"; git init -q ~/work/app; git -C ~/work/app remote add origin git@example.com:work/app.git
+			git config --global 'includeIf.`+condition+`.path' .work; git config -f ~/.work user.name Work`), "[me]")
+		p, err := Find(filepath.Join(home, "work/app"), home)
+		if user := p.User(home, func(string) string { return "" }, func(string) bool { return true }); err != nil || (user.Name == "Work") != holds {
+			t.Errorf("%s: got %q, %v", condition, user.Name, err)
 		}
 	}
 }

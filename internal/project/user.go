@@ -2,9 +2,12 @@ package project
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/egressbox/egressbox/internal/fspath"
 )
 
 // maxUserFiles also ends a cycle of includes.
@@ -21,7 +24,7 @@ type User struct {
 	Lists []string
 }
 
-// User reads the user's git config, with its includes and "gitdir" conditions.
+// User reads the user's git config, with its includes and "gitdir" and "hasconfig" conditions.
 // A file can name further files only if trusted says that no sandbox could
 // have written it. The repository's own config is left to git.
 func (p Project) User(home string, getenv func(string) string, trusted func(path string) bool) User {
@@ -29,7 +32,7 @@ func (p Project) User(home string, getenv func(string) string, trusted func(path
 	if !filepath.IsAbs(xdg) {
 		xdg = filepath.Join(home, ".config")
 	}
-	r := userReader{gitDir: p.GitDir, home: home, trusted: trusted}
+	r := userReader{project: p, home: home, trusted: trusted}
 	r.Ignore = filepath.Join(xdg, "git", "ignore")
 	r.Lists = []string{r.Ignore, filepath.Join(xdg, "git", "attributes")}
 	if global := getenv("GIT_CONFIG_GLOBAL"); filepath.IsAbs(global) {
@@ -43,8 +46,9 @@ func (p Project) User(home string, getenv func(string) string, trusted func(path
 
 type userReader struct {
 	User
-	gitDir, home string
-	trusted      func(string) bool
+	project Project
+	home    string
+	trusted func(string) bool
 }
 
 func (r *userReader) read(path string) {
@@ -88,21 +92,24 @@ func (r *userReader) expand(path, from string) string {
 
 func (r *userReader) holds(condition, from string) bool {
 	kind, pattern, _ := strings.Cut(condition, ":")
-	if r.gitDir == "" || kind != "gitdir" && kind != "gitdir/i" {
+	if pattern, ok := strings.CutPrefix(condition, "hasconfig:remote.*.url:"); ok {
+		return slices.ContainsFunc(r.project.Remotes(), func(url string) bool { return doublestar.MatchUnvalidated(pattern, url) })
+	}
+	if r.project.GitDir == "" || kind != "gitdir" && kind != "gitdir/i" {
 		return false
 	}
 	if strings.HasSuffix(pattern, "/") {
 		pattern += "**"
 	}
 	if strings.HasPrefix(pattern, "~/") || strings.HasPrefix(pattern, "./") {
-		pattern = r.expand(pattern, from)
+		pattern = filepath.ToSlash(r.expand(pattern, from))
 		if realHome, err := filepath.EvalSymlinks(r.home); err == nil {
-			pattern = strings.Replace(pattern, r.home, realHome, 1)
+			pattern = strings.Replace(pattern, filepath.ToSlash(r.home), fspath.EscapeGlob(filepath.ToSlash(realHome)), 1)
 		}
 	} else if !filepath.IsAbs(pattern) {
 		pattern = "**/" + pattern
 	}
-	pattern, gitDir := filepath.ToSlash(pattern), filepath.ToSlash(r.gitDir)
+	gitDir := filepath.ToSlash(r.project.GitDir)
 	if kind == "gitdir/i" {
 		pattern, gitDir = strings.ToLower(pattern), strings.ToLower(gitDir)
 	}

@@ -40,6 +40,10 @@ func (b *builder) addGit() error {
 		b.Rules.Add(grant)
 		b.keepGitLinks(dotGit)
 	}
+	encloses := fspath.Within(p.Root, p.CommonDir)
+	if encloses && !opened {
+		b.hideOtherWorkTrees()
+	}
 	switch {
 	case opened:
 	case p.CommonDir == "":
@@ -52,11 +56,27 @@ func (b *builder) addGit() error {
 	default:
 		b.GitReadOnly = !b.readOnlyMode() && !b.replaced
 		b.protect(dotGit, "protected")
-		if dotGit != p.CommonDir {
+		if encloses {
+			// A limit on all of it would cover the project.
+			for _, name := range append(controlFiles[:], "HEAD", "objects", "refs", "packed-refs", "worktrees") {
+				b.protect(filepath.Join(p.CommonDir, name), "protected")
+			}
+		} else if dotGit != p.CommonDir {
 			b.protect(p.CommonDir, "protected")
 		}
 	}
 	return nil
+}
+
+// hideOtherWorkTrees is for a bare repository that keeps them inside itself.
+func (b *builder) hideOtherWorkTrees() {
+	p := b.in.Project
+	granted := slices.ContainsFunc(b.asked, func(rule access.Rule) bool { return fspath.Within(p.CommonDir, rule.Path) })
+	for _, tree := range p.WorkTrees() {
+		if !granted && fspath.Within(tree, p.CommonDir) && !fspath.Within(tree, p.Root) && !fspath.Within(p.Root, tree) {
+			b.Rules.Add(access.Rule{Path: tree, Effect: access.Private, Name: "another worktree", Source: builtIn})
+		}
+	}
 }
 
 // keepGitLinks lets git follow a .git file that spells its folder through a link.
@@ -145,7 +165,7 @@ func (b *builder) protectGitFolder(folder string, known *gitSnapshot) {
 		path := filepath.Join(folder, name)
 		if seen := b.files.look(path); !fspath.IsAbsent(seen.err) {
 			known.Existing = append(known.Existing, path)
-			b.addFileLimit(path, limit{Rule: access.Rule{Level: access.Read, Name: "git control file", Source: builtIn}})
+			b.protect(path, "git control file")
 		}
 	}
 }

@@ -41,6 +41,22 @@ func TestGitInEveryLayout(t *testing.T) {
 	h.run(h.build(), `git mine; git config user.email; git config a.b c; touch .git/hooks/x; no 'echo >>~/.gitconfig'`)
 }
 
+func TestWorkTreesInsideABareRepository(t *testing.T) {
+	h := newRepositories(t)
+	h.git("code", "clone", "--bare", "lib", "bare.git")
+	for _, tree := range []string{"one", "topic/two"} {
+		h.git("code/bare.git", "worktree", "add", tree)
+	}
+	h.make("code/bare.git/topic/two/.env")
+	h.dir = "code/bare.git/one"
+	const closed = `; no 'echo >>../config'; no 'touch ../hooks/x'; no 'echo >>.git'`
+	h.run(h.build(), `touch f; git status; no 'git add f'; no 'cat ../topic/two/.env'`+closed)
+	h.fs.AllowWrite = h.paths("code")
+	h.run(h.build(), `touch g; no 'git add g'; cat ../topic/two/.env`+closed)
+	h.fs.AllowWrite, h.fs.AllowGitWrite = nil, true
+	h.run(h.build(), `git add f; git commit -m second; no 'cat ../topic/two/.git'`+closed)
+}
+
 func TestPlantedControlFilesAreSetAside(t *testing.T) {
 	h := newRepositories(t)
 	h.must(os.RemoveAll(h.path("code/app/.git/hooks")))
@@ -83,7 +99,7 @@ func TestWhatMountsCannotHoldIsReported(t *testing.T) {
 	h := newHost(t, "code/app/real.json", "code/app/my.json -> real.json", "code/app/key", "code/app/alias -> key")
 	h.in.Settings.Files.User, h.fs.DenyWrite = h.path("code/app/my.json"), h.paths("code/app/alias", "code/app/later", "code/app/never")
 	_, notices := h.run(h.build(), `rm my.json alias; echo bad >my.json; mkdir .egressbox; touch later`)
-	for _, want := range []string{"later appeared", ".egressbox appeared", "alias was changed", "points to real.json again"} {
+	for _, want := range []string{"later appeared", ".egressbox appeared", "points to key again", "points to real.json again"} {
 		h.mentions(notices, want)
 	}
 	if target, _ := os.Readlink(h.path("code/app/my.json")); target != "real.json" || len(notices) != 5 {

@@ -165,8 +165,12 @@ func (w *globWalk) checkHeld(path string) error {
 	if w.in.Settings.Filesystem.GlobsMatchExistingOnly || !w.writable(path) {
 		return nil
 	}
+	advice := "name the paths instead"
+	if !strings.ContainsAny(strings.Join(w.segments, ""), "*?") {
+		advice = `write \\[ for a bracket in a name`
+	}
 	return fmt.Errorf("the glob reaches into %s, which is writable, and Linux cannot hold it for files made later; "+
-		"name the paths instead, or accept that with \"filesystem\": {\"globsMatchExistingOnly\": true}", w.Rules.At(path).Rule.Path)
+		`%s, or accept that with "filesystem": {"globsMatchExistingOnly": true}`, w.Rules.At(path).Rule.Path, advice)
 }
 
 func hasWildcard(segment string) bool {

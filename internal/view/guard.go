@@ -86,7 +86,7 @@ func (v *View) Guard(stop func(reason error)) (*Guard, error) {
 	}
 	var err error
 	if g.journal, err = openJournal(v.dirs, v.cleanup); err != nil {
-		return nil, fmt.Errorf("cannot record what to check after the run: %w", err)
+		return nil, fmt.Errorf("cannot record what to check after the run: %w; set XDG_STATE_HOME to a folder that you can write", err)
 	}
 	if len(vital)+len(v.cleanup.Links) == 0 {
 		close(g.done)
@@ -102,7 +102,7 @@ func (v *View) Guard(stop func(reason error)) (*Guard, error) {
 }
 
 func (g *Guard) poll(vital []watchedMask) error {
-	ticker := time.NewTicker(max(pollInterval, time.Duration(len(vital))*pollPerMask))
+	ticker := time.NewTicker(max(pollInterval, time.Duration(len(vital)+len(g.view.cleanup.Links))*pollPerMask))
 	defer ticker.Stop()
 	for {
 		select {
@@ -134,7 +134,7 @@ func (g *Guard) Finish() []string {
 	close(g.quit)
 	<-g.done
 	v := g.view
-	notices := v.cleanup.run()
+	notices := append(v.cleanup.run(), v.unkept...)
 	g.journal.close()
 	for _, mask := range g.masks {
 		if mask.replaced() {
@@ -142,21 +142,11 @@ func (g *Guard) Finish() []string {
 		}
 	}
 	reported := map[string]bool{}
-	report := func(path, format string, l limit) {
-		if !reported[path] {
-			reported[path] = true
-			notices = append(notices, fmt.Sprintf(format, path, l.Name, l.Source))
-		}
-	}
 	for _, l := range v.limits {
-		for _, onTheWay := range l.links {
-			if onTheWay.swapped() {
-				report(onTheWay.Path, "the link %s was changed during the run, in spite of %s (%s); check it before you use it", l)
-			}
-		}
-		if l.absent && !slices.Contains(v.missing, l.Path) && v.unheld(l) {
+		if l.absent && !reported[l.Path] && !slices.Contains(v.missing, l.Path) && v.unheld(l) {
 			if _, err := os.Lstat(l.Path); !fspath.IsAbsent(err) {
-				report(l.Path, "%s appeared during the run, and %s (%s) holds only for what exists at the start; check it before you use it", l)
+				reported[l.Path] = true
+				notices = append(notices, fmt.Sprintf("%s appeared during the run, and %s (%s) holds only for what exists at the start; check it before you use it", l.Path, l.Name, l.Source))
 			}
 		}
 	}

@@ -130,6 +130,7 @@ func (h *host) git(dir string, args ...string) string {
 // In it, `no COMMAND` demands that the command fails.
 func (h *host) run(v *View, script string) (output string, notices []string) {
 	h.Helper()
+	h.must(v.Prepare())
 	cmd := exec.Command(testneed.Program(h, "bwrap", "bubblewrap"), "--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--dev", "/dev", "--proc", "/proc")
 	for _, m := range v.Plan.Mounts {
 		if m.Kind == sandbox.Generated {
@@ -154,7 +155,6 @@ func (h *host) run(v *View, script string) (output string, notices []string) {
 	const prelude = `no() { if (eval "$1") 2>/dev/null; then echo "allowed: $1"; exit 1; fi; }` + "\n"
 	cmd.Args = append(cmd.Args, "--chdir", v.Plan.Dir, "/bin/sh", "-ec", prelude+script)
 	cmd.Env = v.Plan.Env
-	h.must(v.Prepare())
 	guard, err := v.Guard(func(error) {})
 	h.must(err)
 	out, err := cmd.CombinedOutput()

@@ -60,8 +60,13 @@ func (h history) exposed(files resolver, path string) bool {
 // plantedLink returns a link on the way to a place that a sandbox could have made, or "".
 func (h history) plantedLink(files resolver, p place) string {
 	for _, l := range p.links {
+		// A mount point cannot be replaced, so a link in the place of a project that has moved is the user's.
+		decisive := filepath.Dir(l.Path)
+		if runtime.GOOS == "darwin" {
+			decisive = l.Path
+		}
 		// No sandbox has the real / as a writable folder.
-		if filepath.Dir(l.Path) != "/" && h.exposed(files, l.Path) {
+		if filepath.Dir(l.Path) != "/" && h.exposed(files, decisive) {
 			return l.Path
 		}
 	}

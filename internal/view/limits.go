@@ -3,6 +3,7 @@ package view
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/view/access"
@@ -28,6 +29,10 @@ func (b *builder) addLimit(p place, l limit) {
 	for _, onTheWay := range p.links {
 		if b.writable(onTheWay.Path) {
 			l.links = append(l.links, onTheWay)
+			// No mount can hold a link, and without it the next run would leave the target open.
+			if !b.replaced && !slices.Contains(b.cleanup.Links, onTheWay) {
+				b.cleanup.Links = append(b.cleanup.Links, onTheWay)
+			}
 		}
 	}
 	b.limits = append(b.limits, l)
@@ -132,8 +137,7 @@ func (b *builder) addOwnFiles() error {
 	return nil
 }
 
-// addFileLimit is for a file that a later run will trust. No mount can hold a
-// link, so the links to it are put back after the run.
+// addFileLimit is for a file that the settings name, if they do.
 func (b *builder) addFileLimit(path string, l limit) {
 	if path == "" {
 		return
@@ -146,9 +150,6 @@ func (b *builder) addFileLimit(path string, l limit) {
 	// A pipe, as in --config <(...), is nothing that a sandbox could reach.
 	if p := b.files.resolve(path); !isKernelPath(p.path) {
 		b.addLimit(p, l)
-		if !b.replaced {
-			b.cleanup.Links = append(b.cleanup.Links, b.limits[len(b.limits)-1].links...)
-		}
 	}
 }
 

@@ -1,9 +1,11 @@
 package view
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"syscall"
 
 	"github.com/egressbox/egressbox/internal/fspath"
 	"github.com/egressbox/egressbox/internal/view/access"
@@ -12,6 +14,7 @@ import (
 
 // Prepare makes what the plan needs in egressbox's own folders, and records
 // what this run can write, so that later runs do not trust the links there.
+// A cache that cannot be stored becomes a scratch folder, in place in Plan.Mounts.
 func (v *View) Prepare() error {
 	if err := v.prepare(); err != nil {
 		return fmt.Errorf("cannot prepare the sandbox's folders: %w; set XDG_STATE_HOME and XDG_CACHE_HOME to folders that you can write", err)
@@ -36,7 +39,10 @@ func (v *View) prepare() error {
 	}
 	for _, rule := range v.Rules.All() {
 		if rule.Effect == access.Grant && rule.Level == access.Write {
-			if err := v.history.record(rule.Path); err != nil {
+			if err := v.history.record(rule.Path); isReadOnlyPlace(v.dirs.State, err) {
+				v.unkept = append(v.unkept, fmt.Sprintf("later runs will trust the links and programs that this one left, since %s cannot be written; set XDG_STATE_HOME to a folder that can", v.dirs.State))
+				break
+			} else if err != nil {
 				return err
 			}
 		}
@@ -46,11 +52,15 @@ func (v *View) prepare() error {
 		if store == "" || mount.Source != store {
 			continue
 		}
-		if err := os.MkdirAll(store, 0o700); err != nil {
-			return err
+		// It is usually there, and an earlier run may have locked it.
+		err := os.Chmod(store, 0o700)
+		if fspath.IsAbsent(err) {
+			err = os.MkdirAll(store, 0o700)
 		}
-		// An earlier run may have locked it.
-		if err := os.Chmod(store, 0o700); err != nil {
+		if isReadOnlyPlace(v.dirs.Cache, err) {
+			v.Plan.Mounts[i] = sandbox.Mount{Kind: sandbox.Scratch, Path: mount.Path}
+			continue
+		} else if err != nil {
 			return err
 		}
 		var last string
@@ -64,6 +74,16 @@ func (v *View) prepare() error {
 		}
 	}
 	return nil
+}
+
+// isReadOnlyPlace reports whether err means that home cannot hold one of our
+// folders at all. A full disk or a locked folder may be a sandbox's doing, and does not count.
+func isReadOnlyPlace(folder string, err error) bool {
+	if errors.Is(err, fs.ErrPermission) {
+		_, err = os.Lstat(folder)
+		return fspath.IsAbsent(err)
+	}
+	return errors.Is(err, syscall.EROFS)
 }
 
 // clearWay removes from a lasting cache what an earlier run left in the way of a mount, such as a link.

@@ -135,16 +135,16 @@ func (b *builder) maskSystemSecrets() {
 		p := b.files.resolve(b.etc(name))
 		named := slices.ContainsFunc(b.asked, func(rule access.Rule) bool { return fspath.Within(rule.Path, p.path) }) ||
 			fspath.Within(b.root, p.path)
-		if p.exists() && !named && !isEmptyFolder(p) {
+		if p.exists() && !named && !isEmpty(p) {
 			b.addLimit(p, limit{Rule: access.Rule{Level: access.None, Name: "system secret", Source: builtIn}})
 		}
 	}
 }
 
-// isEmptyFolder costs far less than the mount that it saves.
-func isEmptyFolder(p place) bool {
+// isEmpty costs far less than the mount that it saves.
+func isEmpty(p place) bool {
 	if !p.isFolder() {
-		return false
+		return p.isFile() && p.info.Size() == 0
 	}
 	entries, err := os.ReadDir(p.path)
 	return err == nil && len(entries) == 0

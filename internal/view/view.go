@@ -74,6 +74,7 @@ type View struct {
 	made     map[string][]byte // generated files
 	caches   map[string]string // the host folder behind each lasting one
 	missing  []string          // egressbox's own folders that must exist to be masked
+	unkept   []string          // notices of what a read-only home could not store
 	limits   []limit
 	watched  []watchedMask
 	cleanup  cleanup

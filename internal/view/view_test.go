@@ -51,6 +51,7 @@ func TestRules(t *testing.T) {
 		"denied working folder":     {denyRead: list{"."}, refusal: "is hidden by denyRead"},
 		"glob in writable":          {denyRead: list{"code/app/**/.env"}, refusal: "globsMatchExistingOnly"},
 		"glob from above":           {tree: list{"code/app/.env"}, denyWrite: list{"code/*/.env"}, refusal: "globsMatchExistingOnly"},
+		"brackets in a name":        {denyRead: list{"code/app/{a,[id]}"}, refusal: "for a bracket in a name"},
 		"glob elsewhere":            {tree: list{"data/a.pem", "data/a.txt"}, read: list{"data"}, denyRead: list{"data/*.pem", "*.key"}, want: list{"none data/a.pem", "read data/a.txt"}},
 		"glob of a whole folder":    {tree: list{"code/app/k/f"}, denyRead: list{"code/app/k/**"}, want: list{"none code/app/k/new"}},
 		"glob of what exists": {
@@ -172,6 +173,14 @@ func TestLinksOfEarlierRunsDoNotWiden(t *testing.T) {
 	}
 }
 
+func TestAProjectThatMovedIsReachedByItsOldName(t *testing.T) {
+	h := newHost(t)
+	h.run(h.build(), `cd ..; no 'rmdir app'; no 'mv app old'`)
+	h.must(os.Rename(h.path("code/app"), h.path("moved")))
+	h.make("code/app -> ../moved")
+	h.run(h.build(), `touch ~/code/app/f; ls ~/moved/f`)
+}
+
 func TestALockedFolderStaysDenied(t *testing.T) {
 	if os.Getuid() == 0 {
 		t.Skip("no folder is locked to root")
@@ -183,6 +192,20 @@ func TestALockedFolderStaysDenied(t *testing.T) {
 		h.run(h.build(), `no 'chmod 700 a'; no 'cat a/key'; touch f`)
 		h.must(os.Chmod(h.path("code/app/a"), 0o700))
 	}
+}
+
+func TestAHomeThatCannotBeWritten(t *testing.T) {
+	if os.Getuid() == 0 {
+		t.Skip("no folder is locked to root")
+	}
+	h := newHost(t)
+	h.must(os.Chmod(h.home, 0o500))
+	_, notices := h.run(h.build(), `touch f ~/f ~/.cache/f`)
+	h.mentions(notices, "XDG_STATE_HOME")
+	h.must(os.Chmod(h.home, 0o700))
+	h.must(os.MkdirAll(h.in.Dirs.State, 0o700))
+	h.must(os.Chmod(h.in.Dirs.State, 0o500))
+	h.mentions([]string{fmt.Sprint(h.build().Prepare())}, "permission denied")
 }
 
 func TestCachesLastAndArePrivate(t *testing.T) {
@@ -242,6 +265,13 @@ func TestGeneratedFiles(t *testing.T) {
 				cat other /run/egressbox/ca.pem; no 'cat shadow'; no 'echo >hosts'`)
 		})
 	}
+}
+
+func TestAnEmptySecretCostsNoMount(t *testing.T) {
+	h := newHost(t, "etc/shadow", "etc/gshadow", "etc/ssl/private/")
+	h.must(os.Truncate(h.path("etc/gshadow"), 0))
+	h.in.systemRoot = h.home
+	h.expect(h.build(), "none etc/shadow", "read etc/gshadow", "read etc/ssl/private")
 }
 
 func TestReplacedProject(t *testing.T) {

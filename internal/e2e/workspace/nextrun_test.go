@@ -107,3 +107,30 @@ func TestReadOnlyRunLeavesNothingInTheCache(t *testing.T) {
 	inside(u, `refused test -e ~/.cache/code`)
 	inside(u, `test -e ~/.cache/code`, "--sandbox", "read-only")
 }
+
+func TestARepositoryThatARunMadeShedsNoDenial(t *testing.T) {
+	u := newUser(t)
+	makeRepository(t, u)
+	for _, name := range []string{".env", "src/key", "src/other-key", "lib/target"} {
+		u.WriteFile(name, secret)
+	}
+	u.Symlink("lib/target", "link")
+	u.WriteFile(".egressbox/sandbox.json", `{"filesystem": {"denyRead": ["src/key"]}}`)
+	u.WriteSettings(`{"filesystem": {"denyRead": [".env", "link"]}, "projects": {"~/project": {"filesystem": {"denyRead": ["src/other-key"]}}}}`)
+	inside(u, `git init -q src; mkdir objects refs sub; touch HEAD; git config -f config core.worktree sub; echo "gitdir: .." >sub/.git`)
+	inside(u.WithDir("src"), `put code; refused grep . key; refused grep . other-key`)
+	inside(u.WithDir("sub"), `refused grep . ../.env`).WantStderr("is not followed")
+
+	u.Run("run", "--", "rm", "link").WantStderr("points to lib/target again")
+	inside(u, `refused grep . lib/target`)
+}
+
+func TestHomeThatCannotBeWrittenIsAnnounced(t *testing.T) {
+	if !testnet.UsersAreDistinct() {
+		t.Skip("file permissions do not bind the ordinary user")
+	}
+	u := newUser(t)
+	home := u.Mkdir("~/locked")
+	check(t, os.Chmod(home, 0o500))
+	inside(u.WithEnv("HOME="+home), `put file; put ~/.cache/file`).WantStderr("XDG_STATE_HOME")
+}
