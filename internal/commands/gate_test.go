@@ -179,6 +179,7 @@ func TestLimits(t *testing.T) {
 			strings.Repeat("( ", 200) + "ls" + strings.Repeat(" )", 200), strings.Repeat("env ", 200) + "ls", strings.Repeat("eval ", 20000),
 			"echo " + strings.Repeat("{a,b}", 40), "echo " + strings.Repeat("{", 100000),
 		},
+		config.Ask: {"c=ls; c=" + strings.Repeat("x", 60000) + "; c=rm; $c -r" + strings.Repeat(" $c", 20)},
 		config.Allow: {
 			"a=" + strings.Repeat("x", 60000) + "; echo" + strings.Repeat(" $a", 20000),
 			strings.Repeat("a", maxLength), strings.Repeat("ls && ", 10000) + "ls", strings.Repeat("ls | ", 10000) + "ls",

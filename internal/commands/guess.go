@@ -59,7 +59,7 @@ func (f *findings) call(args []*syntax.Word, in input) {
 		g := guesser{findings: f, turn: turn}
 		words := g.words(args)
 		if g.choices <= turn {
-			if turn > 0 {
+			if turn > 0 && f.guessedBytes <= maxExpansion { // every value has had its turn
 				f.dangers = f.dangers[:before]
 			}
 			break
