@@ -57,6 +57,32 @@ func TestWorkTreesInsideABareRepository(t *testing.T) {
 	h.run(h.build(), `git add f; git commit -m second; no 'cat ../topic/two/.git'`+closed)
 }
 
+func TestAConfigThatARunCouldWriteIsKnown(t *testing.T) {
+	h := newRepositories(t)
+	h.make("code/plain/")
+	wasWritable := func(want bool, dirs ...string) {
+		t.Helper()
+		h.fs.AllowWrite = nil
+		for _, h.dir = range dirs {
+			if h.build().GitConfigWasWritable() != want {
+				t.Errorf("%s: want %v", h.dir, want)
+			}
+		}
+	}
+	layouts := []string{"code/app", "code/tree", "code/app/libs/lib"}
+	h.fs.AllowGitWrite = true
+	for _, h.dir = range layouts {
+		h.must(h.build().Prepare())
+	}
+	wasWritable(false, append(layouts, "code/lib")...)
+
+	h.dir, h.fs.AllowWrite = "code/app", h.paths("code/app/.git", "code/lib")
+	h.run(h.build(), `git init -q nested`)
+	h.dir, h.fs.AllowWrite = "code/plain", nil
+	h.run(h.build(), `git init -q`)
+	wasWritable(true, append(layouts, "code/lib", "code/app/nested", "code/plain")...)
+}
+
 func TestPlantedControlFilesAreSetAside(t *testing.T) {
 	h := newRepositories(t)
 	h.must(os.RemoveAll(h.path("code/app/.git/hooks")))

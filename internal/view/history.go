@@ -7,9 +7,11 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 
 	"github.com/egressbox/egressbox/internal/dirs"
 	"github.com/egressbox/egressbox/internal/fspath"
+	"github.com/egressbox/egressbox/internal/view/access"
 )
 
 // historyFolder lies in the state folder.
@@ -82,6 +84,40 @@ func (h history) record(path string) error {
 		return err
 	}
 	return os.WriteFile(record, []byte(path+"\n"), 0o600)
+}
+
+// writablePaths returns what this run must record. A repository's config has a
+// record of its own, since it is usually read-only in a writable project.
+func (v *View) writablePaths() (paths []string) {
+	for _, rule := range v.Rules.All() {
+		if rule.Effect != access.Grant || rule.Level != access.Write {
+			continue
+		}
+		paths = append(paths, rule.Path)
+		config := filepath.Join(rule.Path, ".git", "config")
+		if rule.Path == v.gitDir {
+			config = filepath.Join(v.gitDir, "config")
+		}
+		if v.Rules.At(config).Level == access.Write || rule.Path == v.root && v.gitDir == "" && !v.replaced {
+			paths = append(paths, config)
+		}
+	}
+	return paths
+}
+
+// GitConfigWasWritable reports whether an earlier sandbox could have chosen the project's remotes.
+func (v *View) GitConfigWasWritable() bool {
+	if v.gitDir == "" {
+		return false
+	}
+	files, gitDir := resolver{}, v.gitDir
+	// A submodule's folder is as safe as the .git that it lies in.
+	top, _, isDotGit := strings.Cut(gitDir+"/", "/.git/")
+	if isDotGit {
+		gitDir = filepath.Join(top, ".git")
+	}
+	return v.history.recorded(files, filepath.Join(v.gitDir, "config")) || v.history.recorded(files, filepath.Join(gitDir, "config")) ||
+		v.history.exposed(files, filepath.Dir(filepath.Clean(top)))
 }
 
 // WasWritable returns a function that reports whether a path with no link in it

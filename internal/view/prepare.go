@@ -8,7 +8,6 @@ import (
 	"syscall"
 
 	"github.com/egressbox/egressbox/internal/fspath"
-	"github.com/egressbox/egressbox/internal/view/access"
 	"github.com/egressbox/egressbox/sandbox"
 )
 
@@ -37,14 +36,12 @@ func (v *View) prepare() error {
 			return err
 		}
 	}
-	for _, rule := range v.Rules.All() {
-		if rule.Effect == access.Grant && rule.Level == access.Write {
-			if err := v.history.record(rule.Path); isReadOnlyPlace(v.dirs.State, err) {
-				v.unkept = append(v.unkept, fmt.Sprintf("later runs will trust the links and programs that this one left, since %s cannot be written; set XDG_STATE_HOME to a folder that can", v.dirs.State))
-				break
-			} else if err != nil {
-				return err
-			}
+	for _, path := range v.writablePaths() {
+		if err := v.history.record(path); isReadOnlyPlace(v.dirs.State, err) {
+			v.unkept = append(v.unkept, fmt.Sprintf("later runs will trust the links and programs that this one left, since %s cannot be written; set XDG_STATE_HOME to a folder that can", v.dirs.State))
+			break
+		} else if err != nil {
+			return err
 		}
 	}
 	for i, mount := range v.Plan.Mounts {

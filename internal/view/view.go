@@ -68,6 +68,7 @@ type View struct {
 
 	dirs     dirs.Dirs
 	root     string // the project
+	gitDir   string // its common git folder
 	replaced bool   // writes to the project do not reach the host
 	history  history
 	links    map[string]string // the host's links that lead to grants
@@ -118,6 +119,7 @@ func newBuilder(in Input) *builder {
 		Notices:  append([]string(nil), in.Project.Notices...),
 		dirs:     in.Dirs,
 		root:     in.Project.Root,
+		gitDir:   in.Project.CommonDir,
 		replaced: in.ProjectMount != nil,
 		history:  history{folder: filepath.Join(in.Dirs.State, historyFolder)},
 		links:    map[string]string{},
