@@ -144,7 +144,7 @@ var scenarios = map[string]func(*shell){
 		s.run(`box 'trap "echo >cue; exit" HUP; echo go; while sleep 0.05; do :; done'`)
 		s.expect("go\r\n")
 		s.master.Close()
-		if got := must(os.ReadFile(filepath.Join(s.dir, "cue"))); string(got) != "\n" {
+		if got := make([]byte, 1); must(s.cues.Read(got)) != 1 || got[0] != '\n' {
 			s.t.Errorf("got %q", got)
 		}
 	},

@@ -23,6 +23,8 @@ type shell struct {
 	t      *testing.T
 	dir    string
 	master *os.File
+	// cues is held open, so that no reader meets its end and no cue is lost.
+	cues   *os.File
 	unread string
 }
 
@@ -30,12 +32,14 @@ func newShell(t *testing.T) *shell {
 	s := &shell{t: t, dir: t.TempDir()}
 	must(0, os.Symlink(must(os.Executable()), filepath.Join(s.dir, "box")))
 	must(0, unix.Mkfifo(filepath.Join(s.dir, "cue"), 0o600))
+	s.cues = must(os.OpenFile(filepath.Join(s.dir, "cue"), os.O_RDWR, 0))
 	cmd := exec.Command(testneed.Program(t, "bash", "bash"), "--norc", "--noprofile", "--noediting", "-i")
 	cmd.Dir = s.dir
 	cmd.Env = []string{"PATH=" + s.dir + ":" + os.Getenv("PATH"), "PS1=" + shellPrompt, "TERM=xterm", "NO_COLOR=1", "HISTFILE=", "GORACE=atexit_sleep_ms=0"}
 	s.master = must(pty.StartWithSize(cmd, &pty.Winsize{Rows: 30, Cols: 100}))
 	t.Cleanup(func() {
 		s.master.Close()
+		s.cues.Close()
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
 	})
@@ -53,7 +57,7 @@ func (s *shell) run(line string) {
 }
 
 // cue releases a command that waits in `read <cue`.
-func (s *shell) cue() { must(0, os.WriteFile(filepath.Join(s.dir, "cue"), []byte("\n"), 0)) }
+func (s *shell) cue() { must(s.cues.WriteString("\n")) }
 
 // expect returns what came before text.
 func (s *shell) expect(text string) string {
