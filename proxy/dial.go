@@ -6,7 +6,6 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/egressbox/egressbox/internal/relay"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -54,13 +53,7 @@ func (f *flow) dial(ctx context.Context, r *route, forward bool) (*peer, *refusa
 }
 
 func (f *flow) closeAtEnd(conn net.Conn) {
-	f.atEnd(func(aborted bool) {
-		// A revoked connection may have switched to a protocol in which closing means success.
-		if aborted && f.pooled && f.proxy.ctx.Err() == nil {
-			relay.ResetOnClose(conn)
-		}
-		closeNow(conn)
-	})
+	f.atEnd(func(bool) { closeNow(conn) })
 }
 
 // closeNow skips TLS's goodbye, which can wait for seconds on a stalled peer.

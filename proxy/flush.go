@@ -38,5 +38,5 @@ func (f *front) flush(ctx context.Context, listeners []net.Listener) error {
 }
 
 func (c *client) hasNothingToPass() bool {
-	return c.closed.Load() || c.isFlushed.Load() || c.hasEnded.Load() && c.answers.Load() > 0
+	return c.closed.Load() || c.isFlushed.Load() || c.hasEnded.Load() && c.answers.Load() > 0 && c.sendsTo.Load() == nil
 }

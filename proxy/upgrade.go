@@ -29,32 +29,37 @@ func (x *exchange) watchConn(request *http.Request) *http.Request {
 // A switchedBody is the far side after a switch, with a way to reset it.
 type switchedBody struct {
 	io.ReadWriteCloser
-	conn net.Conn
+	conn   net.Conn
+	client *client
 }
 
 func (b switchedBody) NetConn() net.Conn { return b.conn }
 
 func (b switchedBody) CloseWrite() error {
 	relay.CloseWrite(b.ReadWriteCloser)
+	b.client.sendsTo.Store(nil)
 	return nil
 }
 
 func (x *exchange) switchProtocols() {
 	far := x.response.Body.(io.ReadWriteCloser)
-	if x.farConn != nil { // An Interceptor may answer by itself.
-		far = switchedBody{far, x.farConn}
-	}
 	defer far.Close()
 	conn, early, err := hijack(x.writer)
 	if err != nil {
 		panic(http.ErrAbortHandler)
 	}
 	defer conn.Close()
+	c := clientOf(conn)
+	if x.farConn != nil { // An Interceptor may answer by itself.
+		far = switchedBody{far, x.farConn, c}
+		c.sendsTo.Store(&peer{Conn: x.farConn})
+	}
 	x.flow.atEnd(func(aborted bool) {
-		if c := clientOf(conn); aborted {
-			if !c.hasEnded.Load() {
-				relay.ResetOnClose(far)
-			}
+		if aborted && c.sendsTo.Load() != nil {
+			relay.ResetOnClose(c)
+			relay.Reset(far)
+		}
+		if aborted {
 			c.reset()
 		}
 		go far.Close() // TLS may wait to say goodbye.

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -17,6 +18,8 @@ type End struct {
 
 	writing sync.Mutex // held from the start of a write until its outcome is noted
 	wasCut  bool
+
+	isGuarded atomic.Bool // closing resets it, until it has had its whole stream
 }
 
 // Write writes to the connection.
@@ -51,6 +54,28 @@ func (e *End) endedWhole() bool {
 	return !e.wasCut
 }
 
+func guarded(conn io.ReadWriteCloser) *End {
+	e := &End{Conn: conn}
+	e.isGuarded.Store(true)
+	ResetOnClose(conn)
+	return e
+}
+
+func (e *End) closeWrite() {
+	if e.isGuarded.Swap(false) {
+		setLinger(e.Conn, -1)
+	}
+	CloseWrite(e.Conn)
+}
+
+func (e *End) close() {
+	if e.isGuarded.Load() {
+		Reset(e.Conn)
+	} else {
+		e.Conn.Close()
+	}
+}
+
 // innermost returns the connection under TLS, and under any other layer with a NetConn method.
 func innermost(conn io.Closer) io.Closer {
 	for {
@@ -72,9 +97,11 @@ func CloseWrite(conn io.Closer) {
 }
 
 // ResetOnClose makes conn's peer see a failure, whoever closes the socket.
-func ResetOnClose(conn io.Closer) {
+func ResetOnClose(conn io.Closer) { setLinger(conn, 0) }
+
+func setLinger(conn io.Closer, seconds int) {
 	if tcp, ok := innermost(conn).(interface{ SetLinger(int) error }); ok {
-		_ = tcp.SetLinger(0) // It fails only for a socket that is closed.
+		_ = tcp.SetLinger(seconds) // It fails only for a socket that is closed.
 	}
 }
 

@@ -30,10 +30,11 @@ func (e writeError) Unwrap() error { return e.error }
 
 // Join passes bytes both ways until both directions have ended, then closes a
 // and b. The functions, which may be nil, hear of bytes as they are delivered.
+// A connection that anyone closes before it has had its whole stream is reset.
 func Join(a, b io.ReadWriteCloser, fromA, fromB func(int64)) {
-	defer a.Close()
-	defer b.Close()
-	endA, endB, done := &End{Conn: a}, &End{Conn: b}, make(chan struct{})
+	endA, endB, done := guarded(a), guarded(b), make(chan struct{})
+	defer endA.close()
+	defer endB.close()
 	go func() {
 		defer close(done)
 		endB.PassTo(endA, fromB)
@@ -63,13 +64,13 @@ func (e *End) PassTo(dst *End, count func(int64)) {
 	_, isWrite := errors.AsType[writeError](err)
 	switch {
 	case err == io.EOF && e.endedWhole(): //nolint:errorlint // A wrapped EOF is a failure.
-		CloseWrite(dst.Conn)
+		dst.closeWrite()
 	case errors.Is(err, net.ErrClosed):
-		dst.Conn.Close()
-		e.Conn.Close()
+		dst.close()
+		e.close()
 	case !isWrite:
 		Reset(dst.Conn)
-		e.Conn.Close()
+		e.close()
 	default:
 		// The other direction may still hold dst's answer, and ends by itself.
 		ResetOnClose(dst.Conn)
