@@ -20,7 +20,8 @@ func (r *run) openBroker() (secrets *broker.Broker, err error) {
 		secrets, err = broker.New(ctx, broker.Options{
 			Settings: r.Settings, Project: r.Project.Root, Remotes: r.Project.Remotes(), Environ: r.Request.Env,
 			Confirm: r.egress.Confirm, Report: r.egress.Report, Transport: r.egress.Transport(), Writable: r.sandboxCanWrite,
-			Notify: func(line string) { r.notices.warn(line) },
+			DoubtRemotes: r.view != nil && r.view.GitConfigWasWritable(),
+			Notify:       func(line string) { r.notices.warn(line) },
 		})
 		return err
 	})

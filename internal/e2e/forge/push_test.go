@@ -184,3 +184,15 @@ func TestARunCannotPlantARemoteForTheNext(t *testing.T) {
 	b.wantRef("acme/other", "planted", false)
 	b.wantRef("acme/listed", "planted", true)
 }
+
+func TestARunCannotRewriteTheProjectsRemotes(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, testnet.NewUser(t, testnet.Ordinary))
+	b.configure(proxied, fromVariable, `"push": "allow"`)
+	b.run("deny", clone("https://github.com/acme/app")+"git push origin HEAD:before")
+	b.run("deny", "git remote add other https://github.com/acme/other", "--git-write", "--write", ".git")
+	_, asked := b.run("deny", clone("https://github.com/acme/other")+"fails git push origin HEAD:after")
+	wantLines(t, "asked", asked, "push acme/other refs/heads/after")
+	b.wantRef("acme/app", "before", true)
+	b.wantRef("acme/other", "after", false)
+}
