@@ -46,6 +46,7 @@ func defineRunFlags(flags *pflag.FlagSet) func() run.Options {
 	script := flags.StringP(scriptFlag, "c", "", "a shell `STRING`, which passes the command gate first")
 	defineSettingsFlags(flags, options)
 	flags.BoolVar(&options.Overlay, "overlay", false, "keep writes to the project aside, for egressbox changes")
+	flags.BoolVar(&options.OverlayCopy, "overlay-copy", false, "the same on a copy of the project, where folders can be renamed")
 	flags.StringVar(&options.Name, "name", "", "the `NAME` that approvers see")
 	flags.StringVar(&options.MetricsListen, "metrics-listen", "", "serve this run's metrics on `ADDR`")
 	flags.BoolVar(&options.FailOnBlock, "fail-on-block", false, "exit 123 if the command succeeds but something was blocked")
@@ -55,6 +56,7 @@ func defineRunFlags(flags *pflag.FlagSet) func() run.Options {
 		if flags.Changed(scriptFlag) {
 			options.Script = script
 		}
+		options.Overlay = options.Overlay || options.OverlayCopy
 		return *options
 	}
 }

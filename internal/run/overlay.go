@@ -25,7 +25,7 @@ func (r *run) startOnOverlay(secrets *broker.Broker) (*sandbox.Sandbox, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--overlay: %w", err)
 	}
-	options := overlay.Options{ID: r.id, Project: root, Command: r.command, Protected: protectedPaths(r.view), NoOverlayfs: runtime.GOOS != "linux"}
+	options := overlay.Options{ID: r.id, Project: root, Command: r.command, Protected: protectedPaths(r.view), NoOverlayfs: r.options.OverlayCopy || runtime.GOOS != "linux"}
 	box, err := r.startOnStandIn(secrets, options)
 	if err == nil || options.NoOverlayfs || !errors.Is(err, sandbox.ErrUnavailable) {
 		return box, err
@@ -53,9 +53,12 @@ func (r *run) startOnStandIn(secrets *broker.Broker, options overlay.Options) (*
 		_, finishErr := active.Finish()
 		return nil, errors.Join(err, finishErr)
 	}
-	if active.Method == overlay.Overlayfs {
+	switch {
+	case active.Method == overlay.Overlayfs:
 		r.notices.detail("the project is behind overlayfs")
-	} else {
+	case r.options.OverlayCopy:
+		r.notices.detail("the command works on a " + string(active.Method) + " of the project")
+	default:
 		r.notices.hint("overlayfs is not available here, so the command works on a " + string(active.Method) + " of the project")
 	}
 	for _, path := range r.Settings.Filesystem.AllowWrite {

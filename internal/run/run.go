@@ -39,6 +39,7 @@ type Options struct {
 	Name          string
 	MetricsListen string
 	Overlay       bool
+	OverlayCopy   bool // with Overlay, and never overlayfs
 	FailOnBlock   bool
 	Quiet         bool
 	Verbose       bool

@@ -190,3 +190,18 @@ func TestOverlayMisuse(t *testing.T) {
 	wantSame(t, "the project", snapshot(t, u.Project), nil)
 	wantNoRuns(t, u)
 }
+
+func TestAFolderCanBeRenamedOnACopy(t *testing.T) {
+	t.Parallel()
+	testneed.Program(t, "/usr/bin/python3", "python3")
+	u := testnet.NewUser(t, testnet.Ordinary)
+	u.WriteFile("old/file", "text")
+	u.Run("run", "--overlay-copy", "/usr/bin/python3", "-c", "import os; os.rename('old', 'new')").WantStatus(0)
+	if !u.Exists("old/file") || u.Exists("new") {
+		t.Fatal("the run changed the project")
+	}
+	u.Run("changes", "apply").WantStatus(0)
+	if u.Exists("old") || u.ReadFile("new/file") != "text" {
+		t.Error("the folder was not renamed")
+	}
+}
