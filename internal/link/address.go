@@ -62,16 +62,3 @@ func ServeAddress(stateDir string) (netip.AddrPort, error) {
 	}
 	return announced.Address, nil
 }
-
-// IsServePort reports whether port is the API's now, or may be. It reads the
-// state folder afresh, so call it only for an address of this machine.
-//
-// Call it before a dial, to refuse. A serve that starts between that call and
-// the dial is caught by calling it again once connected, before any byte moves.
-func IsServePort(stateDir string, port uint16) bool {
-	address, err := ServeAddress(stateDir)
-	if err != nil {
-		return !errors.Is(err, ErrNoServe)
-	}
-	return address.Port() == port
-}

@@ -287,19 +287,19 @@ func TestEachEndRefusesAnotherUser(t *testing.T) {
 func TestSecondServeAndKilledServe(t *testing.T) {
 	dir, address := t.TempDir(), netip.MustParseAddrPort("127.0.0.1:7391")
 	first := startServe(t, dir)
-	if IsServePort(dir, 7391) {
-		t.Error("a port is refused before it is announced")
+	if _, err := ServeAddress(dir); !errors.Is(err, ErrNoServe) {
+		t.Errorf("before the announcement: %v", err)
 	}
 	must(t, first.Announce(address))
 	if _, err := Listen(dir, metrics.New(""), first); !errors.Is(err, ErrRunning) || !startRun(t, dir).Connected() {
 		t.Errorf("a second serve: %v", err)
 	}
-	if !IsServePort(dir, 7391) || IsServePort(dir, 7392) {
-		t.Error("the wrong port is refused")
+	if got, err := ServeAddress(dir); err != nil || got != address {
+		t.Errorf("announced %v, %v", got, err)
 	}
 	must(t, os.WriteFile(filepath.Join(dir, addressName), []byte("{"), 0o600))
-	if !IsServePort(dir, 7392) {
-		t.Error("a damaged announcement opens a port")
+	if _, err := ServeAddress(dir); err == nil || errors.Is(err, ErrNoServe) {
+		t.Errorf("a damaged announcement passes for none: %v", err)
 	}
 
 	must(t, first.Announce(address))
@@ -307,7 +307,7 @@ func TestSecondServeAndKilledServe(t *testing.T) {
 	first.mu.Lock()
 	first.closed = true
 	first.mu.Unlock()
-	if _, err := ServeAddress(dir); !errors.Is(err, ErrNoServe) || IsServePort(dir, 7391) || startRun(t, dir).Connected() {
+	if _, err := ServeAddress(dir); !errors.Is(err, ErrNoServe) || startRun(t, dir).Connected() {
 		t.Errorf("a killed serve counts as running: %v", err)
 	}
 	startServe(t, dir)

@@ -138,7 +138,8 @@ func TestStartRefusals(t *testing.T) {
 	dir := t.TempDir()
 	_, err = Start(testOptions(dir, f.Address().String()))
 	contains(t, fmt.Sprint(err), fmt.Sprint(f.Address().Port()), "--listen")
-	if link.IsServePort(dir, f.Address().Port()) || !link.IsServePort(f.options.StateDir, f.Address().Port()) {
+	_, err = link.ServeAddress(dir)
+	if announced, _ := link.ServeAddress(f.options.StateDir); !errors.Is(err, link.ErrNoServe) || announced != f.Address() {
 		t.Error("the port is announced for the wrong serve")
 	}
 	for _, address := range []string{"", "7391", "127.0.0.1:70000"} {
