@@ -53,8 +53,9 @@ func (a *answers) connect(client net.Conn, inside Inside, port uint16) {
 	defer client.Close()
 	defer server.Close()
 	var asking sync.WaitGroup
-	asking.Go(func() { relay.Pass(server, client, nil) })
-	relay.Pass(client, server, nil)
+	outer, inner := &relay.End{Conn: client}, &relay.End{Conn: server}
+	asking.Go(func() { outer.PassTo(inner, nil) })
+	inner.PassTo(outer, nil)
 	delivered()
 	asking.Wait()
 }

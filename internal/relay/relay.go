@@ -43,11 +43,6 @@ func Join(a, b io.ReadWriteCloser, fromA, fromB func(int64)) {
 	<-done
 }
 
-// Pass is [End.PassTo] for a caller that keeps no ends, and so can miss a reset.
-func Pass(dst, src io.ReadWriteCloser, count func(int64)) {
-	(&End{Conn: src}).PassTo(&End{Conn: dst}, count)
-}
-
 // PassTo is one direction of [Join]. It hands on the end of e's stream as a
 // half-close and its failure as a reset, so that a cut stream never looks
 // complete. The caller closes both connections once both directions have returned.
