@@ -68,6 +68,7 @@ func Accept(conn *net.UnixConn, hostPorts []PortRange) (*Network, error) {
 	routes, routesErr := received.takeNetlink(roleRoutes)
 	if routesErr == nil {
 		defer routes.close()
+		widenLoopback(routes)
 		routesErr = raiseLoopback(routes)
 	}
 	if err := network.openProxy(received); err != nil {

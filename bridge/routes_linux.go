@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
@@ -16,6 +17,14 @@ func raiseLoopback(routes netlinkSocket) error {
 		return fmt.Errorf("cannot configure the sandbox's loopback: %w", err)
 	}
 	return nil
+}
+
+// widenLoopback lets IPv4 carry bulk data in packets of up to 512 KiB (BIG TCP),
+// since the cost of a download is nearly all per packet. Before Linux 6.3 it does nothing.
+func widenLoopback(routes netlinkSocket) {
+	const largest uint32 = 8 * math.MaxUint16
+	_ = routes.request(unix.RTM_NEWLINK, 0, encode(unix.IfInfomsg{Index: int32(loopbackIndex)}),
+		netlink.Attribute{Type: unix.IFLA_GSO_IPV4_MAX_SIZE, Data: encode(largest)})
 }
 
 func addAddress(routes netlinkSocket, f family) error {

@@ -64,12 +64,10 @@ func closeNow(conn net.Conn) {
 	conn.Close()
 }
 
+// dialAddress avoids Dialer.DialTCP, which binds first. A port bound that way is
+// closed to every other destination until its TIME_WAIT ends, so they soon run out.
 func dialAddress(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
-	conn, err := newDialer().DialTCP(ctx, "tcp", netip.AddrPort{}, to)
-	if err != nil {
-		return nil, err
-	}
-	return conn, nil
+	return newDialer().DialContext(ctx, "tcp", to.String())
 }
 
 // dialFirst races the addresses in Happy Eyeballs fashion.

@@ -23,6 +23,7 @@ func (t *tunnel) inspect() {
 	case t.dropped:
 		c.abandon(errTooLarge)
 	default:
+		growStack()
 		c.beginHandshake()
 		if t.checkNames(protocol) {
 			c.endHandshake()

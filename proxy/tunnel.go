@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"runtime"
 	"sync/atomic"
 
 	"github.com/egressbox/egressbox/internal/relay"
@@ -34,6 +35,7 @@ type tunnel struct {
 // serveTunnel is the path of CONNECT, SOCKS5 and captured connections. Unless
 // it returns a refusal, it has sent the client established and taken it over.
 func (p *Proxy) serveTunnel(c *client, authority string, established []byte) *refusal {
+	growStack()
 	f, refused := p.open(context.Background(), c.via, authority, 0)
 	if refused != nil {
 		return refused
@@ -92,6 +94,15 @@ func (p *Proxy) serveTunnel(c *client, authority string, established []byte) *re
 	}
 	go t.receive()
 	return nil
+}
+
+// growStack makes room for a dial or a TLS hello in one step, while there are
+// few frames to move. Growing by halves took a twentieth of each new tunnel's time.
+//
+//go:noinline
+func growStack() {
+	var room [6 << 10]byte
+	runtime.KeepAlive(&room)
 }
 
 func (t *tunnel) send() {
