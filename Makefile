@@ -19,7 +19,7 @@ build:
 	$(GO_BUILD) -o bin/egressbox ./cmd/egressbox
 
 demo: build
-	$(WITH_BINARY) CGO_ENABLED=0 $(GO) run ./internal/demo
+	$(WITH_BINARY) CGO_ENABLED=0 $(GO) run -trimpath ./internal/demo
 
 # Go's test cache cannot see that the tests depend on the binary.
 test: build
@@ -45,7 +45,7 @@ fuzz:
 	done
 
 bench: build
-	$(WITH_BINARY) CGO_ENABLED=0 $(GO) run ./internal/bench $(BENCHFLAGS)
+	$(WITH_BINARY) CGO_ENABLED=0 $(GO) run -trimpath ./internal/bench $(BENCHFLAGS)
 
 soak: build
 	$(WITH_BINARY) $(GO) test -count=1 -tags soak -timeout 10m -v ./internal/e2e/soak

@@ -16,7 +16,7 @@ import (
 func TestDemo(t *testing.T) {
 	dir := t.TempDir()
 	demo := filepath.Join(dir, "demo")
-	build := exec.Command("go", "build", "-buildvcs=false", "-o", demo, ".")
+	build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-o", demo, ".")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)

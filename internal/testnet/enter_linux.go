@@ -102,7 +102,7 @@ func openBinary() (*os.File, error) {
 	}
 	defer os.RemoveAll(dir)
 	path := filepath.Join(dir, "egressbox")
-	build := exec.Command("go", "build", "-buildvcs=false", "-o", path, "github.com/egressbox/egressbox/cmd/egressbox")
+	build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-o", path, "github.com/egressbox/egressbox/cmd/egressbox")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("%w\n%s", err, output)

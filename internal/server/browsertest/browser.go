@@ -75,9 +75,15 @@ func (b *Browser) AwaitText(selector, text string) {
 	b.Await(fmt.Sprintf("document.querySelector(%q)?.innerText.includes(%q)", selector, text))
 }
 
-// Click clicks the element once it is visible.
+// Click clicks the element once a pointer could reach it. It aims and clicks in
+// one step inside the page, since live rows can move it between two.
 func (b *Browser) Click(selector string) {
 	b.t.Helper()
-	b.AwaitElement(selector)
-	b.Do(chromedp.Click(chromedp.CSS(selector)))
+	b.Await(fmt.Sprintf(`((element) => {
+		element.scrollIntoView({block: "center", behavior: "instant"});
+		const box = element.getBoundingClientRect();
+		const isReachable = element.contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2));
+		if (isReachable) element.click();
+		return isReachable;
+	})(document.querySelector(%q))`, selector))
 }
