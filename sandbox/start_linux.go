@@ -23,6 +23,10 @@ func startConfined(plan Plan, options Options) (*Sandbox, error) {
 	switch options.Backend {
 	case Auto, "":
 		backends = []Backend{Bwrap, Builtin}
+		if plan.NestedNamespaces {
+			// bwrap unlinks its generated files, and then no inner sandbox can mount over them.
+			slices.Reverse(backends)
+		}
 	case Bwrap, Builtin:
 		backends = []Backend{options.Backend}
 	default:
@@ -31,7 +35,7 @@ func startConfined(plan Plan, options Options) (*Sandbox, error) {
 	var failures []failure
 	for _, backend := range backends {
 		box, committed, err := startInNamespaces(backend, plan, options)
-		if err == nil && len(failures) > 0 && !errors.Is(failures[0].err, errNoBwrap) {
+		if err == nil && len(failures) > 0 && failures[0].backend == Bwrap && !errors.Is(failures[0].err, errNoBwrap) {
 			box.PassedOver = failures[0].err
 		}
 		if err == nil || committed {

@@ -4,9 +4,11 @@ package doctor_test
 
 import (
 	"os"
+	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/egressbox/egressbox/internal/testneed"
 	"github.com/egressbox/egressbox/internal/testnet"
 )
 
@@ -40,4 +42,15 @@ func TestASignalEndsAStalledLaunch(t *testing.T) {
 	if u.Exists("ran") {
 		t.Error("the command ran")
 	}
+}
+
+func TestAnInnerSandboxCanCoverOurGeneratedFiles(t *testing.T) {
+	t.Parallel()
+	testneed.Program(t, "bwrap", "bubblewrap")
+	u := testnet.NewUser(t, testnet.Ordinary)
+	u.WriteFile("hosts", "the inner sandbox's own")
+	nested := strings.Fields("run bwrap --unshare-all --ro-bind / / --proc /proc --ro-bind hosts /etc/hosts cat /etc/hosts")
+	u.Run(nested...).WantFailure().WantStderr("namespace")
+	u.WriteSettings(`{"isolation": {"allowNestedNamespaces": true}}`)
+	u.Run(nested...).WantStatus(0).WantStdout("the inner sandbox's own")
 }
