@@ -55,6 +55,7 @@ func ipv6() family {
 //
 // Accept obeys conn's deadline, and takes ownership of conn.
 func Accept(conn *net.UnixConn, hostPorts []PortRange) (*Network, error) {
+	rules := newRuleset(hostPorts, ipv4(), ipv6()) // while init is still starting
 	received, err := receiveSockets(conn)
 	if err != nil {
 		conn.Close()
@@ -78,7 +79,7 @@ func Accept(conn *net.UnixConn, hostPorts []PortRange) (*Network, error) {
 	servers.proxyPort = network.ProxyAddr.Port()
 
 	if network.CaptureErr = routesErr; routesErr == nil {
-		network.CaptureErr = network.openCapture(received, routes, hostPorts)
+		network.CaptureErr = network.openCapture(received, routes, rules)
 	}
 	return network, nil
 }
@@ -104,23 +105,25 @@ func (n *Network) openProxy(received sockets) error {
 
 // openCapture adds the routes last, so that after a failure a connection to the
 // outside is told at once that the network is unreachable.
-func (n *Network) openCapture(received sockets, routes netlinkSocket, hostPorts []PortRange) error {
-	families := []family{ipv4()}
-	if err := addAddress(routes, families[0]); err != nil {
+func (n *Network) openCapture(received sockets, routes netlinkSocket, rules ruleset) error {
+	if err := addAddress(routes, ipv4()); err != nil {
 		return err
 	}
 	// IPv6 may be missing from the kernel, switched off, or forbidden to this process.
-	if v6 := ipv6(); received.has(v6.capture) && addAddress(routes, v6) == nil {
-		families = append(families, v6)
+	if v6 := ipv6(); !received.has(v6.capture) || addAddress(routes, v6) != nil {
+		rules = newRuleset(rules.hostPorts, ipv4())
+	}
+	if rules.err != nil {
+		return rules.err
 	}
 	var opened Network
-	for _, f := range families {
+	for _, f := range rules.families {
 		if err := opened.openFamily(received, f); err != nil {
 			opened.Close()
 			return err
 		}
 	}
-	if err := divert(received, routes, families, hostPorts); err != nil {
+	if err := divert(received, routes, rules); err != nil {
 		opened.Close()
 		return err
 	}
@@ -129,17 +132,17 @@ func (n *Network) openCapture(received sockets, routes netlinkSocket, hostPorts 
 	return nil
 }
 
-func divert(received sockets, routes netlinkSocket, families []family, hostPorts []PortRange) error {
+func divert(received sockets, routes netlinkSocket, rules ruleset) error {
 	netfilter, err := received.takeNetlink(roleNetfilter)
 	if err == nil {
-		err = addCaptureRules(netfilter, families, hostPorts)
+		err = netfilter.exchange(rules.batch, nil)
 		// Closing this socket can wait for milliseconds in the kernel.
 		go netfilter.close()
 	}
 	if err != nil {
 		return fmt.Errorf("cannot add an nftables tproxy rule (kernel modules nf_tables and nft_tproxy): %w", err)
 	}
-	for _, f := range families {
+	for _, f := range rules.families {
 		if err := routeAllToLoopback(routes, f); err != nil {
 			return err
 		}

@@ -16,13 +16,25 @@ import (
 // maxHostPortRanges keeps the rules within one netlink batch.
 const maxHostPortRanges = 128
 
-// addCaptureRules has the nftables library build the messages, and sends them
-// over our own socket: the library's would lie in the wrong namespace.
-func addCaptureRules(netfilter netlinkSocket, families []family, hostPorts []PortRange) error {
+// A ruleset is the netlink batch that sets capture up.
+type ruleset struct {
+	families  []family
+	hostPorts []PortRange
+	batch     []netlink.Message
+	err       error
+}
+
+func newRuleset(hostPorts []PortRange, families ...family) ruleset {
+	batch, err := buildBatch(families, hostPorts)
+	return ruleset{families, hostPorts, batch, err}
+}
+
+// buildBatch only has the nftables library build the messages: its own socket
+// would lie in the wrong namespace.
+func buildBatch(families []family, hostPorts []PortRange) (batch []netlink.Message, err error) {
 	if len(hostPorts) > maxHostPortRanges {
-		return fmt.Errorf("there are more than %d localhost rules; join them into port ranges", maxHostPortRanges)
+		return nil, fmt.Errorf("there are more than %d localhost rules; join them into port ranges", maxHostPortRanges)
 	}
-	var batch []netlink.Message
 	builder, err := nftables.New(nftables.WithTestDial(func(messages []netlink.Message) ([]netlink.Message, error) {
 		if len(messages) == 0 {
 			return nil, io.EOF
@@ -31,7 +43,7 @@ func addCaptureRules(netfilter netlinkSocket, families []family, hostPorts []Por
 		return nil, nil
 	}))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for _, f := range families {
 		// nftables numbers its ip and ip6 families as sockets do.
@@ -39,10 +51,8 @@ func addCaptureRules(netfilter netlinkSocket, families []family, hostPorts []Por
 		addChain(builder, table, "capture", nftables.ChainHookPrerouting, nftables.ChainPolicyAccept, captureRules(f, hostPorts))
 		addChain(builder, table, "refuse", nftables.ChainHookOutput, nftables.ChainPolicyDrop, outputRules(f))
 	}
-	if err := builder.Flush(); err != nil {
-		return err
-	}
-	return netfilter.exchange(batch, nil)
+	err = builder.Flush()
+	return batch, err
 }
 
 type steps = []expr.Any

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"sync"
 	"syscall"
 
 	"github.com/mdlayher/netlink"
@@ -32,7 +33,8 @@ func (s netlinkSocket) exchange(messages []netlink.Message, found func(data []by
 			Len:  uint32(unix.NLMSG_HDRLEN + len(message.Data)),
 			Type: uint16(message.Header.Type), Flags: uint16(flags),
 		}
-		batch = slices.Concat(batch, encode(header), message.Data, make([]byte, -len(message.Data)&(unix.NLMSG_ALIGNTO-1)))
+		padding := make([]byte, -len(message.Data)&(unix.NLMSG_ALIGNTO-1))
+		batch = append(batch, slices.Concat(encode(header), message.Data, padding)...)
 	}
 	// Only with an explicit destination does the kernel judge the sender's rights,
 	// and not those of the socket's maker.
@@ -42,12 +44,18 @@ func (s netlinkSocket) exchange(messages []netlink.Message, found func(data []by
 	return s.drain(found)
 }
 
+type replyBuffer = [8 << 10]byte
+
+// Each fresh buffer would cost the launch its page faults.
+var replyBuffers = sync.Pool{New: func() any { return new(replyBuffer) }}
+
 // drain never waits: the kernel has answered by the time that sendto returns.
 func (s netlinkSocket) drain(found func(data []byte)) error {
 	var first error
-	buffer := make([]byte, 8<<10)
+	buffer := replyBuffers.Get().(*replyBuffer)
+	defer replyBuffers.Put(buffer)
 	for {
-		n, _, err := unix.Recvfrom(int(s), buffer, unix.MSG_DONTWAIT)
+		n, _, err := unix.Recvfrom(int(s), buffer[:], unix.MSG_DONTWAIT)
 		if errors.Is(err, unix.EAGAIN) {
 			return first
 		}

@@ -55,7 +55,7 @@ func buildView(order setup) error {
 	if err := makeDev(order.Console); err != nil {
 		return err
 	}
-	if err := makeProc(order.Plan); err != nil {
+	if err := makeProc(); err != nil {
 		return err
 	}
 	if err := makeMounts(after); err != nil {
@@ -130,11 +130,11 @@ func makeDev(console string) error {
 	return mountNew("devpts", "/dev/pts", unix.MS_NOEXEC, "newinstance,ptmxmode=0666,mode=0620")
 }
 
-func makeProc(plan Plan) error {
+func makeProc() error {
 	if err := mountNew("proc", "/proc", unix.MS_NOEXEC|unix.MS_NODEV, ""); err != nil {
 		return fmt.Errorf("cannot mount proc: %w", err)
 	}
-	if !guardsProc(plan) {
+	if !guardsProc() {
 		return nil
 	}
 	for _, name := range append(rootsProcFolders(), "/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus") {

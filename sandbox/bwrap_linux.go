@@ -96,7 +96,7 @@ func bwrapArguments(order setup) (args []string, contents [][]byte, err error) {
 		// ttyname finds the terminal there.
 		r.add("--dev-bind", order.Console, "/dev/console")
 	}
-	if guardsProc(order.Plan) {
+	if guardsProc() {
 		for _, folder := range append(rootsProcFolders(), "/proc/sys") {
 			r.add("--ro-bind", folder, folder)
 		}

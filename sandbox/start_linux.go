@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/egressbox/egressbox/bridge"
 )
 
@@ -137,8 +139,12 @@ func splitAtRoot(mounts []Mount) (before, after []Mount) {
 }
 
 // guardsProc reports whether parts of /proc have to be covered: root can write
-// there with no capability. A covered /proc cannot be mounted again by a nested sandbox.
-func guardsProc(plan Plan) bool { return os.Geteuid() == 0 || !plan.NestedNamespaces }
+// there with no capability, under whatever id a user namespace shows it. For
+// anyone else the mounts would only cost time, and keep a nested sandbox from mounting /proc.
+func guardsProc() bool {
+	var settings unix.Stat_t
+	return os.Geteuid() == 0 || unix.Stat("/proc/sys", &settings) != nil || int(settings.Uid) == os.Geteuid()
+}
 
 // rootsProcFolders hold settings of the host's hardware that uid 0 alone unlocks.
 func rootsProcFolders() []string {
