@@ -16,11 +16,12 @@ import (
 // A bench is one run. Only one contestant has processes at any moment.
 type bench struct {
 	options
-	t       testnet.T
-	user    *testnet.User
-	client  string // a copy of this program that every sandbox can run
-	load    []byte // the machine's, before the run
-	results results
+	t         testnet.T
+	user      *testnet.User
+	client    string // a copy of this program that every sandbox can run
+	egressbox string
+	load      []byte // the machine's, before the run
+	results   results
 	// standing says of each contestant which version it is, and how its check went.
 	standing map[string]string
 }
@@ -28,7 +29,7 @@ type bench struct {
 func newBench(t testnet.T, chosen options) *bench {
 	b := &bench{options: chosen, t: t, user: testnet.NewUser(t, testnet.Ordinary), results: results{}, standing: map[string]string{}}
 	self, err := os.ReadFile("/proc/self/exe")
-	if err = errors.Join(err, prepareNetwork()); err != nil {
+	if err = errors.Join(err, prepareNetwork(), b.install()); err != nil {
 		t.Fatalf("bench: %v", err)
 	}
 	b.client = b.user.WriteFile(clientName, string(self))
@@ -103,7 +104,7 @@ func (b *bench) confirmFilter(s *session) error {
 
 func (b *bench) locate(program string) (string, error) {
 	if program == "egressbox" {
-		return testnet.Binary(b.t), nil
+		return b.egressbox, nil
 	}
 	for _, dir := range slices.Concat(filepath.SplitList(os.Getenv(pathVariable)), filepath.SplitList(os.Getenv("PATH"))) {
 		if path, err := exec.LookPath(filepath.Join(dir, program)); err == nil && filepath.IsAbs(path) {
