@@ -4,11 +4,8 @@ package doctor_test
 
 import (
 	"fmt"
-	"os"
-	"runtime"
 	"strings"
 	"testing"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -20,27 +17,7 @@ import (
 const withoutNetfilter = "without-netfilter"
 
 func execWithoutNetfilter(command []string) error {
-	const load, skipUnless = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K
-	const callOffset, familyOffset, protocolOffset = 0, 16, 32
-	filter := []unix.SockFilter{
-		{Code: load, K: callOffset},
-		{Code: skipUnless, K: unix.SYS_SOCKET, Jf: 5},
-		{Code: load, K: familyOffset},
-		{Code: skipUnless, K: unix.AF_NETLINK, Jf: 3},
-		{Code: load, K: protocolOffset},
-		{Code: skipUnless, K: unix.NETLINK_NETFILTER, Jf: 1},
-		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EPROTONOSUPPORT)},
-		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
-	}
-	runtime.LockOSThread()
-	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-		return err
-	}
-	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 {
-		return errno
-	}
-	return unix.Exec(command[0], command, os.Environ())
+	return testnet.ExecRefusing(testnet.RefusedSocket{Family: unix.AF_NETLINK, Protocol: unix.NETLINK_NETFILTER, Errno: unix.EPROTONOSUPPORT}, command)
 }
 
 func TestWithoutCaptureOnlyTheProxyLeadsOut(t *testing.T) {

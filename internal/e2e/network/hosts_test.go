@@ -4,10 +4,8 @@ package network_test
 
 import (
 	"os"
-	"runtime"
 	"strings"
 	"testing"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -89,22 +87,5 @@ func TestAKernelWithoutIPv6Works(t *testing.T) {
 const withoutIPv6 = "without-ipv6"
 
 func execWithoutIPv6(command []string) error {
-	const load, skipUnless, callOffset, firstArgumentOffset = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, 0, 16
-	filter := []unix.SockFilter{
-		{Code: load, K: callOffset},
-		{Code: skipUnless, K: unix.SYS_SOCKET, Jf: 3},
-		{Code: load, K: firstArgumentOffset},
-		{Code: skipUnless, K: unix.AF_INET6, Jf: 1},
-		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EAFNOSUPPORT)},
-		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
-	}
-	runtime.LockOSThread()
-	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-		return err
-	}
-	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 {
-		return errno
-	}
-	return unix.Exec(command[0], command, os.Environ())
+	return testnet.ExecRefusing(testnet.RefusedSocket{Family: unix.AF_INET6, Errno: unix.EAFNOSUPPORT}, command)
 }
