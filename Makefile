@@ -20,7 +20,7 @@ build:
 	$(GO_BUILD) -o bin/egressbox ./cmd/egressbox
 
 demo: build
-	$(WITH_BINARY) CGO_ENABLED=0 $(GO) run -trimpath ./internal/demo
+	$(WITH_BINARY) CGO_ENABLED=0 $(GO) run -trimpath ./tools/demo
 
 # Go's test cache cannot see that the tests depend on the binary.
 test: build
@@ -46,10 +46,10 @@ fuzz:
 	done
 
 bench: build
-	$(WITH_BINARY) CGO_ENABLED=0 $(GO) run -trimpath ./internal/bench $(BENCHFLAGS)
+	$(WITH_BINARY) CGO_ENABLED=0 $(GO) run -trimpath ./tools/bench $(BENCHFLAGS)
 
 soak: build
-	$(WITH_BINARY) $(GO) test -count=1 -tags soak -timeout 10m -v ./internal/e2e/soak
+	$(WITH_BINARY) $(GO) test -count=1 -tags soak -timeout 10m -v ./test/soak
 
 # Under sudo, Go is often off PATH: what `make build` made is installed then.
 install:
@@ -81,7 +81,7 @@ test-dist:
 	git clone -q . "$$work/clone"; \
 	$(MAKE) -C "$$work/clone" dist install PLATFORMS=linux/$$($(GO) env GOARCH) DIST="$$work" PREFIX="$$work/installed"; \
 	rm -rf "$$work/clone"; \
-	EGRESSBOX_TEST_DIST="$$work" $(GO) test -count=1 -tags dist -v ./internal/e2e/dist
+	EGRESSBOX_TEST_DIST="$$work" $(GO) test -count=1 -tags dist -v ./test/dist
 
 clean:
 	rm -rf bin dist

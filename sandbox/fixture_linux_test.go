@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/egressbox/egressbox/internal/testneed"
+	"github.com/egressbox/egressbox/internal/testkit/testneed"
 )
 
 func eachBackend(t *testing.T, test func(t *testing.T, backend Backend)) {

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/egressbox/egressbox/bridge"
-	"github.com/egressbox/egressbox/internal/testneed"
+	"github.com/egressbox/egressbox/internal/testkit/testneed"
 )
 
 // answerWithDestination tells each client where it was going. Nothing is

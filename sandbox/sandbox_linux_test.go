@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/egressbox/egressbox/internal/testneed"
+	"github.com/egressbox/egressbox/internal/testkit/testneed"
 )
 
 func TestEachKindOfMount(t *testing.T) {

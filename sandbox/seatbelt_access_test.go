@@ -15,9 +15,9 @@ import (
 	"github.com/rogpeppe/go-internal/txtar"
 
 	"github.com/egressbox/egressbox/internal/config"
-	"github.com/egressbox/egressbox/internal/dirs"
-	"github.com/egressbox/egressbox/internal/project"
-	"github.com/egressbox/egressbox/internal/view"
+	"github.com/egressbox/egressbox/internal/fileview"
+	"github.com/egressbox/egressbox/internal/workspace/dirs"
+	"github.com/egressbox/egressbox/internal/workspace/project"
 	"github.com/egressbox/egressbox/sandbox"
 )
 
@@ -38,7 +38,7 @@ func TestAccessTable(t *testing.T) {
 		}
 		t.Run(section.Name+"/profile", func(t *testing.T) {
 			t.Parallel()
-			plan, locate := preparePlan(t, view.BuildForMacOS, section.Name, lines)
+			plan, locate := preparePlan(t, fileview.BuildForMacOS, section.Name, lines)
 			m := newModel(t, plan, sandbox.Options{})
 			for _, line := range lines {
 				if m.can(line.action, locate(line.path)) != line.allowed {
@@ -48,7 +48,7 @@ func TestAccessTable(t *testing.T) {
 		})
 		t.Run(section.Name+"/sandbox", func(t *testing.T) {
 			t.Parallel()
-			plan, locate := preparePlan(t, view.Build, section.Name, lines)
+			plan, locate := preparePlan(t, fileview.Build, section.Name, lines)
 			runLines(t, plan, lines, locate)
 		})
 	}
@@ -89,7 +89,7 @@ func runLines(t *testing.T, plan sandbox.Plan, lines []accessLine, locate func(s
 }
 
 // preparePlan makes a home with the lines' files, and returns its plan and the way to a line's path.
-func preparePlan(t *testing.T, build func(view.Input) (*view.View, error), scenario string, lines []accessLine) (sandbox.Plan, func(string) string) {
+func preparePlan(t *testing.T, build func(fileview.Input) (*fileview.View, error), scenario string, lines []accessLine) (sandbox.Plan, func(string) string) {
 	top, err := filepath.EvalSymlinks(t.TempDir())
 	check(t, err)
 	home := filepath.Join(top, `hôme "dir"`)
@@ -121,7 +121,7 @@ func preparePlan(t *testing.T, build func(view.Input) (*view.View, error), scena
 	write(".git/HEAD", "ref: refs/heads/main\n")
 	write("~/.gitconfig", "[user]\nname = A User\n")
 
-	in := view.Input{
+	in := fileview.Input{
 		Settings: &config.Settings{}, Environ: []string{"PATH=/usr/bin:/bin", "TMPDIR=/tmp", "HOME=" + home},
 		Dirs: dirs.Dirs{Home: home, Config: locate("~/.config/egressbox"), State: locate("~/.local/state/egressbox"), Cache: locate("~/.cache/egressbox")},
 	}

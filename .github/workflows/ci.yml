@@ -42,7 +42,7 @@ jobs:
           go-version-file: go.mod
       - run: go vet ./...
       - name: Test under the real Seatbelt
-        run: go test -count=1 -race ./sandbox/... ./internal/e2e/macos/...
+        run: go test -count=1 -race ./sandbox/... ./test/macos/...
       - name: Test the other packages
         if: ${{ !cancelled() }}
         env:
@@ -50,4 +50,4 @@ jobs:
           TMPDIR: /private/tmp
           # A test skips if its program, such as bwrap, is not on a Mac.
           CI: "false"
-        run: go list ./... | grep -v -e /sandbox -e /internal/e2e/ | xargs go test -count=1 -race
+        run: go list ./... | grep -v -e /sandbox -e /test/ | xargs go test -count=1 -race

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/egressbox/egressbox/approvals"
-	"github.com/egressbox/egressbox/internal/dirs"
-	"github.com/egressbox/egressbox/internal/server"
+	"github.com/egressbox/egressbox/internal/daemon/api"
+	"github.com/egressbox/egressbox/internal/workspace/dirs"
 )
 
 func approvalsCommand() command {
@@ -43,7 +43,7 @@ func callServe(ctx context.Context, verb string, args []string, asJSON bool) err
 	if err != nil {
 		return err
 	}
-	client, err := server.Find(folders.State)
+	client, err := api.Find(folders.State)
 	if err != nil {
 		return err
 	}
@@ -61,6 +61,6 @@ func callServe(ctx context.Context, verb string, args []string, asJSON bool) err
 		if err != nil {
 			return err
 		}
-		return server.PrintQuestions(os.Stdout, questions, asJSON)
+		return api.PrintQuestions(os.Stdout, questions, asJSON)
 	}
 }

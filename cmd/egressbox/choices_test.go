@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/egressbox/egressbox/internal/config"
-	"github.com/egressbox/egressbox/internal/dirs"
+	"github.com/egressbox/egressbox/internal/workspace/dirs"
 )
 
 func TestCompletionOffersWhatTheSettingsAccept(t *testing.T) {

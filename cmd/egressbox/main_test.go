@@ -12,7 +12,7 @@ func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){"egressbox": main})
 }
 
-// The scripts start no sandbox and open no socket; internal/e2e does that.
+// The scripts start no sandbox and open no socket; test does that.
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: filepath.Join("..", "..", "testdata", "cli"),

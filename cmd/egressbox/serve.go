@@ -5,18 +5,18 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/egressbox/egressbox/internal/serve"
-	"github.com/egressbox/egressbox/internal/server"
+	"github.com/egressbox/egressbox/internal/daemon"
+	"github.com/egressbox/egressbox/internal/daemon/api"
 )
 
 func serveCommand() command {
 	return command{
 		name: "serve", summary: "Serve metrics and approvals for all your runs, and optionally a shared proxy", forms: []string{"[flags]"},
 		define: func(flags *pflag.FlagSet) action {
-			options := serve.Options{Version: currentVersion(), Notify: report}
-			flags.StringVar(&options.Listen, "listen", server.DefaultAddress, "serve the API on `ADDR` (default "+server.DefaultAddress+")")
+			options := daemon.Options{Version: currentVersion(), Notify: report}
+			flags.StringVar(&options.Listen, "listen", api.DefaultAddress, "serve the API on `ADDR` (default "+api.DefaultAddress+")")
 			flags.StringVar(&options.ProxyListen, "proxy-listen", "", "serve an HTTP and SOCKS5 proxy for other programs on `ADDR`")
-			flags.DurationVar(&options.Drain, "drain", serve.DefaultDrain, "give the proxy's transfers `DURATION` to finish after SIGTERM (default "+serve.DefaultDrain.String()+")")
+			flags.DurationVar(&options.Drain, "drain", daemon.DefaultDrain, "give the proxy's transfers `DURATION` to finish after SIGTERM (default "+daemon.DefaultDrain.String()+")")
 			flags.StringVar(&options.Flags.Config, "config", "", "use `FILE` in place of the user's settings")
 			return func(args []string) (int, error) {
 				if err := atMost(0, args); err != nil {
@@ -25,7 +25,7 @@ func serveCommand() command {
 				if flags.Changed("drain") && (options.ProxyListen == "" || options.Drain < 0) {
 					return 0, errors.New("--drain needs --proxy-listen, and a time that is not negative")
 				}
-				return 0, serve.Run(options)
+				return 0, daemon.Run(options)
 			}
 		},
 	}

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/egressbox/egressbox/internal/broker"
-	"github.com/egressbox/egressbox/internal/broker/forgetest"
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/testkit/forgetest"
 )
 
 func withApp(t *testing.T) *config.Settings {

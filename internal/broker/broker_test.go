@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/egressbox/egressbox/internal/broker"
-	"github.com/egressbox/egressbox/internal/broker/forgetest"
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/testkit/forgetest"
 	"github.com/egressbox/egressbox/policy"
 	"github.com/egressbox/egressbox/proxy"
 )

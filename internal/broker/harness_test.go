@@ -13,8 +13,8 @@ import (
 
 	"github.com/egressbox/egressbox/approvals"
 	"github.com/egressbox/egressbox/internal/broker"
-	"github.com/egressbox/egressbox/internal/broker/forgetest"
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/testkit/forgetest"
 	"github.com/egressbox/egressbox/policy"
 )
 

@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/egressbox/egressbox/internal/broker/forgetest"
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/testkit/forgetest"
 )
 
 func TestMergeIsJudgedByItsBase(t *testing.T) {

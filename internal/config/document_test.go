@@ -8,7 +8,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/egressbox/egressbox/internal/fspath"
+	"github.com/egressbox/egressbox/internal/fsutil"
 	"github.com/egressbox/egressbox/internal/printable"
 )
 
@@ -153,7 +153,7 @@ func FuzzParse(f *testing.F) {
 func FuzzUnescapeGlob(f *testing.F) {
 	f.Add(`/app/[id]/{a,b}/*?\`)
 	f.Fuzz(func(t *testing.T, literal string) {
-		if plain, isGlob := unescapeGlob(fspath.EscapeGlob(literal)); plain != literal || isGlob {
+		if plain, isGlob := unescapeGlob(fsutil.EscapeGlob(literal)); plain != literal || isGlob {
 			t.Errorf("%q came back as %q, and as a glob: %v", literal, plain, isGlob)
 		}
 	})

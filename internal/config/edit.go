@@ -17,10 +17,9 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/egressbox/egressbox/internal/atomicfile"
-	"github.com/egressbox/egressbox/internal/dirs"
-	"github.com/egressbox/egressbox/internal/fspath"
+	"github.com/egressbox/egressbox/internal/fsutil"
 	"github.com/egressbox/egressbox/internal/printable"
+	"github.com/egressbox/egressbox/internal/workspace/dirs"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -178,7 +177,7 @@ func (e Editor) updateLocked(edit func(*document) []byte) (bool, error) {
 		return false, err
 	}
 	defer lock.Close()
-	target := fspath.Resolve(e.path())
+	target := fsutil.Resolve(e.path())
 	if info, err := os.Lstat(target); err == nil && !info.Mode().IsRegular() {
 		return false, errors.New("it is neither a regular file nor a link to one; mend or remove it")
 	} else if err == nil && info.Mode()&0o200 == 0 {
@@ -211,7 +210,7 @@ func (e Editor) updateLocked(edit func(*document) []byte) (bool, error) {
 	if err := os.MkdirAll(filepath.Dir(target), 0o700); err != nil {
 		return false, err
 	}
-	return true, atomicfile.Write(target, content, 0o600)
+	return true, fsutil.WriteAtomic(target, content, 0o600)
 }
 
 // lock takes a file of its own, since a save replaces the settings file.

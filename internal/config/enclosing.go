@@ -5,7 +5,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/egressbox/egressbox/internal/fspath"
+	"github.com/egressbox/egressbox/internal/fsutil"
 )
 
 // A sandbox can run `git init` in a subfolder, which is then the project of later
@@ -15,7 +15,7 @@ import (
 func (r *Request) foldersAround(project string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for folder := filepath.Dir(project); r.WasWritable != nil && folder != filepath.Dir(folder); folder = filepath.Dir(folder) {
-			if fspath.Within(r.Dirs.Home, folder) || !yield(folder) {
+			if fsutil.Within(r.Dirs.Home, folder) || !yield(folder) {
 				return
 			}
 		}

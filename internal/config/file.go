@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/egressbox/egressbox/internal/fspath"
+	"github.com/egressbox/egressbox/internal/fsutil"
 	"github.com/egressbox/egressbox/internal/printable"
 )
 
@@ -57,7 +57,7 @@ func fileError(path string, err error) error {
 // readRegular never waits on a pipe, and opens no device.
 func readRegular(path string, limit int64) ([]byte, stamp, error) {
 	info, err := os.Stat(path)
-	if fspath.IsAbsent(err) {
+	if fsutil.IsAbsent(err) {
 		return nil, stamp{missing: true}, nil
 	}
 	var opened *os.File
@@ -171,21 +171,21 @@ func (r *Request) readRepository() (*file, error) {
 	}
 	relative := filepath.Join(".egressbox", "sandbox.json")
 	path := filepath.Join(r.Project, relative)
-	if _, err := os.Lstat(path); fspath.IsAbsent(err) || errors.Is(err, syscall.ELOOP) {
+	if _, err := os.Lstat(path); fsutil.IsAbsent(err) || errors.Is(err, syscall.ELOOP) {
 		return absentFile(path), nil
 	} else if err != nil {
 		return nil, fileError(path, err)
 	}
-	if _, err := os.Stat(path); fspath.IsAbsent(err) || errors.Is(err, syscall.ELOOP) {
+	if _, err := os.Stat(path); fsutil.IsAbsent(err) || errors.Is(err, syscall.ELOOP) {
 		dangling := absentFile(path)
 		dangling.notices = []string{printable.Line(path) + " is ignored, since it is a link that leads nowhere"}
 		return dangling, nil
 	}
-	root, target := fspath.Resolve(r.Project), fspath.Resolve(path)
+	root, target := fsutil.Resolve(r.Project), fsutil.Resolve(path)
 	if target == filepath.Join(root, relative) {
 		return r.readFile(path, maxRepositorySize)
 	}
-	if !fspath.Within(target, root) {
+	if !fsutil.Within(target, root) {
 		return nil, errorAt(Source(path), "a link leads this file out of the project; put the file itself there, or remove the link")
 	}
 	linked, err := r.readFile(path, maxRepositorySize)

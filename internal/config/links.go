@@ -4,7 +4,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/egressbox/egressbox/internal/fspath"
+	"github.com/egressbox/egressbox/internal/fsutil"
 )
 
 // passesThrough reports whether the way to name, with every link on it, leads
@@ -19,7 +19,7 @@ func anyStep(name string, isSuspect func(folder string, isLink bool) bool) bool 
 	var visit func(string) bool
 	visit = func(name string) bool {
 		for parent := filepath.Dir(name); parent != name; name, parent = parent, filepath.Dir(parent) {
-			holder := fspath.Resolve(parent)
+			holder := fsutil.Resolve(parent)
 			target, err := os.Readlink(name)
 			if isSuspect(holder, err == nil) {
 				return true
@@ -28,7 +28,7 @@ func anyStep(name string, isSuspect func(folder string, isLink bool) bool) bool 
 				if !filepath.IsAbs(target) {
 					target = holder + string(filepath.Separator) + target
 				}
-				if links++; links > fspath.MaxLinks || visit(filepath.Clean(target)) {
+				if links++; links > fsutil.MaxLinks || visit(filepath.Clean(target)) {
 					return true
 				}
 			}
@@ -52,6 +52,6 @@ func namesProject(key, project string) bool {
 	if err != nil || !os.SameFile(keyInfo, projectInfo) {
 		return false
 	}
-	root := fspath.Resolve(project)
-	return !passesThrough(key, func(folder string) bool { return fspath.Within(folder, root) })
+	root := fsutil.Resolve(project)
+	return !passesThrough(key, func(folder string) bool { return fsutil.Within(folder, root) })
 }

@@ -11,8 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/egressbox/egressbox/internal/dirs"
 	"github.com/egressbox/egressbox/internal/envlist"
+	"github.com/egressbox/egressbox/internal/workspace/dirs"
 )
 
 const defaultAdminFile = "/etc/egressbox/sandbox.json"

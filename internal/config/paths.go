@@ -12,7 +12,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"github.com/egressbox/egressbox/internal/fspath"
+	"github.com/egressbox/egressbox/internal/fsutil"
 )
 
 const maxPathLength = 4096
@@ -105,7 +105,7 @@ func deniedPaths(n node, text, base string) ([]Path, error) {
 		return nil, n.errorf("%v", err)
 	}
 	glob := func(rest string) Path {
-		return Path{Path: path.Join(fspath.EscapeGlob(filepath.ToSlash(folder)), rest), IsGlob: true, Source: n.source()}
+		return Path{Path: path.Join(fsutil.EscapeGlob(filepath.ToSlash(folder)), rest), IsGlob: true, Source: n.source()}
 	}
 	if !doublestar.ValidatePattern(glob(rest).Path) {
 		return nil, n.errorf(`the glob %.80q has an unclosed [ or {; write \\[ for the character itself`, text)
@@ -117,7 +117,7 @@ func deniedPaths(n node, text, base string) ([]Path, error) {
 	names := strings.Split(rest, "/")
 	for i, name := range names {
 		if strings.Contains(name, "[") && !strings.ContainsAny(name, `*?{}\`) {
-			names[i] = fspath.EscapeGlob(name)
+			names[i] = fsutil.EscapeGlob(name)
 		}
 	}
 	return slices.Compact([]Path{glob(rest), glob(strings.Join(names, "/"))}), nil
@@ -126,7 +126,7 @@ func deniedPaths(n node, text, base string) ([]Path, error) {
 func unescapeGlob(text string) (plain string, isGlob bool) {
 	var unescaped strings.Builder
 	for i := 0; i < len(text); i++ {
-		if text[i] == '\\' && i+1 < len(text) && strings.IndexByte(fspath.GlobSpecials, text[i+1]) >= 0 {
+		if text[i] == '\\' && i+1 < len(text) && strings.IndexByte(fsutil.GlobSpecials, text[i+1]) >= 0 {
 			i++
 		} else if strings.IndexByte("*?[{", text[i]) >= 0 {
 			isGlob = true

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/egressbox/egressbox/internal/fspath"
+	"github.com/egressbox/egressbox/internal/fsutil"
 	"github.com/egressbox/egressbox/policy"
 	"github.com/egressbox/egressbox/sandbox"
 )
@@ -186,8 +186,8 @@ func (m *merger) redirectCaches(p *preset) {
 	request := &m.inputs.request
 	for name, usual := range p.CacheVariables {
 		moved := filepath.Clean(request.getenv(name))
-		isGranted := slices.ContainsFunc(m.Filesystem.AllowWrite, func(granted Path) bool { return fspath.Within(moved, granted.Path) })
-		if filepath.IsAbs(moved) && !isGranted && !fspath.Within(moved, request.Project) {
+		isGranted := slices.ContainsFunc(m.Filesystem.AllowWrite, func(granted Path) bool { return fsutil.Within(moved, granted.Path) })
+		if filepath.IsAbs(moved) && !isGranted && !fsutil.Within(moved, request.Project) {
 			m.setByPreset(p, name, filepath.Join(request.Dirs.Home, strings.TrimPrefix(usual, "~/")))
 		}
 	}
@@ -199,7 +199,7 @@ func (m *merger) redirectCaches(p *preset) {
 func (m *merger) grantState(p *preset) {
 	for _, folder := range m.presetPaths(p, p.State.Folder) {
 		m.setByPreset(p, p.State.Variable, folder.Path)
-		if slices.ContainsFunc(m.Filesystem.AllowWrite, func(granted Path) bool { return fspath.Within(folder.Path, granted.Path) }) {
+		if slices.ContainsFunc(m.Filesystem.AllowWrite, func(granted Path) bool { return fsutil.Within(folder.Path, granted.Path) }) {
 			m.Filesystem.DenyWrite = append(m.Filesystem.DenyWrite, m.presetPaths(p, p.State.RunsOnHost...)...)
 		} else {
 			m.Filesystem.Caches = append(m.Filesystem.Caches, folder)

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/egressbox/egressbox/internal/fspath"
+	"github.com/egressbox/egressbox/internal/fsutil"
 	"github.com/egressbox/egressbox/policy"
 	"github.com/egressbox/egressbox/sandbox"
 )
@@ -174,7 +174,7 @@ func (m *merger) settle() {
 func (m *merger) dropDenialsOfUnseenWorkDir() {
 	files := &m.Filesystem
 	shows := func(grant Path) bool {
-		return fspath.Within(fspath.Resolve(m.inputs.request.WorkDir), fspath.Resolve(grant.Path))
+		return fsutil.Within(fsutil.Resolve(m.inputs.request.WorkDir), fsutil.Resolve(grant.Path))
 	}
 	if slices.ContainsFunc(slices.Concat(files.AllowRead, files.AllowWrite), shows) {
 		return

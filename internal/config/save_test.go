@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/egressbox/egressbox/internal/dirs"
+	"github.com/egressbox/egressbox/internal/workspace/dirs"
 	"github.com/egressbox/egressbox/policy"
 )
 

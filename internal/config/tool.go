@@ -14,8 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/egressbox/egressbox/internal/atomicfile"
-	"github.com/egressbox/egressbox/internal/fspath"
+	"github.com/egressbox/egressbox/internal/fsutil"
 )
 
 const (
@@ -35,7 +34,7 @@ func newToolHost(request *Request, granted []string) toolHost {
 	host := toolHost{request: request}
 	for _, folder := range append([]string{request.Project, request.Dirs.Cache}, granted...) {
 		if folder != "" {
-			host.writable = append(host.writable, fspath.Resolve(folder))
+			host.writable = append(host.writable, fsutil.Resolve(folder))
 		}
 	}
 	return host
@@ -43,11 +42,11 @@ func newToolHost(request *Request, granted []string) toolHost {
 
 // isExposed reports whether a sandbox could have chosen what is at path.
 func (h toolHost) isExposed(path string) bool {
-	return h.isWritable(fspath.Resolve(path)) || passesThrough(path, h.isWritable)
+	return h.isWritable(fsutil.Resolve(path)) || passesThrough(path, h.isWritable)
 }
 
 func (h toolHost) isWritable(path string) bool {
-	return slices.ContainsFunc(h.writable, func(folder string) bool { return fspath.Within(path, folder) }) ||
+	return slices.ContainsFunc(h.writable, func(folder string) bool { return fsutil.Within(path, folder) }) ||
 		h.request.WasWritable != nil && h.request.WasWritable(path)
 }
 
@@ -112,7 +111,7 @@ func (t tool) registries(host toolHost) (registries, error) {
 		}
 		answer = savedAnswer{formatVersion, time.Now(), t.fingerprint(host, program, found.Files), found}
 		if content, err := json.Marshal(answer); err == nil && os.MkdirAll(filepath.Dir(savedAt), 0o700) == nil {
-			_ = atomicfile.Write(savedAt, content, 0o600) // the next run will ask again
+			_ = fsutil.WriteAtomic(savedAt, content, 0o600) // the next run will ask again
 		}
 	}
 	for _, path := range answer.Files {

@@ -5,7 +5,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/egressbox/egressbox/internal/fspath"
+	"github.com/egressbox/egressbox/internal/fsutil"
 )
 
 const (
@@ -26,7 +26,7 @@ func (f *file) stampNow() stamp {
 		return f.stamp
 	}
 	info, err := os.Stat(f.path)
-	if fspath.IsAbsent(err) {
+	if fsutil.IsAbsent(err) {
 		return stamp{missing: true}
 	}
 	if err == nil && info.Size() > maxComparedSize {

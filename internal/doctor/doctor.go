@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/daemon/runlink"
 	"github.com/egressbox/egressbox/internal/egress"
-	"github.com/egressbox/egressbox/internal/link"
 	"github.com/egressbox/egressbox/internal/printable"
 	"github.com/egressbox/egressbox/internal/run"
 	"github.com/egressbox/egressbox/sandbox"
@@ -159,8 +159,8 @@ func examineUpstream(settings config.Network) Finding {
 
 func examineServe(stateDir string) Finding {
 	const layer = "serve"
-	switch address, err := link.ServeAddress(stateDir); {
-	case errors.Is(err, link.ErrNoServe):
+	switch address, err := runlink.ServeAddress(stateDir); {
+	case errors.Is(err, runlink.ErrNoServe):
 		return Finding{layer, Off, "not running; runs work without it", "for the page and metrics, start: egressbox serve"}
 	case err != nil:
 		return Finding{layer, Warning, err.Error(), ""}

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/fileview"
 	"github.com/egressbox/egressbox/internal/run"
-	"github.com/egressbox/egressbox/internal/view"
 	"github.com/egressbox/egressbox/sandbox"
 )
 
@@ -65,14 +65,14 @@ func startProbe(scope *run.Scope, backend sandbox.Backend) (*probe, error) {
 	return found, err
 }
 
-func probePlan(scope *run.Scope) (sandbox.Plan, *view.View, error) {
+func probePlan(scope *run.Scope) (sandbox.Plan, *fileview.View, error) {
 	settings := &config.Settings{Files: scope.Settings.Files}
 	settings.Isolation.Mode.Value = config.ReadOnly
 	settings.Isolation.AllowNestedNamespaces = scope.Settings.Isolation.AllowNestedNamespaces
 	settings.Network.AllowAllUnixSockets = scope.Settings.Network.AllowAllUnixSockets
-	input := view.Input{Settings: settings, Dirs: scope.Dirs, Environ: []string{"PATH=/usr/bin:/bin"}}
+	input := fileview.Input{Settings: settings, Dirs: scope.Dirs, Environ: []string{"PATH=/usr/bin:/bin"}}
 	input.Project.Dir = "/"
-	v, err := view.Build(input)
+	v, err := fileview.Build(input)
 	if err == nil {
 		err = v.Prepare()
 	}

@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/egressbox/egressbox/internal/atomicfile"
-	"github.com/egressbox/egressbox/internal/link"
+	"github.com/egressbox/egressbox/internal/daemon/runlink"
+	"github.com/egressbox/egressbox/internal/fsutil"
 )
 
 const (
@@ -37,14 +37,14 @@ func AnnounceProxy(stateDir string, port uint16) error {
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(path, content, 0o600)
+	return fsutil.WriteAtomic(path, content, 0o600)
 }
 
 // ServePorts returns the ports of the API and the shared proxy, as they are now:
 // none while serve is down. After an error, any port may be one of them.
 func ServePorts(stateDir string) ([]uint16, error) {
-	api, err := link.ServeAddress(stateDir)
-	if errors.Is(err, link.ErrNoServe) {
+	api, err := runlink.ServeAddress(stateDir)
+	if errors.Is(err, runlink.ErrNoServe) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err

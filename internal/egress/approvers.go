@@ -7,7 +7,7 @@ import (
 
 	"github.com/egressbox/egressbox/approvals"
 	"github.com/egressbox/egressbox/internal/config"
-	"github.com/egressbox/egressbox/internal/smallfile"
+	"github.com/egressbox/egressbox/internal/fsutil"
 )
 
 // WebhookSecretVariable holds the webhook's secret. No command inherits it.
@@ -16,7 +16,7 @@ const WebhookSecretVariable = "EGRESSBOX_WEBHOOK_SECRET"
 const maxSecretBytes = 4096
 
 // ReadWebhookSecret reads approvals.webhook.secretFile. It never waits on a pipe.
-func ReadWebhookSecret(path string) ([]byte, error) { return smallfile.Read(path, maxSecretBytes) }
+func ReadWebhookSecret(path string) ([]byte, error) { return fsutil.ReadSmall(path, maxSecretBytes) }
 
 // configuredApprovers returns those that the settings name.
 func configuredApprovers(settings config.Approvals, writable func(string) bool) (approvers []approvals.Approver, reviewer approvals.Approver, err error) {

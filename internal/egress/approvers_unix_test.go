@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/egressbox/egressbox/internal/config"
-	"github.com/egressbox/egressbox/internal/smallfile"
+	"github.com/egressbox/egressbox/internal/fsutil"
 )
 
 func TestTheSecretFileMustBeSmallAndRegular(t *testing.T) {
@@ -24,7 +24,7 @@ func TestTheSecretFileMustBeSmallAndRegular(t *testing.T) {
 	); err != nil {
 		t.Fatal(err)
 	}
-	for file, want := range map[string]error{"good": nil, "large": smallfile.ErrTooLarge, "pipe": smallfile.ErrNotRegular} {
+	for file, want := range map[string]error{"good": nil, "large": fsutil.ErrTooLarge, "pipe": fsutil.ErrNotRegular} {
 		settings := config.Approvals{WebhookURL: &url.URL{Scheme: "https", Host: "approver.test"}, WebhookSecretFile: file}
 		if _, _, err := configuredApprovers(settings, nil); !errors.Is(err, want) {
 			t.Errorf("%s: got %v, want %v", file, err, want)

@@ -17,7 +17,7 @@ import (
 	"github.com/egressbox/egressbox/bridge"
 	"github.com/egressbox/egressbox/dnsfilter"
 	"github.com/egressbox/egressbox/internal/config"
-	"github.com/egressbox/egressbox/internal/dirs"
+	"github.com/egressbox/egressbox/internal/workspace/dirs"
 	"github.com/egressbox/egressbox/metrics"
 	"github.com/egressbox/egressbox/policy"
 	"github.com/egressbox/egressbox/proxy"

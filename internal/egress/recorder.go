@@ -5,7 +5,7 @@ import (
 
 	"github.com/egressbox/egressbox/approvals"
 	"github.com/egressbox/egressbox/internal/audit"
-	"github.com/egressbox/egressbox/internal/link"
+	"github.com/egressbox/egressbox/internal/daemon/runlink"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -22,12 +22,12 @@ type counter interface {
 type recorder struct {
 	options  *Options
 	log      *audit.Writer
-	serve    *link.Client
+	serve    *runlink.Client
 	counters []counter
 }
 
 func newRecorder(options *Options) *recorder {
-	r := &recorder{options: options, serve: link.Join(options.Dirs.State, options.Sandbox)}
+	r := &recorder{options: options, serve: runlink.Join(options.Dirs.State, options.Sandbox)}
 	r.counters = []counter{r.serve}
 	if options.Metrics != nil {
 		r.counters = append(r.counters, options.Metrics)

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/egressbox/egressbox/internal/config"
-	"github.com/egressbox/egressbox/internal/fspath"
+	"github.com/egressbox/egressbox/internal/fsutil"
 	"github.com/egressbox/egressbox/sandbox"
 )
 
@@ -51,8 +51,8 @@ func (s Store) create(ctx context.Context, options Options) (*Active, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.folder = fspath.Resolve(s.folder)
-	if fspath.Within(s.folder, project) || fspath.Within(project, s.folder) {
+	s.folder = fsutil.Resolve(s.folder)
+	if fsutil.Within(s.folder, project) || fsutil.Within(project, s.folder) {
 		return nil, fmt.Errorf("the project and %s lie one inside the other; set XDG_STATE_HOME to a folder elsewhere", s.folder)
 	}
 	if err := os.MkdirAll(s.folder, 0o700); err != nil {

@@ -16,7 +16,7 @@ import (
 	"testing"
 
 	"github.com/egressbox/egressbox/internal/config"
-	"github.com/egressbox/egressbox/internal/fspath"
+	"github.com/egressbox/egressbox/internal/fsutil"
 )
 
 func must(t *testing.T, err error) {
@@ -45,7 +45,7 @@ func eachMethod(t *testing.T, test func(*testing.T, Method)) {
 }
 
 func tempDir(t *testing.T) string {
-	folder := fspath.Resolve(t.TempDir())
+	folder := fsutil.Resolve(t.TempDir())
 	t.Cleanup(func() { must(t, removeTree(folder)) })
 	return folder
 }

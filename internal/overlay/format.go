@@ -6,7 +6,7 @@ import (
 	"os"
 	"strconv"
 
-	"github.com/egressbox/egressbox/internal/atomicfile"
+	"github.com/egressbox/egressbox/internal/fsutil"
 )
 
 const formatVersion = 1
@@ -35,7 +35,7 @@ func save[T any](path string, data T) error {
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(path, content, 0o600)
+	return fsutil.WriteAtomic(path, content, 0o600)
 }
 
 func load[T any](path string) (T, error) {

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/egressbox/egressbox/internal/config"
-	"github.com/egressbox/egressbox/internal/fspath"
+	"github.com/egressbox/egressbox/internal/fsutil"
 )
 
 // A guard holds what an apply must not write: absolute, with slashes, and folded.
@@ -36,7 +36,7 @@ func newGuard(project string, protected []config.Path) guard {
 			base, pattern := doublestar.SplitPattern(entry.Path)
 			add(&g.Globs, entry.Path)
 			for _, spelling := range spellings(filepath.FromSlash(base)) {
-				add(&g.Globs, path.Join(fspath.EscapeGlob(spelling), pattern))
+				add(&g.Globs, path.Join(fsutil.EscapeGlob(spelling), pattern))
 			}
 		} else {
 			add(&g.Paths, spellings(entry.Path)...)

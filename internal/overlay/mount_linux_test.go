@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/egressbox/egressbox/internal/testneed"
+	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/sandbox"
 )
 

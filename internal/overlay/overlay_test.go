@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/egressbox/egressbox/internal/config"
-	"github.com/egressbox/egressbox/internal/testneed"
+	"github.com/egressbox/egressbox/internal/testkit/testneed"
 )
 
 func TestList(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/egressbox/egressbox/internal/fspath"
+	"github.com/egressbox/egressbox/internal/fsutil"
 	"github.com/egressbox/egressbox/internal/printable"
 )
 
@@ -103,7 +103,7 @@ func (s Store) Runs(project string) ([]Run, error) {
 	}
 	runs := []Run{}
 	if project != "" {
-		project = fspath.Resolve(project)
+		project = fsutil.Resolve(project)
 	}
 	for _, folder := range folders {
 		if !folder.IsDir() {

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/egressbox/egressbox/internal/fileview"
 	"github.com/egressbox/egressbox/internal/printable"
-	"github.com/egressbox/egressbox/internal/view"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -51,7 +51,7 @@ func (s *Scope) DryRun(out io.Writer, options Options) error {
 		row("overlay", "writes to the project are kept aside")
 	}
 
-	env, dropped := view.Environment(settings, s.Request.Env)
+	env, dropped := fileview.Environment(settings, s.Request.Env)
 	if v != nil {
 		env, dropped = v.Plan.Env, v.DroppedVariables
 		row("folder", "%s", v.Plan.Dir)

@@ -10,9 +10,9 @@ import (
 
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/egress"
+	"github.com/egressbox/egressbox/internal/fileview"
+	"github.com/egressbox/egressbox/internal/fileview/access"
 	"github.com/egressbox/egressbox/internal/printable"
-	"github.com/egressbox/egressbox/internal/view"
-	"github.com/egressbox/egressbox/internal/view/access"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -92,7 +92,7 @@ func (s *Scope) ExplainHost(text string) (Explanation, error) {
 
 type pathFacts struct {
 	Decision config.Choice `json:"decision"`
-	view.Explanation
+	fileview.Explanation
 }
 
 // ExplainPath says what a command could do with a file of the host. To be able to read it counts as allow.

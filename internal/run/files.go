@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/egressbox/egressbox/internal/config"
-	"github.com/egressbox/egressbox/internal/fspath"
-	"github.com/egressbox/egressbox/internal/view"
+	"github.com/egressbox/egressbox/internal/fileview"
+	"github.com/egressbox/egressbox/internal/fsutil"
 	"github.com/egressbox/egressbox/sandbox"
 )
 
@@ -18,10 +18,10 @@ func (s *Scope) hasFileView() bool {
 
 // view returns what the command would see, or nil if it would see everything.
 // From then on, the settings follow no file that the command could replace.
-func (s *Scope) view(options Options) (*view.View, error) {
+func (s *Scope) view(options Options) (*fileview.View, error) {
 	switch {
 	case s.hasFileView():
-		v, err := view.Build(s.viewInput())
+		v, err := fileview.Build(s.viewInput())
 		if err == nil {
 			s.Settings = s.Settings.Pinning(v.CanReplace)
 		}
@@ -35,13 +35,13 @@ func (s *Scope) view(options Options) (*view.View, error) {
 }
 
 // preview is view for a run that will not start, and so has no overlay's folders.
-func (s *Scope) preview(options Options) (*view.View, error) {
+func (s *Scope) preview(options Options) (*fileview.View, error) {
 	if !options.Overlay || !s.hasFileView() {
 		return s.view(options)
 	}
 	input := s.viewInput()
 	input.ProjectMount = &sandbox.Mount{Kind: sandbox.Writable, Source: filepath.Join(s.Dirs.State, "overlays", "RUN")}
-	return view.Build(input)
+	return fileview.Build(input)
 }
 
 // checkAppBackend refuses what the user has asked for and the app back end cannot give.
@@ -74,7 +74,7 @@ func (r *run) sandboxCanWrite(path string) bool {
 // IsInProject reports whether a path, or what it leads to, lies in the project.
 func (s *Scope) IsInProject(path string) bool {
 	resolved, _ := filepath.EvalSymlinks(path)
-	return fspath.Within(path, s.Project.Root) || fspath.Within(resolved, s.Project.Root)
+	return fsutil.Within(path, s.Project.Root) || fsutil.Within(resolved, s.Project.Root)
 }
 
 // whyNoSaving refuses to replace a settings file that only a mount keeps from the
@@ -87,7 +87,7 @@ func (r *run) whyNoSaving() error {
 }
 
 // guard prepares the view, and watches over what its mounts cannot hold until finish is called.
-func (r *run) guard(v *view.View, stop func()) (finish func(), err error) {
+func (r *run) guard(v *fileview.View, stop func()) (finish func(), err error) {
 	if err := v.Prepare(); err != nil {
 		return nil, err
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/egressbox/egressbox/approvals"
 	"github.com/egressbox/egressbox/internal/broker"
-	"github.com/egressbox/egressbox/internal/commands"
+	"github.com/egressbox/egressbox/internal/commandgate"
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/printable"
 	"github.com/egressbox/egressbox/policy"
@@ -16,8 +16,8 @@ import (
 var errRefused = errors.New("the command was not run")
 
 // judge returns the gate's verdict, and the command as an approver is shown it.
-func (s *Scope) judge(options Options) (verdict commands.Verdict, shown string) {
-	gate := commands.NewGate(s.Settings)
+func (s *Scope) judge(options Options) (verdict commandgate.Verdict, shown string) {
+	gate := commandgate.NewGate(s.Settings)
 	gate.RefuseOutside = options.Overlay
 	if options.Script != nil {
 		return gate.JudgeString(*options.Script), *options.Script
@@ -26,7 +26,7 @@ func (s *Scope) judge(options Options) (verdict commands.Verdict, shown string) 
 }
 
 // passGate returns an error unless the command may run.
-func (r *run) passGate() (commands.Verdict, error) {
+func (r *run) passGate() (commandgate.Verdict, error) {
 	verdict, shown := r.judge(r.options)
 	switch {
 	case verdict.Decision == config.Allow:

@@ -12,7 +12,7 @@ import (
 	"github.com/egressbox/egressbox/bridge"
 	"github.com/egressbox/egressbox/internal/broker"
 	"github.com/egressbox/egressbox/internal/envlist"
-	"github.com/egressbox/egressbox/internal/view"
+	"github.com/egressbox/egressbox/internal/fileview"
 	"github.com/egressbox/egressbox/policy"
 	"github.com/egressbox/egressbox/proxy"
 	"github.com/egressbox/egressbox/sandbox"
@@ -73,7 +73,7 @@ func (r *run) startInView(secrets *broker.Broker, projectMount *sandbox.Mount) (
 			input.Generated = map[string][]byte{bundlePath: secrets.Bundle()}
 		}
 		var err error
-		if v, err = view.Build(input); err != nil {
+		if v, err = fileview.Build(input); err != nil {
 			return nil, err
 		}
 	}
@@ -114,7 +114,7 @@ func (r *run) startInView(secrets *broker.Broker, projectMount *sandbox.Mount) (
 
 func (r *run) startWithoutBoundary(secrets *broker.Broker) (*sandbox.Sandbox, error) {
 	r.notices.warn("sandbox switched off: the app back end is no boundary: the command can use all your files, and only programs that obey the proxy variables are filtered")
-	env, dropped := view.Environment(r.Settings, r.Request.Env)
+	env, dropped := fileview.Environment(r.Settings, r.Request.Env)
 	r.noteDropped(dropped)
 	if secrets != nil {
 		bundle, err := r.writeBundle(secrets)

@@ -12,9 +12,9 @@ import (
 	"testing"
 
 	"github.com/egressbox/egressbox/internal/config"
-	"github.com/egressbox/egressbox/internal/dirs"
+	"github.com/egressbox/egressbox/internal/daemon/runlink"
 	"github.com/egressbox/egressbox/internal/egress"
-	"github.com/egressbox/egressbox/internal/link"
+	"github.com/egressbox/egressbox/internal/workspace/dirs"
 	"github.com/egressbox/egressbox/metrics"
 	"github.com/egressbox/egressbox/policy"
 )
@@ -74,7 +74,7 @@ func TestTheUsersSSHCommandStays(t *testing.T) {
 func TestServesPortsAreNeitherReachedNorPublished(t *testing.T) {
 	const api, shared, neighbour = 3127, 3128, 3129
 	state := t.TempDir()
-	hub, err := link.Listen(state, metrics.New(""), nil)
+	hub, err := runlink.Listen(state, metrics.New(""), nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -5,19 +5,19 @@ import (
 	"os"
 
 	"github.com/egressbox/egressbox/internal/broker"
-	"github.com/egressbox/egressbox/internal/commands"
+	"github.com/egressbox/egressbox/internal/commandgate"
 	"github.com/egressbox/egressbox/internal/egress"
 	"github.com/egressbox/egressbox/internal/envlist"
-	"github.com/egressbox/egressbox/internal/fspath"
+	"github.com/egressbox/egressbox/internal/fsutil"
 	"github.com/egressbox/egressbox/sandbox"
 )
 
 const unbrokered = "credentials, actions and network.requests do not apply outside the sandbox: the command can read the real secrets, and push unjudged"
 
-func (r *run) hostPath() commands.HostPath {
+func (r *run) hostPath() commandgate.HostPath {
 	// The project holds a stranger's files even if no sandbox has yet been able to write it.
-	return commands.HostPath{PATH: os.Getenv("PATH"), Writable: func(path string) bool {
-		return fspath.Within(path, r.Project.Root) || r.sandboxCanWrite(path)
+	return commandgate.HostPath{PATH: os.Getenv("PATH"), Writable: func(path string) bool {
+		return fsutil.Within(path, r.Project.Root) || r.sandboxCanWrite(path)
 	}}
 }
 
@@ -33,7 +33,7 @@ func (r *run) shell() string {
 }
 
 // runOutside runs a trusted tool, or an approved chain that holds one, with no sandbox.
-func (r *run) runOutside(verdict commands.Verdict) (int, error) {
+func (r *run) runOutside(verdict commandgate.Verdict) (int, error) {
 	command, path := r.command, r.hostPath()
 	for _, tool := range verdict.Tools {
 		program, err := path.Find(tool)

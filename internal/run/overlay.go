@@ -12,10 +12,10 @@ import (
 
 	"github.com/egressbox/egressbox/internal/broker"
 	"github.com/egressbox/egressbox/internal/config"
-	"github.com/egressbox/egressbox/internal/fspath"
+	"github.com/egressbox/egressbox/internal/fileview"
+	"github.com/egressbox/egressbox/internal/fileview/access"
+	"github.com/egressbox/egressbox/internal/fsutil"
 	"github.com/egressbox/egressbox/internal/overlay"
-	"github.com/egressbox/egressbox/internal/view"
-	"github.com/egressbox/egressbox/internal/view/access"
 	"github.com/egressbox/egressbox/sandbox"
 )
 
@@ -62,7 +62,7 @@ func (r *run) startOnStandIn(secrets *broker.Broker, options overlay.Options) (*
 		r.notices.hint("overlayfs is not available here, so the command works on a " + string(active.Method) + " of the project")
 	}
 	for _, path := range r.Settings.Filesystem.AllowWrite {
-		if granted := r.view.Explain(path.Path); !path.Optional && granted.Level == access.Write && !fspath.Within(granted.Path, options.Project) {
+		if granted := r.view.Explain(path.Path); !path.Optional && granted.Level == access.Write && !fsutil.Within(granted.Path, options.Project) {
 			r.notices.hint("--overlay keeps only the project aside; writes to " + path.Path + " take effect at once")
 		}
 	}
@@ -76,7 +76,7 @@ func (r *run) startOnStandIn(secrets *broker.Broker, options overlay.Options) (*
 	return box, nil
 }
 
-func protectedPaths(v *view.View) []config.Path {
+func protectedPaths(v *fileview.View) []config.Path {
 	paths, globs := v.Protected()
 	var protected []config.Path
 	for i, path := range slices.Concat(paths, globs) {
@@ -98,13 +98,13 @@ func (p Place) OverlayRefusals(project string) (func(path string) bool, error) {
 	// Here a glob holds for new files too, and the mode is about commands, not about the user.
 	scope.Settings.Filesystem.GlobsMatchExistingOnly = true
 	scope.Settings.Isolation.Mode.Value = config.WorkspaceWrite
-	v, err := view.Build(scope.viewInput())
+	v, err := fileview.Build(scope.viewInput())
 	if err != nil {
 		return nil, err
 	}
 	paths, globs := v.Protected()
 	return func(path string) bool {
-		return slices.ContainsFunc(paths, func(protected string) bool { return fspath.Within(path, protected) }) ||
+		return slices.ContainsFunc(paths, func(protected string) bool { return fsutil.Within(path, protected) }) ||
 			slices.ContainsFunc(globs, func(glob string) bool { return doublestar.MatchUnvalidated(glob, path) })
 	}, nil
 }

@@ -12,9 +12,9 @@ import (
 	"strconv"
 
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/daemon/api"
 	"github.com/egressbox/egressbox/internal/egress"
 	"github.com/egressbox/egressbox/internal/publish"
-	"github.com/egressbox/egressbox/internal/server"
 	"github.com/egressbox/egressbox/sandbox"
 )
 
@@ -56,7 +56,7 @@ func loopbackPort(address *url.URL) uint16 {
 // servePorts holds the default port even while serve is down, or a sandbox could pose as its page.
 func servePorts(stateDir string) ([]uint16, error) {
 	announced, err := egress.ServePorts(stateDir)
-	ports := []uint16{netip.MustParseAddrPort(server.DefaultAddress).Port()}
+	ports := []uint16{netip.MustParseAddrPort(api.DefaultAddress).Port()}
 	for _, port := range announced {
 		if !slices.Contains(ports, port) {
 			ports = append(ports, port)

@@ -10,11 +10,11 @@ import (
 
 	"github.com/egressbox/egressbox/approvals"
 	"github.com/egressbox/egressbox/internal/config"
-	"github.com/egressbox/egressbox/internal/dirs"
+	"github.com/egressbox/egressbox/internal/daemon/api"
 	"github.com/egressbox/egressbox/internal/egress"
-	"github.com/egressbox/egressbox/internal/server"
+	"github.com/egressbox/egressbox/internal/fileview"
 	"github.com/egressbox/egressbox/internal/terminal"
-	"github.com/egressbox/egressbox/internal/view"
+	"github.com/egressbox/egressbox/internal/workspace/dirs"
 	"github.com/egressbox/egressbox/metrics"
 	"github.com/egressbox/egressbox/sandbox"
 )
@@ -69,7 +69,7 @@ type run struct {
 	notices *notices
 	signals chan os.Signal
 	// view is nil where no file view applies.
-	view   *view.View
+	view   *fileview.View
 	egress *egress.Egress
 
 	// cleanups run last to first, however the run ends.
@@ -141,7 +141,7 @@ func (r *run) load() error {
 	if err != nil {
 		return err
 	}
-	r.notices.warn(view.Recover(folders)...)
+	r.notices.warn(fileview.Recover(folders)...)
 	if r.Scope, err = r.options.Scope(); err != nil {
 		return err
 	}
@@ -164,7 +164,7 @@ func (r *run) openEgress() (err error) {
 	if r.options.MetricsListen != "" {
 		options.Metrics = metrics.New(r.options.Version)
 		options.Metrics.Sandboxes(1)
-		endpoint, err := server.ListenMetrics(r.options.MetricsListen, options.Metrics)
+		endpoint, err := api.ListenMetrics(r.options.MetricsListen, options.Metrics)
 		if err != nil {
 			return err
 		}

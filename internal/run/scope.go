@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	"github.com/egressbox/egressbox/internal/config"
-	"github.com/egressbox/egressbox/internal/dirs"
-	"github.com/egressbox/egressbox/internal/project"
-	"github.com/egressbox/egressbox/internal/view"
+	"github.com/egressbox/egressbox/internal/fileview"
+	"github.com/egressbox/egressbox/internal/workspace/dirs"
+	"github.com/egressbox/egressbox/internal/workspace/project"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -33,7 +33,7 @@ func Locate(dir string, flags config.Flags) (Place, error) {
 	}
 	request := config.Request{
 		Dirs: folders, Project: found.Root, WorkDir: found.Dir, Env: os.Environ(), Flags: flags,
-		WasWritable: view.WasWritable(folders, found.Root),
+		WasWritable: fileview.WasWritable(folders, found.Root),
 	}
 	return Place{Dirs: folders, Project: found, Request: request}, nil
 }
@@ -71,8 +71,8 @@ func Load(dir string, flags config.Flags) (*Scope, error) {
 	return &Scope{Place: place, Settings: settings}, nil
 }
 
-func (s *Scope) viewInput() view.Input {
-	return view.Input{Settings: s.Settings, Project: s.Project, Dirs: s.Dirs, Environ: s.Request.Env}
+func (s *Scope) viewInput() fileview.Input {
+	return fileview.Input{Settings: s.Settings, Project: s.Project, Dirs: s.Dirs, Environ: s.Request.Env}
 }
 
 func (s *Scope) isFullAccess() bool { return s.Settings.Isolation.Mode.Value == config.FullAccess }

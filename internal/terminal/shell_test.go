@@ -13,7 +13,7 @@ import (
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
-	"github.com/egressbox/egressbox/internal/testneed"
+	"github.com/egressbox/egressbox/internal/testkit/testneed"
 )
 
 const shellPrompt = "READY> "

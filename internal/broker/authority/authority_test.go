@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/egressbox/egressbox/internal/testneed"
+	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/policy"
 )
 

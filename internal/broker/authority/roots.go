@@ -3,7 +3,7 @@ package authority
 import (
 	"encoding/pem"
 
-	"github.com/egressbox/egressbox/internal/smallfile"
+	"github.com/egressbox/egressbox/internal/fsutil"
 )
 
 // maxBundleSize matters where a variable names a file in the project.
@@ -15,7 +15,7 @@ const maxBundleSize = 16 << 20
 func SystemRoots(getenv func(string) string) (roots []byte, found bool) {
 	seen := map[string]bool{}
 	add := func(path string) bool {
-		rest, err := smallfile.Read(path, maxBundleSize)
+		rest, err := fsutil.ReadSmall(path, maxBundleSize)
 		for err == nil {
 			var block *pem.Block
 			if block, rest = pem.Decode(rest); block == nil {

@@ -8,8 +8,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/egressbox/egressbox/internal/fspath"
-	"github.com/egressbox/egressbox/internal/smallfile"
+	"github.com/egressbox/egressbox/internal/fsutil"
 )
 
 // maxSize is the most that a file or a command may give, in bytes.
@@ -35,11 +34,11 @@ func ReadFile(path string, untrusted Untrusted) ([]byte, error) {
 		return nil, err
 	}
 	// A link that a sandbox planted would have us send some other file to the entry's hosts.
-	if untrusted.holdsLink(path, fspath.MaxLinks) {
+	if untrusted.holdsLink(path, fsutil.MaxLinks) {
 		return nil, errors.New("it is reached through a link that a sandbox could have changed; name the file that it leads to")
 	}
-	content, err := smallfile.Read(resolved, maxSize)
-	if errors.Is(err, smallfile.ErrTooLarge) {
+	content, err := fsutil.ReadSmall(resolved, maxSize)
+	if errors.Is(err, fsutil.ErrTooLarge) {
 		return nil, fmt.Errorf("it is larger than %d KiB", maxSize>>10)
 	}
 	return content, err

@@ -4,7 +4,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/egressbox/egressbox/internal/fspath"
+	"github.com/egressbox/egressbox/internal/fsutil"
 )
 
 // Untrusted tells what a sandbox could have written.
@@ -18,7 +18,7 @@ type Untrusted struct {
 // reaches reports whether path, its target or a link on the way is in an untrusted place.
 func (u Untrusted) reaches(path string) bool {
 	resolved, err := filepath.EvalSymlinks(path)
-	return u.holds(path) || err == nil && (u.holds(resolved) || u.holdsLink(path, fspath.MaxLinks))
+	return u.holds(path) || err == nil && (u.holds(resolved) || u.holdsLink(path, fsutil.MaxLinks))
 }
 
 // holdsLink reports whether a link on the way to path lies in an untrusted folder.

@@ -1,0 +1,157 @@
+package api
+
+import (
+	"errors"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/egressbox/egressbox/policy"
+)
+
+// Rules is the user's saved rules. A project is an absolute path, or empty for
+// the rules that hold everywhere. An edit returns once it is saved, and the text
+// of an error is shown to the user.
+type Rules interface {
+	// List returns every rule, those of each project included.
+	List() ([]Rule, error)
+	Allow(rule policy.Rule, project string) error
+	Deny(rule policy.Rule, project string) error
+	// Forget takes the rule out of both lists, and reports whether it was in one.
+	Forget(rule policy.Rule, project string) (found bool, err error)
+}
+
+// ErrRefused, wrapped in the error of an edit, makes it a 409 and not a 500. It
+// is for an edit that the settings rule out, as strictAllowlist does.
+var ErrRefused = errors.New("the settings do not permit that")
+
+// An Effect says which list a rule is in.
+type Effect string
+
+// The effects.
+const (
+	Allow Effect = "allow"
+	Deny  Effect = "deny"
+)
+
+// A Rule is a saved rule, as the API shows it.
+type Rule struct {
+	Rule     string `json:"rule"`
+	Decision Effect `json:"decision"`
+	Project  string `json:"project,omitempty"`
+	Source   string `json:"source,omitempty"`
+	// ReadOnly marks one that Forget cannot reach: a preset's or the administrator's.
+	ReadOnly bool `json:"readOnly,omitempty"`
+}
+
+func (s *Server) listRules(w http.ResponseWriter, r *http.Request) error {
+	query, err := readQuery(r, "project")
+	if err != nil {
+		return err
+	}
+	project, err := parseProject(query.Get("project"))
+	if err != nil {
+		return err
+	}
+	all, err := s.options.Rules.List()
+	if err != nil {
+		return err
+	}
+	rules := []Rule{}
+	for _, rule := range all {
+		if project == "" || rule.Project == "" || rule.Project == project {
+			rules = append(rules, rule)
+		}
+	}
+	return reply(w, map[string][]Rule{"rules": rules})
+}
+
+func (s *Server) addRule(w http.ResponseWriter, r *http.Request) error {
+	if _, err := readQuery(r); err != nil {
+		return err
+	}
+	body, err := readJSON[struct {
+		Rule     string `json:"rule"`
+		Decision Effect `json:"decision"`
+		Project  string `json:"project"`
+	}](r, `{"rule": "example.com", "decision": "allow"}`)
+	if err != nil {
+		return err
+	}
+	parse, save := policy.ParseDenyRule, s.options.Rules.Deny
+	if body.Decision == Allow {
+		parse, save = policy.ParseAllowRule, s.options.Rules.Allow
+	} else if body.Decision != Deny {
+		return refuse(http.StatusBadRequest, "the decision must be allow or deny")
+	}
+	rule, err := parse(body.Rule)
+	if err != nil {
+		return refuse(http.StatusBadRequest, "%v", err)
+	}
+	project, err := parseProject(body.Project)
+	if err != nil {
+		return err
+	}
+	if err := save(rule, project); err != nil {
+		return editError(err)
+	}
+	return reply(w, Rule{Rule: rule.String(), Decision: body.Decision, Project: project})
+}
+
+func (s *Server) forgetRule(w http.ResponseWriter, r *http.Request) error {
+	query, err := readQuery(r, "rule", "project")
+	if err != nil {
+		return err
+	}
+	if !query.Has("rule") {
+		return refuse(http.StatusBadRequest, "name the rule in the query, as in /v1/rules?rule=example.com")
+	}
+	rule, err := policy.ParseDenyRule(query.Get("rule"))
+	if err != nil {
+		return refuse(http.StatusBadRequest, "%v", err)
+	}
+	project, err := parseProject(query.Get("project"))
+	if err != nil {
+		return err
+	}
+	if found, err := s.options.Rules.Forget(rule, project); err != nil {
+		return editError(err)
+	} else if !found {
+		return refuse(http.StatusNotFound, "%s is not among the saved rules there", rule)
+	}
+	return reply(w, map[string]string{"rule": rule.String()})
+}
+
+// readQuery refuses what it does not know: a misspelt project would widen an edit to every project.
+func readQuery(r *http.Request, known ...string) (url.Values, error) {
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return nil, refuse(http.StatusBadRequest, "the query is malformed: %v", err)
+	}
+	for name, values := range query {
+		if !slices.Contains(known, name) || len(values) > 1 {
+			return nil, refuse(http.StatusBadRequest, "the query parameter %q is unknown or repeated", name)
+		}
+	}
+	return query, nil
+}
+
+func parseProject(text string) (string, error) {
+	if text == "" {
+		return "", nil
+	}
+	if !filepath.IsAbs(text) || strings.ContainsFunc(text, unicode.IsControl) {
+		return "", refuse(http.StatusBadRequest, "the project must be an absolute path")
+	}
+	return filepath.Clean(text), nil
+}
+
+func editError(err error) error {
+	if errors.Is(err, ErrRefused) {
+		return refuse(http.StatusConflict, "%v", err)
+	}
+	return err
+}

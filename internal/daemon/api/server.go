@@ -1,0 +1,158 @@
+// Package api is the HTTP side of egressbox serve: metrics, health, the
+// approvals API and the page. It also holds a client for that API.
+//
+// Runs reach it through package link. So do the clients of a shared proxy in
+// the same process: each joins with [runlink.Join], as a run would.
+package api
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/netip"
+	"time"
+
+	"github.com/egressbox/egressbox/internal/daemon/runlink"
+	"github.com/egressbox/egressbox/metrics"
+)
+
+// DefaultAddress is where serve listens unless told otherwise.
+const DefaultAddress = "127.0.0.1:7391"
+
+// catchUpWait is half of the time that Prometheus gives a scrape by default.
+const catchUpWait = 5 * time.Second
+
+// Options say how to start a [Server].
+type Options struct {
+	StateDir string
+	Listen   string // HOST:PORT; port 0 picks a free one
+	Version  string
+	Rules    Rules
+	// Backend is called for every health probe, so it must be cheap.
+	Backend func() Backend
+}
+
+// Backend is the state of the sandbox back end, for /healthz.
+type Backend struct {
+	Name   string `json:"name"`
+	Usable bool   `json:"usable"`
+	// Detail says what is missing. Anyone who can reach the port can read it.
+	Detail string `json:"detail,omitempty"`
+}
+
+// A Server is a running serve.
+type Server struct {
+	*Endpoint
+	options     Options
+	hub         *runlink.Hub
+	feed        *feed
+	credentials *credentials
+}
+
+// Start takes the state folder's socket and the port, and serves until Close.
+func Start(options Options) (*Server, error) {
+	if options.Rules == nil || options.Backend == nil {
+		return nil, errors.New("the server needs its rules and its back end's state")
+	}
+	collector := metrics.New(options.Version)
+	s := &Server{options: options, feed: newFeed()}
+	var err error
+	if s.hub, err = runlink.Listen(options.StateDir, collector, s.feed); err != nil {
+		return nil, err
+	}
+	if s.credentials, err = loadCredentials(options.StateDir); err == nil {
+		s.Endpoint, err = listen(options.Listen, "--listen", collector, s.hub.Announce)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.hub.Close())
+	}
+	s.serve(s.routes())
+	return s, nil
+}
+
+// SignInLink returns a link to the page that works once, within a quarter of an
+// hour. It does not hold the token, so it may be printed where a log will keep it.
+func (s *Server) SignInLink() string { return s.URL() + "/#code=" + s.credentials.newCode() }
+
+// Close stops serving. Runs carry on, and link to the next serve.
+func (s *Server) Close() error {
+	// The port closes first, so that it is never open and unannounced.
+	return errors.Join(s.Endpoint.Close(), s.hub.Close())
+}
+
+// access says who may use a route.
+type access int
+
+const (
+	anyone   access = iota
+	signedIn        // the token, or a session of the page
+	tokenOnly
+)
+
+func (s *Server) routes() []route {
+	return []route{
+		s.metricsRoute(s.catchUp),
+		{method: "GET", path: "/healthz", probe: true, handle: s.health},
+		{method: "GET", path: "/{$}", handle: s.page},
+		{method: "GET", path: "/assets/{name}", handle: asset},
+		{method: "POST", path: "/v1/sessions", handle: s.signIn},
+		s.guarded(tokenOnly, "POST", "/v1/sign-in-links", s.newSignInLink),
+		s.guarded(signedIn, "GET", "/v1/approvals", s.listApprovals),
+		s.guarded(signedIn, "POST", "/v1/approvals/{id}", s.answer),
+		s.guarded(signedIn, "GET", "/v1/events", s.streamEvents),
+		s.guarded(signedIn, "GET", "/v1/sandboxes", s.listSandboxes),
+		s.guarded(signedIn, "GET", "/v1/activity", s.showActivity),
+		s.guarded(signedIn, "GET", "/v1/rules", s.listRules),
+		s.guarded(signedIn, "POST", "/v1/rules", s.addRule),
+		s.guarded(signedIn, "DELETE", "/v1/rules", s.forgetRule),
+		s.guarded(signedIn, "GET", "/v1/openapi.json", describeAPI),
+	}
+}
+
+func (s *Server) guarded(need access, method, path string, handle handler) route {
+	return route{method: method, path: path, handle: func(w http.ResponseWriter, r *http.Request) error {
+		if s.credentials.accessOf(r) < need {
+			return refuse(http.StatusUnauthorized, "the token is missing or wrong; send the header Authorization: Bearer, with the content of the file token in egressbox's state folder")
+		}
+		return handle(w, r)
+	}}
+}
+
+// catchUp makes the reply to r account for every run that has ended.
+func (s *Server) catchUp(r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), catchUpWait)
+	defer cancel()
+	s.hub.CatchUp(ctx)
+}
+
+// health answers 200 even if no sandbox can start: the shared proxy and the API
+// still work, and a restart would mend nothing.
+func (s *Server) health(w http.ResponseWriter, _ *http.Request) error {
+	report := struct {
+		Status  string  `json:"status"`
+		Version string  `json:"version"`
+		Backend Backend `json:"backend"`
+	}{"ok", s.options.Version, s.options.Backend()}
+	if !report.Backend.Usable {
+		report.Status = "degraded"
+	}
+	return reply(w, report)
+}
+
+// ListenMetrics serves /metrics alone, for one run that has no serve.
+func ListenMetrics(address string, collector *metrics.Collector) (*Endpoint, error) {
+	endpoint, err := listen(address, "--metrics-listen", collector, func(netip.AddrPort) error { return nil })
+	if err != nil {
+		return nil, err
+	}
+	endpoint.serve([]route{endpoint.metricsRoute(func(*http.Request) {})})
+	return endpoint, nil
+}
+
+// baseURL returns a URL at which this machine reaches address.
+func baseURL(address netip.AddrPort) string {
+	if address.Addr().IsUnspecified() {
+		address = netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), address.Port())
+	}
+	return "http://" + address.String()
+}

@@ -1,0 +1,88 @@
+package daemon
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/daemon/api"
+	"github.com/egressbox/egressbox/internal/run"
+	"github.com/egressbox/egressbox/policy"
+)
+
+// savedRules gives the API the rules of the user's file, and shows the others that hold beside them.
+type savedRules struct {
+	scope  *run.Scope
+	editor config.Editor
+}
+
+func (s savedRules) List() ([]api.Rule, error) {
+	saved, err := s.editor.Rules()
+	if err != nil {
+		return nil, err
+	}
+	var rules []api.Rule
+	for _, rule := range saved {
+		rules = append(rules, api.Rule{
+			Rule: rule.Rule, Decision: api.Effect(rule.Decision), Project: rule.Project,
+			Source: string(rule.Source), ReadOnly: rule.Profile != "",
+		})
+	}
+	settings, err := s.settingsFor("")
+	if err != nil {
+		return nil, err
+	}
+	addOthers := func(effect api.Effect, merged []policy.Rule) {
+		for _, rule := range merged {
+			if !s.isUsers(rule.Source) {
+				rules = append(rules, api.Rule{Rule: rule.String(), Decision: effect, Source: rule.Source, ReadOnly: true})
+			}
+		}
+	}
+	addOthers(api.Allow, settings.Network.Policy.Allow)
+	addOthers(api.Deny, settings.Network.Policy.Deny)
+	return rules, nil
+}
+
+// settingsFor reads the settings as a run in the project would now.
+func (s savedRules) settingsFor(project string) (*config.Settings, error) {
+	if project == "" {
+		// Unlike Load, this does not run the presets' tools again.
+		if settings, err := s.scope.Settings.Reload(); err == nil {
+			return settings, nil
+		}
+	}
+	request := s.scope.Request
+	request.Project = project
+	return config.Load(request)
+}
+
+func (s savedRules) isUsers(source string) bool {
+	return strings.HasPrefix(source, s.scope.Settings.Files.User+":")
+}
+
+// Allow refuses a rule that would allow nothing.
+func (s savedRules) Allow(rule policy.Rule, project string) error {
+	settings, err := s.settingsFor(project)
+	if err != nil {
+		return err
+	}
+	limits := settings.Network.Policy
+	// The user's own strict list is the very one that grows.
+	limits.Ceilings = slices.DeleteFunc(slices.Clone(limits.Ceilings), func(ceiling policy.Ceiling) bool { return s.isUsers(ceiling.Source) })
+	if reasons := run.WhyFutile(rule, limits); len(reasons) > 0 {
+		return fmt.Errorf("%w: %s", api.ErrRefused, reasons[0])
+	}
+	_, err = s.editor.Allow(rule, project)
+	return err
+}
+
+func (s savedRules) Deny(rule policy.Rule, project string) error {
+	_, err := s.editor.Deny(rule, project)
+	return err
+}
+
+func (s savedRules) Forget(rule policy.Rule, project string) (bool, error) {
+	return s.editor.Forget(rule, project)
+}

@@ -1,0 +1,263 @@
+package runlink
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/egressbox/egressbox/approvals"
+	"github.com/egressbox/egressbox/policy"
+)
+
+// What a run holds for a serve that does not read. Past it, things are dropped and counted.
+const (
+	maxQueuedDecisions = 8192 // distinct ones; the upper half is kept for blocks
+	maxQueuedDials     = 4096
+	maxQueuedOutcomes  = 1024
+	maxCommandShown    = 4096 // bytes of the sandbox's own command line
+)
+
+const (
+	batchDelay     = 25 * time.Millisecond
+	redialInterval = time.Second
+	probeTimeout   = 2 * time.Second
+	closeGrace     = 250 * time.Millisecond
+	settleGrace    = 2 * time.Second
+)
+
+// A Client is a run's end of the link. It is an [approvals.Approver] and a
+// proxy's meter. Its methods are safe for concurrent use, and only Connected,
+// Present and Close ever wait.
+type Client struct {
+	stateDir string
+	uid      int
+	hello    hello
+
+	urgent  chan struct{} // there is something to send at once
+	routine chan struct{} // there is something to send with the next batch
+	redial  chan struct{}
+	closing chan struct{}
+	abort   func() // ends any exchange with serve
+	done    chan struct{}
+
+	mu          sync.Mutex // never held across I/O
+	batch       batch
+	connections int
+	questions   map[string]*openQuestion
+	results     []*result
+	probe       *probe
+	closed      bool
+	settling    sync.WaitGroup // added to only while not closed
+}
+
+// A batch is what has happened since the last one was sent.
+type batch struct {
+	decisions []Decision
+	index     map[policy.Event]int // by event without its time
+	outcomes  []Outcome
+	usage     usage
+	metered   bool
+}
+
+type openQuestion struct {
+	encoded json.RawMessage
+	settle  approvals.Settle
+}
+
+// A probe asks serve whether somebody is connected. Callers share one that is under way.
+type probe struct {
+	deadline  time.Time
+	sent      bool
+	connected bool
+	answered  chan struct{}
+}
+
+// Join returns at once, and keeps the run linked to serve whenever there is one.
+func Join(stateDir string, sandbox approvals.Sandbox) *Client {
+	return join(stateDir, sandbox, os.Geteuid())
+}
+
+func join(stateDir string, sandbox approvals.Sandbox, uid int) *Client {
+	ctx, abort := context.WithCancel(context.Background())
+	c := &Client{
+		stateDir:  stateDir,
+		uid:       uid,
+		hello:     hello{Version: formatVersion, Sandbox: abridge(sandbox), StartedAt: time.Now()},
+		urgent:    make(chan struct{}, 1),
+		routine:   make(chan struct{}, 1),
+		redial:    make(chan struct{}, 1),
+		closing:   make(chan struct{}),
+		abort:     abort,
+		done:      make(chan struct{}),
+		questions: map[string]*openQuestion{},
+	}
+	go c.stayLinked(ctx)
+	return c
+}
+
+// abridge cuts a long command line, which only tells a person who is asking.
+func abridge(sandbox approvals.Sandbox) approvals.Sandbox {
+	words, room := []string{}, maxCommandShown
+	for _, word := range sandbox.Command {
+		if len(word) >= room {
+			words = append(words, word[:room]+"…")
+			break
+		}
+		words, room = append(words, word), room-len(word)-1
+	}
+	sandbox.Command = words
+	return sandbox
+}
+
+// Record passes on a decision.
+func (c *Client) Record(event policy.Event) {
+	key := event
+	key.Time = time.Time{}
+	room := maxQueuedDecisions
+	if event.Decision != policy.Blocked {
+		room /= 2
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	defer signal(c.routine)
+	b := &c.batch
+	if i, repeated := b.index[key]; repeated {
+		b.decisions[i].Count++
+		return
+	}
+	if len(b.decisions) >= room {
+		b.usage.Dropped++
+		b.metered = true
+		return
+	}
+	if b.index == nil {
+		b.index = map[policy.Event]int{}
+	}
+	b.index[key] = len(b.decisions)
+	b.decisions = append(b.decisions, Decision{Event: event, Count: 1})
+}
+
+// Connections changes the number of the run's open connections.
+func (c *Client) Connections(delta int) {
+	c.meter(func(*usage) { c.connections += delta })
+}
+
+// Transferred counts bytes from and to the sandbox.
+func (c *Client) Transferred(sent, received int64) {
+	c.meter(func(u *usage) { u.Sent, u.Received = u.Sent+sent, u.Received+received })
+}
+
+// Dialed records how long it took to connect to a host.
+func (c *Client) Dialed(took time.Duration) {
+	c.meter(func(u *usage) {
+		if len(u.Dials) < maxQueuedDials {
+			u.Dials = append(u.Dials, took)
+		} else {
+			u.Dropped++
+		}
+	})
+}
+
+// Dropped counts events that were lost elsewhere, such as in the audit log.
+func (c *Client) Dropped(count int) {
+	c.meter(func(u *usage) { u.Dropped += count })
+}
+
+func (c *Client) meter(change func(*usage)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	change(&c.batch.usage)
+	c.batch.metered = true
+	signal(c.routine)
+}
+
+// Settled passes on how a question ended, whoever answered it.
+func (c *Client) Settled(outcome approvals.Outcome) {
+	c.meter(func(u *usage) {
+		if len(c.batch.outcomes) >= maxQueuedOutcomes {
+			u.Dropped++
+			return
+		}
+		c.batch.outcomes = append(c.batch.outcomes,
+			Outcome{ID: outcome.Question.ID, Kind: outcome.Question.Kind, Answer: outcome.Answer, Waited: outcome.Waited})
+	})
+}
+
+// Connected asks serve whether somebody is watching it. A serve that has stalled
+// costs one wait of two seconds, and counts as not connected until it replies.
+func (c *Client) Connected() bool {
+	c.mu.Lock()
+	if c.probe == nil {
+		c.probe = &probe{deadline: time.Now().Add(probeTimeout), answered: make(chan struct{})}
+		signal(c.urgent)
+		signal(c.redial)
+	}
+	asked := c.probe
+	c.mu.Unlock()
+	select {
+	case <-asked.answered:
+		return asked.connected
+	case <-time.After(time.Until(asked.deadline)):
+	case <-c.done:
+	}
+	return false
+}
+
+// Present lists the question in serve until ctx ends, even in one that starts later.
+func (c *Client) Present(ctx context.Context, question approvals.Question, settle approvals.Settle) error {
+	question.Sandbox = abridge(question.Sandbox)
+	encoded, err := json.Marshal(question)
+	if err != nil {
+		return err
+	}
+	// Nobody may approve what they were shown only a part of.
+	if len(encoded) > maxMessageSize-len(`{"question":}`+"\n") {
+		return errors.New("the question is over 1 MiB, which is too long for serve to show")
+	}
+	c.mu.Lock()
+	c.questions[question.ID] = &openQuestion{encoded: encoded, settle: settle}
+	c.mu.Unlock()
+	signal(c.urgent)
+	signal(c.redial)
+	select {
+	case <-ctx.Done():
+	case <-c.done:
+	}
+	c.mu.Lock()
+	delete(c.questions, question.ID)
+	c.mu.Unlock()
+	signal(c.urgent)
+	return nil
+}
+
+// Close returns once serve has counted all that the run told it, or has kept it
+// waiting for a quarter of a second. A slower serve finds the rest in its socket.
+func (c *Client) Close() {
+	c.mu.Lock()
+	again := c.closed
+	c.closed = true
+	c.mu.Unlock()
+	if !again {
+		// The command may end the moment it is answered, and whoever answered awaits the result.
+		settled := make(chan struct{})
+		go func() { c.settling.Wait(); close(settled) }()
+		select {
+		case <-settled:
+		case <-time.After(settleGrace):
+		}
+		close(c.closing)
+		defer c.abort()
+	}
+	<-c.done
+}
+
+// signal wakes whoever waits on a channel with room for one.
+func signal(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}

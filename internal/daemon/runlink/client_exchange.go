@@ -1,0 +1,230 @@
+package runlink
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"net"
+	"os"
+	"time"
+
+	"github.com/egressbox/egressbox/approvals"
+)
+
+// stayLinked is the one goroutine that dials serve and writes to it.
+func (c *Client) stayLinked(ctx context.Context) {
+	defer close(c.done)
+	for lastTry := false; ; {
+		conn, err := dial(c.stateDir, c.uid)
+		if err == nil {
+			c.exchange(ctx, conn)
+		}
+		c.mu.Lock()
+		if err != nil {
+			c.batch = batch{} // it happened while there was no serve to count it
+		}
+		c.results = nil
+		c.endProbe(false)
+		c.mu.Unlock()
+		if lastTry {
+			return
+		}
+		select {
+		case <-time.After(redialInterval):
+		case <-c.redial:
+		case <-c.closing:
+			// A serve may have started since the last try.
+			c.mu.Lock()
+			lastTry = len(c.batch.decisions) > 0 && ctx.Err() == nil
+			c.mu.Unlock()
+			if !lastTry {
+				return
+			}
+		}
+	}
+}
+
+// exchange talks to one serve, until it goes away or the client is closed.
+func (c *Client) exchange(ctx context.Context, conn *net.UnixConn) {
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	hungUp := make(chan struct{})
+	go func() {
+		defer close(hungUp)
+		receive(conn, c.handle)
+	}()
+	defer func() {
+		conn.Close()
+		<-hungUp
+	}()
+
+	c.mu.Lock()
+	c.batch.metered = c.batch.metered || c.connections != 0
+	c.mu.Unlock()
+	out := bufio.NewWriter(patientWriter{conn, c})
+	listed := map[string]bool{}
+	if send(out, append([]message{{Hello: &c.hello}}, c.takeMessages(listed)...)) != nil {
+		return
+	}
+	for {
+		last := c.awaitWork(hungUp)
+		select {
+		case <-hungUp:
+			return
+		default:
+		}
+		if send(out, c.takeMessages(listed)) != nil {
+			return
+		}
+		if last {
+			// Serve hangs up once it has counted everything.
+			if conn.CloseWrite() == nil {
+				select {
+				case <-hungUp:
+				case <-time.After(closeGrace):
+				}
+			}
+			return
+		}
+	}
+}
+
+// A patientWriter gives up only once the run is ending and serve takes nothing.
+// Our own slowness does not count against the grace.
+type patientWriter struct {
+	conn   *net.UnixConn
+	client *Client
+}
+
+func (w patientWriter) Write(data []byte) (written int, err error) {
+	for {
+		if err := w.conn.SetWriteDeadline(time.Now().Add(closeGrace)); err != nil {
+			return written, err
+		}
+		n, err := w.conn.Write(data[written:])
+		if written += n; !errors.Is(err, os.ErrDeadlineExceeded) {
+			return written, err
+		}
+		select {
+		case <-w.client.closing:
+			if n == 0 {
+				w.client.abort()
+				return written, err
+			}
+		default:
+		}
+	}
+}
+
+// awaitWork returns when it is time to send, and reports whether for the last time.
+func (c *Client) awaitWork(hungUp <-chan struct{}) (last bool) {
+	routine := c.routine
+	var due <-chan time.Time
+	for {
+		select {
+		case <-routine:
+			routine, due = nil, time.After(batchDelay)
+		case <-due:
+			return false
+		case <-c.urgent:
+			return false
+		case <-hungUp:
+			return false
+		case <-c.closing:
+			return true
+		}
+	}
+}
+
+func send(out *bufio.Writer, messages []message) error {
+	encoder := json.NewEncoder(out)
+	for i := range messages {
+		if err := encoder.Encode(&messages[i]); err != nil {
+			return err
+		}
+	}
+	return out.Flush()
+}
+
+// takeMessages returns what serve has yet to hear. Questions are not queued but
+// compared with those listed, so a stall cannot pile them up and a new serve gets them all.
+func (c *Client) takeMessages(listed map[string]bool) (messages []message) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.probe != nil && !c.probe.sent {
+		c.probe.sent = true
+		messages = append(messages, message{Probe: true})
+	}
+	taken := c.batch
+	for i := range taken.outcomes {
+		messages = append(messages, message{Outcome: &taken.outcomes[i]})
+	}
+	for id := range listed {
+		if c.questions[id] == nil {
+			delete(listed, id)
+			messages = append(messages, message{Withdraw: id})
+		}
+	}
+	for id, question := range c.questions {
+		if !listed[id] {
+			listed[id] = true
+			messages = append(messages, message{Question: question.encoded})
+		}
+	}
+	for _, settled := range c.results {
+		messages = append(messages, message{Result: settled})
+	}
+	for i := range taken.decisions {
+		messages = append(messages, message{Decision: &taken.decisions[i]})
+	}
+	if taken.metered {
+		taken.usage.Connections = c.connections
+		messages = append(messages, message{Usage: &taken.usage})
+	}
+	c.batch, c.results = batch{}, nil
+	return messages
+}
+
+func (c *Client) handle(received message) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case received.Connected != nil:
+		c.endProbe(*received.Connected)
+	case received.Answer != nil:
+		c.settle(*received.Answer)
+	}
+	return true
+}
+
+// endProbe needs c.mu.
+func (c *Client) endProbe(connected bool) {
+	if c.probe != nil {
+		select {
+		case <-c.redial: // the probe's own request, now met
+		default:
+		}
+		c.probe.connected = connected
+		close(c.probe.answered)
+		c.probe = nil
+	}
+}
+
+// settle needs c.mu. Saving an answer may be slow, so it happens aside.
+func (c *Client) settle(given answer) {
+	reply := func(err error) {
+		c.results = append(c.results, newResult(given.Serial, err))
+		signal(c.urgent)
+	}
+	question := c.questions[given.ID]
+	if question == nil || c.closed {
+		reply(approvals.ErrSettled)
+		return
+	}
+	c.settling.Go(func() {
+		err := question.settle(given.Answer)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		reply(err)
+	})
+}

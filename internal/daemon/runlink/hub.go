@@ -1,0 +1,290 @@
+package runlink
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/egressbox/egressbox/approvals"
+	"github.com/egressbox/egressbox/metrics"
+	"github.com/egressbox/egressbox/policy"
+)
+
+const (
+	maxRuns = 2048
+	// A run that looks for serve holds its lock for an instant.
+	lockPatience = 200 * time.Millisecond
+	acceptPause  = 50 * time.Millisecond
+	writeTimeout = 5 * time.Second
+)
+
+// ErrRunning says that this user already has a serve.
+var ErrRunning = errors.New("egressbox serve is already running")
+
+// An Observer hears what runs tell the hub. Its methods must not wait, nor call the hub.
+type Observer interface {
+	// Connected reports whether somebody is there to answer a question.
+	Connected() bool
+	Decided(Decision)
+	Asked(approvals.Question)
+	// Withdrawn says that a question is no longer open, for whatever reason.
+	Withdrawn(id string)
+	Settled(Outcome)
+}
+
+// A Sandbox is a run that is linked now, with what it has told this hub.
+type Sandbox struct {
+	approvals.Sandbox
+	StartedAt   time.Time `json:"startedAt"`
+	Connections int       `json:"connections"`
+	Allowed     int       `json:"allowed"`
+	Blocked     int       `json:"blocked"`
+	Sent        int64     `json:"sentBytes"`
+	Received    int64     `json:"receivedBytes"`
+}
+
+// A Hub is serve's end of the link. There is one for each state folder.
+type Hub struct {
+	stateDir string
+	uid      int
+	lock     *flock.Flock
+	listener *net.UnixListener
+	metrics  *metrics.Collector
+	observer Observer
+	workers  sync.WaitGroup
+	patience time.Duration // listingPatience, but for tests
+
+	mu        sync.Mutex // guards the runs' fields too; never held across I/O
+	runs      map[*run]bool
+	questions questionTable
+	closed    bool
+}
+
+// A run is one connection to the hub.
+type run struct {
+	conn    *net.UnixConn
+	gone    chan struct{}
+	greeted bool
+	sandbox Sandbox
+	serial  int
+	waiting map[int]chan<- error // by the answer's serial
+}
+
+// Listen takes over the socket in stateDir and accepts runs until Close. It
+// fails with [ErrRunning] if another hub has it.
+func Listen(stateDir string, collector *metrics.Collector, observer Observer) (*Hub, error) {
+	return listenAs(stateDir, collector, observer, os.Geteuid())
+}
+
+func listenAs(stateDir string, collector *metrics.Collector, observer Observer, uid int) (*Hub, error) {
+	lock, err := lockState(stateDir)
+	if err != nil {
+		return nil, err
+	}
+	h := &Hub{
+		stateDir: stateDir, uid: uid, lock: lock, metrics: collector, observer: observer,
+		patience: listingPatience, runs: map[*run]bool{}, questions: newQuestionTable(),
+	}
+	if err = h.removeFiles(); err == nil {
+		h.listener, err = listen(stateDir)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot make the socket for runs in %s: %w", stateDir, err), lock.Close())
+	}
+	h.workers.Go(h.accept)
+	return h, nil
+}
+
+func lockState(stateDir string) (*flock.Flock, error) {
+	if err := os.MkdirAll(stateDir, 0o700); err != nil {
+		return nil, fmt.Errorf("cannot make the state folder: %w", err)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), lockPatience)
+	defer cancel()
+	lock := flock.New(filepath.Join(stateDir, lockName))
+	_, err := lock.TryLockContext(ctx, lockPatience/20)
+	if errors.Is(err, context.DeadlineExceeded) {
+		if address, err := ServeAddress(stateDir); err == nil {
+			return nil, fmt.Errorf("%w at %s; use that one, or stop it first", ErrRunning, address)
+		}
+		return nil, fmt.Errorf("%w; use that one, or stop it first", ErrRunning)
+	}
+	return lock, err
+}
+
+func (h *Hub) removeFiles() error {
+	for _, name := range []string{socketName, addressName} {
+		if err := os.Remove(filepath.Join(h.stateDir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close lets go of the runs, which carry on, and withdraws the announced address.
+func (h *Hub) Close() error {
+	h.mu.Lock()
+	again := h.closed
+	h.closed = true
+	for linked := range h.runs {
+		linked.conn.Close()
+	}
+	h.mu.Unlock()
+	if again {
+		return nil
+	}
+	err := h.listener.Close()
+	h.workers.Wait()
+	return errors.Join(err, h.removeFiles(), h.lock.Close())
+}
+
+// Sandboxes returns the linked runs, oldest first.
+func (h *Hub) Sandboxes() []Sandbox {
+	sandboxes := []Sandbox{}
+	h.mu.Lock()
+	for linked := range h.runs {
+		if linked.greeted {
+			sandboxes = append(sandboxes, linked.sandbox)
+		}
+	}
+	h.mu.Unlock()
+	slices.SortFunc(sandboxes, func(a, b Sandbox) int { return cmp.Or(a.StartedAt.Compare(b.StartedAt), cmp.Compare(a.ID, b.ID)) })
+	return sandboxes
+}
+
+func (h *Hub) accept() {
+	for {
+		conn, err := h.listener.AcceptUnix()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil {
+			time.Sleep(acceptPause) // out of descriptors, which passes
+			continue
+		}
+		linked := &run{conn: conn, gone: make(chan struct{}), waiting: map[int]chan<- error{}}
+		if checkPeer(conn, h.uid) != nil || !h.admit(linked) {
+			conn.Close()
+			continue
+		}
+		h.workers.Go(func() {
+			defer h.release(linked)
+			receive(conn, func(received message) bool {
+				if received.Probe {
+					// The run may have ended meanwhile, and what it sent after this still counts.
+					_ = linked.send(message{Connected: new(h.observer.Connected())})
+					return true
+				}
+				return h.handle(linked, received)
+			})
+		})
+	}
+}
+
+func (h *Hub) admit(linked *run) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.closed || len(h.runs) >= maxRuns {
+		h.metrics.Dropped(1)
+		return false
+	}
+	h.runs[linked] = true
+	return true
+}
+
+// release hangs up last of all, which tells the run that it has been counted.
+func (h *Hub) release(linked *run) {
+	defer linked.conn.Close()
+	defer close(linked.gone)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	delete(h.runs, linked)
+	if linked.greeted {
+		h.metrics.Sandboxes(-1)
+	}
+	h.metrics.Connections(-linked.sandbox.Connections)
+	for id := range h.questions.open {
+		h.withdraw(linked, id)
+	}
+}
+
+// handle reports whether to go on listening to the run.
+func (h *Hub) handle(from *run, received message) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	switch {
+	case !from.greeted:
+		if received.Hello == nil || received.Hello.Version != formatVersion {
+			return false
+		}
+		from.greeted = true
+		from.sandbox = Sandbox{Sandbox: received.Hello.Sandbox, StartedAt: received.Hello.StartedAt}
+		h.metrics.Sandboxes(1)
+	case received.Decision != nil:
+		h.count(from, *received.Decision)
+	case received.Usage != nil:
+		h.meter(from, *received.Usage)
+	case received.Question != nil:
+		h.list(from, received.Question)
+	case received.Withdraw != "":
+		h.withdraw(from, received.Withdraw)
+	case received.Outcome != nil:
+		outcome := *received.Outcome
+		h.metrics.Settled(string(outcome.Kind), string(outcome.Answer), outcome.Waited)
+		h.observer.Settled(outcome)
+		h.withdraw(from, outcome.ID)
+		h.questions.noteEnded(outcome.ID) // another approver may have been quicker than the listing
+	case received.Result != nil:
+		if waiter, waiting := from.waiting[received.Result.Serial]; waiting {
+			delete(from.waiting, received.Result.Serial)
+			waiter <- received.Result.err()
+		}
+	}
+	return true
+}
+
+func (h *Hub) count(from *run, decision Decision) {
+	switch decision.Decision {
+	case policy.Allowed:
+		from.sandbox.Allowed += decision.Count
+	case policy.Blocked:
+		from.sandbox.Blocked += decision.Count
+	}
+	h.metrics.RecordRepeated(decision.Event, decision.Count)
+	h.observer.Decided(decision)
+}
+
+func (h *Hub) meter(from *run, used usage) {
+	h.metrics.Connections(used.Connections - from.sandbox.Connections)
+	h.metrics.Transferred(used.Sent, used.Received)
+	h.metrics.Dropped(used.Dropped)
+	for _, took := range used.Dials {
+		h.metrics.Dialed(took)
+	}
+	from.sandbox.Connections = used.Connections
+	from.sandbox.Sent += used.Sent
+	from.sandbox.Received += used.Received
+}
+
+// send is safe for concurrent use, since a message is one write. After a failed
+// write the stream may hold half a message, so the run is made to link afresh.
+func (r *run) send(next message) error {
+	err := r.conn.SetWriteDeadline(time.Now().Add(writeTimeout))
+	if err == nil {
+		err = json.NewEncoder(r.conn).Encode(next)
+	}
+	if err != nil {
+		_ = r.conn.CloseWrite() // it fails only if the run has gone
+	}
+	return err
+}

@@ -1,0 +1,185 @@
+package runlink
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/egressbox/egressbox/approvals"
+)
+
+// The hub's limits over all runs. A question past them is not listed, and counts as dropped.
+const (
+	maxQuestions     = 4096
+	maxQuestionBytes = 32 << 20
+	// This many ended questions can be told from ones that never were.
+	maxRemembered = 4096
+)
+
+// A webhook's receiver may answer through the API before the question has got here.
+const listingPatience = 2 * time.Second
+
+// Errors from [Hub.Answer], beside those of an [approvals.Settle].
+var (
+	ErrUnknown = errors.New("there is no such question")
+	ErrNoReply = errors.New("the run did not confirm the answer; it may be suspended, or have ended")
+)
+
+type questionTable struct {
+	open       map[string]listedQuestion
+	bytes      int
+	ended      map[string]bool
+	endedOrder []string
+	grown      chan struct{} // closed and replaced when an id becomes known
+}
+
+type listedQuestion struct {
+	approvals.Question
+	asker *run
+	size  int
+}
+
+func newQuestionTable() questionTable {
+	return questionTable{open: map[string]listedQuestion{}, ended: map[string]bool{}, grown: make(chan struct{})}
+}
+
+func (t *questionTable) grow() {
+	close(t.grown)
+	t.grown = make(chan struct{})
+}
+
+func (t *questionTable) noteEnded(id string) {
+	if t.ended[id] {
+		return
+	}
+	t.ended[id] = true
+	if t.endedOrder = append(t.endedOrder, id); len(t.endedOrder) > maxRemembered {
+		delete(t.ended, t.endedOrder[0])
+		t.endedOrder = t.endedOrder[1:]
+	}
+	t.grow()
+}
+
+// list needs h.mu.
+func (h *Hub) list(asker *run, encoded json.RawMessage) {
+	table := &h.questions
+	var question approvals.Question
+	if json.Unmarshal(encoded, &question) != nil || len(table.open) >= maxQuestions || table.bytes+len(encoded) > maxQuestionBytes {
+		h.metrics.Dropped(1)
+		return
+	}
+	// A run that has linked afresh takes its questions over from its old connection.
+	h.withdraw(table.open[question.ID].asker, question.ID)
+	table.open[question.ID] = listedQuestion{Question: question, asker: asker, size: len(encoded)}
+	table.bytes += len(encoded)
+	table.grow()
+	h.metrics.Pending(1)
+	h.observer.Asked(question)
+}
+
+// withdraw needs h.mu.
+func (h *Hub) withdraw(asker *run, id string) {
+	table := &h.questions
+	question, open := table.open[id]
+	if !open || question.asker != asker {
+		return
+	}
+	delete(table.open, id)
+	table.bytes -= question.size
+	table.noteEnded(id)
+	h.metrics.Pending(-1)
+	h.observer.Withdrawn(id)
+}
+
+// Questions returns the open questions, the first to expire first.
+func (h *Hub) Questions() []approvals.Question {
+	questions := []approvals.Question{}
+	h.mu.Lock()
+	for _, listed := range h.questions.open {
+		if !listed.expired() {
+			questions = append(questions, listed.Question)
+		}
+	}
+	h.mu.Unlock()
+	slices.SortFunc(questions, func(a, b approvals.Question) int {
+		return cmp.Or(a.ExpiresAt.Compare(b.ExpiresAt), cmp.Compare(a.ID, b.ID))
+	})
+	return questions
+}
+
+// expired matters for a run that is suspended, and so cannot withdraw its questions.
+func (q listedQuestion) expired() bool { return time.Now().After(q.ExpiresAt) }
+
+// Answer settles a question in the run that asked it, and returns what that returned.
+func (h *Hub) Answer(ctx context.Context, id string, given approvals.Answer) error {
+	h.awaitListing(id)
+	settled := make(chan error, 1)
+	asker, serial, err := h.expectResult(id, given, settled)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		delete(asker.waiting, serial)
+	}()
+	if asker.send(message{Answer: &answer{Serial: serial, ID: id, Answer: given}}) != nil {
+		return ErrNoReply
+	}
+	select {
+	case err = <-settled:
+	case <-ctx.Done():
+		return ErrNoReply
+	case <-asker.gone:
+		if len(settled) == 0 {
+			return ErrNoReply
+		}
+		err = <-settled
+	}
+	if err == nil || errors.Is(err, approvals.ErrNotSaved) {
+		// The run will withdraw it too, but the very next list must not hold it.
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.withdraw(asker, id)
+	}
+	return err
+}
+
+func (h *Hub) awaitListing(id string) {
+	patience := time.After(h.patience)
+	for {
+		h.mu.Lock()
+		_, open := h.questions.open[id]
+		known, grown := open || h.questions.ended[id], h.questions.grown
+		h.mu.Unlock()
+		if known {
+			return
+		}
+		select {
+		case <-grown:
+		case <-patience:
+			return
+		}
+	}
+}
+
+func (h *Hub) expectResult(id string, given approvals.Answer, settled chan<- error) (asker *run, serial int, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	question, open := h.questions.open[id]
+	switch {
+	case !open && !h.questions.ended[id]:
+		return nil, 0, ErrUnknown
+	case !open || question.expired():
+		return nil, 0, approvals.ErrSettled
+	case !question.Accepts(given):
+		return nil, 0, approvals.ErrBadAnswer
+	}
+	asker = question.asker
+	asker.serial++
+	asker.waiting[asker.serial] = settled
+	return asker, asker.serial, nil
+}

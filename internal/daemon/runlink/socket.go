@@ -1,0 +1,57 @@
+package runlink
+
+import (
+	"errors"
+	"net"
+	"os"
+	"path/filepath"
+)
+
+const (
+	socketName = "serve.sock"
+	// The least room that any system has for a socket's path.
+	maxSocketPath = 103
+)
+
+// atSocket calls use with an address of the socket that is short enough for the system.
+func atSocket(stateDir string, use func(*net.UnixAddr) error) error {
+	if len(filepath.Join(stateDir, socketName)) > maxSocketPath {
+		alias, release, err := shortAlias(stateDir)
+		if err != nil {
+			return err
+		}
+		defer release()
+		stateDir = alias
+	}
+	return use(&net.UnixAddr{Net: "unix", Name: filepath.Join(stateDir, socketName)})
+}
+
+// dial connects to a serve that runs as uid. It does not wait, even for one that has stalled.
+func dial(stateDir string, uid int) (conn *net.UnixConn, err error) {
+	err = atSocket(stateDir, func(address *net.UnixAddr) error {
+		conn, err = net.DialUnix("unix", nil, address)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := checkPeer(conn, uid); err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	return conn, nil
+}
+
+func listen(stateDir string) (listener *net.UnixListener, err error) {
+	err = atSocket(stateDir, func(address *net.UnixAddr) error {
+		listener, err = net.ListenUnix("unix", address)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	listener.SetUnlinkOnClose(false) // it would unlink the alias, which is gone by then
+	if err := os.Chmod(filepath.Join(stateDir, socketName), 0o600); err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	return listener, nil
+}

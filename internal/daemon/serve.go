@@ -1,0 +1,135 @@
+// Package daemon assembles `egressbox serve`: the API, and the shared proxy.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/daemon/api"
+	"github.com/egressbox/egressbox/internal/doctor"
+	"github.com/egressbox/egressbox/internal/egress"
+	"github.com/egressbox/egressbox/internal/run"
+)
+
+// DefaultDrain ends within the 30 seconds that Kubernetes gives a pod by default.
+const DefaultDrain = 25 * time.Second
+
+// Options is what `egressbox serve` was asked to do.
+type Options struct {
+	Listen string
+	// ProxyListen is the shared proxy's address. If it is empty, there is none.
+	ProxyListen string
+	// Drain is how long the shared proxy's transfers may go on after SIGTERM.
+	Drain   time.Duration
+	Flags   config.Flags
+	Version string
+	// Notify writes a line for the operator.
+	Notify func(string)
+}
+
+// Run serves until SIGINT or SIGTERM.
+func Run(options Options) error {
+	stops, hangups := make(chan os.Signal, 2), make(chan os.Signal, 1)
+	signal.Notify(stops, os.Interrupt, syscall.SIGTERM)
+	signal.Notify(hangups, syscall.SIGHUP)
+	// Losing the reader of standard error is no reason to cut every tunnel.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	scope, err := loadWithoutProject(options.Flags)
+	if err != nil {
+		return err
+	}
+	for _, notice := range scope.Settings.Notices {
+		options.Notify(notice)
+	}
+	server, err := startAPI(scope, options)
+	if err != nil {
+		return err
+	}
+	var shared *sharedProxy
+	if options.ProxyListen != "" {
+		shared, err = startSharedProxy(scope, options, server.Address().Port())
+	} else {
+		err = egress.AnnounceProxy(scope.Dirs.State, 0)
+	}
+	if err != nil {
+		return errors.Join(err, server.Close())
+	}
+	options.Notify("listening on " + server.URL() + "; sign in at " + server.SignInLink())
+
+	ctx, stop := context.WithCancelCause(context.Background())
+	defer stop(nil)
+	go func() {
+		select {
+		case <-stops:
+			stop(nil)
+		case <-server.Done():
+			stop(errors.New("the API has stopped"))
+		}
+	}()
+	go answerHangups(hangups, shared, options.Notify)
+	if shared != nil {
+		go func() { stop(shared.serve()) }()
+	}
+	<-ctx.Done()
+	if shared != nil {
+		shared.drain(options.Drain, stops)
+	}
+	if cause := context.Cause(ctx); !errors.Is(cause, context.Canceled) {
+		err = cause
+	}
+	return errors.Join(err, server.Close())
+}
+
+func answerHangups(hangups <-chan os.Signal, shared *sharedProxy, notify func(string)) {
+	for range hangups {
+		if shared == nil {
+			notify("nothing to reload: runs follow the settings by themselves")
+		} else {
+			shared.reportReload(shared.clients.reload())
+		}
+	}
+}
+
+func startAPI(scope *run.Scope, options Options) (*api.Server, error) {
+	editor, err := scope.Editor()
+	if err != nil {
+		return nil, err
+	}
+	state := doctor.FindState(scope)
+	options.Notify(state.Summary)
+	return api.Start(api.Options{
+		StateDir: scope.Dirs.State, Listen: options.Listen, Version: options.Version, Rules: savedRules{scope, editor},
+		Backend: func() api.Backend {
+			return api.Backend{Name: string(state.Backend), Usable: state.Usable, Detail: state.Summary}
+		},
+	})
+}
+
+// loadWithoutProject ignores the folder that serve happens to be started in.
+func loadWithoutProject(flags config.Flags) (*run.Scope, error) {
+	// A service has no home folder. The one folder that it does have stands in.
+	if _, err := os.UserHomeDir(); err != nil {
+		state := os.Getenv("XDG_STATE_HOME")
+		if !filepath.IsAbs(state) {
+			return nil, fmt.Errorf("serve has no state folder: %w; set XDG_STATE_HOME to a writable folder's absolute path", err)
+		}
+		if err := os.Setenv("HOME", state); err != nil {
+			return nil, err
+		}
+	}
+	place, err := run.Locate("", flags)
+	if err != nil {
+		return nil, err
+	}
+	place.Request.Project = ""
+	settings, err := config.Load(place.Request)
+	return &run.Scope{Place: place, Settings: settings}, err
+}

@@ -1,0 +1,249 @@
+package fileview
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/egressbox/egressbox/internal/fileview/access"
+	"github.com/egressbox/egressbox/internal/fsutil"
+	"github.com/egressbox/egressbox/internal/workspace/project"
+	"github.com/egressbox/egressbox/sandbox"
+)
+
+// Not /System whole, since /System/Volumes/Data is another way to every user's files.
+var macSystemFolders = [...]string{
+	"/usr", "/bin", "/sbin", "/opt", "/nix", "/run/current-system", "/etc",
+	"/System/Library", "/System/Cryptexes", "/System/Volumes/Preboot/Cryptexes", "/System/iOSSupport",
+	"/Library/Apple", "/Library/Developer", "/Library/Frameworks", "/Library/Java", "/Library/Perl", "/Library/Python", "/Library/Ruby",
+	"/Library/Preferences/com.apple.dt.Xcode.plist", "/Applications/Xcode.app",
+	"/var/db/dyld", "/var/db/oah", "/var/db/timezone", "/var/select",
+}
+
+var macScratchFolders = [...]string{"/tmp", "/var/tmp", "/var/run", "/var/folders"}
+
+// macDataFolders lie in system folders, and hold the data of Homebrew's and MacPorts' servers.
+var macDataFolders = [...]string{"/opt/homebrew/var", "/usr/local/var", "/opt/local/var"}
+
+var macSecrets = [...]string{"master.passwd", "kcpassword"}
+
+// BuildForMacOS is what [Build] does on macOS, and works on any Unix. Seatbelt can only
+// allow or deny the host's own paths, so what Linux mounts in their place goes in an annex.
+func BuildForMacOS(in Input) (*View, error) {
+	names := newSpeller(in.sameFile)
+	in = names.respellInput(in)
+	if fsutil.Within(names.spell(resolver{}.resolve(in.Dirs.Home).path), in.Project.Root) {
+		// Under another spelling, home passed for a project.
+		in.Project = project.Project{Dir: in.Project.Dir, AsTyped: in.Project.AsTyped}
+	}
+	in.Settings.Filesystem.GlobsMatchExistingOnly = true // a rule of the profile holds the rest
+	b := newBuilder(in)
+	b.annex = newAnnex(b.files.resolve(in.systemRoot + "/tmp").path)
+	b.annex.sameFile = in.sameFile
+	b.addMacPrivateFolders()
+	b.addMacSystem()
+	if err := b.addRules(); err != nil {
+		return nil, err
+	}
+	b.protectAbsentControlFiles()
+	b.Rules = names.respellRules(&b.Rules)
+	if err := b.renderInPlace(); err != nil {
+		return nil, err
+	}
+	b.addEnvironment()
+	b.Plan.TrustService = in.Settings.Isolation.AllowTrustService
+	return b.View, nil
+}
+
+func (b *builder) addMacPrivateFolders() {
+	private := func(folder, name string, implicit bool) string {
+		p := b.files.resolve(folder)
+		b.keepLinks(p)
+		b.Rules.Add(access.Rule{Path: p.path, Effect: access.Private, Name: name, Source: builtIn, Implicit: implicit})
+		return p.path
+	}
+	b.scratch = nil
+	for _, folder := range macScratchFolders {
+		b.scratch = append(b.scratch, private(b.in.systemRoot+folder, "scratch folder", false))
+	}
+	for _, folder := range macDataFolders {
+		private(b.in.systemRoot+folder, "servers' data", true)
+	}
+	private(b.in.systemRoot+dataVolume, "second way to the files", false)
+	if b.home = b.annex.home(); b.files.resolve(b.dirs.Home).path != "/" {
+		b.home = private(b.dirs.Home, "home folder", true)
+	}
+}
+
+func (b *builder) addMacSystem() {
+	for _, folder := range macSystemFolders {
+		b.grantImplicit("system folder", b.files.resolve(b.in.systemRoot+folder))
+	}
+	// git, cc and python3 in /usr/bin only pass on to the chosen developer tools.
+	for _, choice := range []string{b.in.systemRoot + "/var/db/xcode_select_link", b.in.systemRoot + "/var/select/developer_dir", b.getenv("DEVELOPER_DIR")} {
+		if !filepath.IsAbs(choice) {
+			continue
+		}
+		p := b.files.resolve(choice)
+		if app, _, ok := strings.Cut(p.path+"/", ".app/"); b.grantImplicit("developer tools", p) && ok {
+			b.grantImplicit("developer tools", b.files.resolve(app+".app"))
+		}
+	}
+	if self, err := os.Executable(); err == nil {
+		b.grantImplicit("ssh's ProxyCommand", b.files.resolve(self))
+	}
+}
+
+// protectAbsentControlFiles denies what Linux can only set aside afterwards.
+func (b *builder) protectAbsentControlFiles() {
+	if b.cleanup.Git == nil {
+		return
+	}
+	for _, folder := range b.cleanup.Git.Folders {
+		for _, name := range controlFiles {
+			if path := filepath.Join(folder, name); fsutil.IsAbsent(b.files.look(path).err) {
+				b.protect(path, "git control file")
+			}
+		}
+	}
+}
+
+// renderInPlace turns the rules into mounts that leave each path where it is.
+func (b *builder) renderInPlace() error {
+	levels := map[string]access.Level{}
+	for _, rule := range b.Rules.All() {
+		levels[rule.Path] = b.Rules.At(rule.Path).Level
+	}
+	b.annex.lasting = slices.Concat(b.missing, slices.Sorted(maps.Values(b.caches)))
+	absent := map[string]bool{}
+	for _, l := range b.limits {
+		for _, onTheWay := range l.links {
+			levels[onTheWay.Path] = min(access.Read, b.Rules.At(onTheWay.Path).Level)
+		}
+		if l.absent {
+			absent[l.Path], absent[b.inClone(l.Path)] = true, true
+			b.missing = append(b.missing, l.Path) // held, though it does not exist
+		}
+	}
+	if b.replaced {
+		if err := b.moveToClone(levels); err != nil {
+			return err
+		}
+	}
+	b.furnishAnnex(levels)
+
+	mounts := layout{}
+	var globs []sandbox.Mount
+	for _, path := range slices.Sorted(maps.Keys(levels)) {
+		level := levels[path]
+		if level == mounts.around(path).level {
+			continue
+		}
+		mounts[path] = placed{b.mountInPlace(path, level), level}
+		b.Plan.Mounts = append(b.Plan.Mounts, mounts[path].Mount)
+		if absent[path] && level < mounts.around(path).level {
+			// It has no spelling on disk yet, and could be made in any case of letters.
+			globs = append(globs, globMount(fsutil.EscapeGlob(path), level))
+		}
+	}
+	for _, path := range slices.Sorted(maps.Keys(b.links)) {
+		switch verdict := b.Rules.At(path); {
+		case verdict.Level > access.None:
+		case verdict.Rule.Effect == access.Limit:
+			delete(b.links, path)
+		default:
+			b.Plan.Mounts = append(b.Plan.Mounts, sandbox.Mount{Kind: sandbox.Symlink, Path: path, Source: b.links[path]})
+		}
+	}
+	asked, err := b.globMounts()
+	b.Plan.Mounts = slices.Concat(b.Plan.Mounts, globs, asked)
+	if len(b.Plan.Mounts) > maxMounts {
+		err = cmp.Or(err, fmt.Errorf("the file rules cover %d paths, and %d is the most; deny whole folders instead of many files", len(b.Plan.Mounts), maxMounts))
+	}
+	return err
+}
+
+func (b *builder) mountInPlace(path string, level access.Level) sandbox.Mount {
+	switch {
+	case level == access.Write:
+		return sandbox.Mount{Kind: sandbox.Writable, Path: path, Source: path}
+	case level == access.Read:
+		return sandbox.Mount{Kind: sandbox.ReadOnly, Path: path, Source: path}
+	case b.files.resolve(path).isFile():
+		return sandbox.Mount{Kind: sandbox.HiddenFile, Path: path}
+	default:
+		return sandbox.Mount{Kind: sandbox.HiddenFolder, Path: path}
+	}
+}
+
+func globMount(glob string, level access.Level) sandbox.Mount {
+	if level == access.None {
+		return sandbox.Mount{Kind: sandbox.HiddenGlob, Path: glob}
+	}
+	return sandbox.Mount{Kind: sandbox.ReadOnlyGlob, Path: glob}
+}
+
+// globMounts spells each glob from its real folder, since Seatbelt sees no other.
+func (b *builder) globMounts() (mounts []sandbox.Mount, _ error) {
+	for _, rule := range b.Rules.Globs {
+		alternatives, err := expandBraces(rule.Path)
+		if err != nil {
+			return nil, err
+		}
+		for _, alternative := range alternatives {
+			base, rest := doublestar.SplitPattern(alternative)
+			base = b.files.resolve(base).path
+			for _, folder := range slices.Compact([]string{base, b.inClone(base)}) {
+				mounts = append(mounts, globMount(filepath.Join(fsutil.EscapeGlob(folder), rest), rule.Level))
+			}
+		}
+	}
+	return mounts, nil
+}
+
+// underGlobs lowers a verdict by the globs, which on macOS hold for files that do not exist yet.
+func (v *View) underGlobs(path string, verdict access.Verdict) access.Verdict {
+	if v.annex == nil {
+		return verdict
+	}
+	for _, rule := range v.Rules.Globs {
+		base, rest := doublestar.SplitPattern(rule.Path)
+		pattern := filepath.Join(fsutil.EscapeGlob(resolver{}.resolve(base).path), rest, "**")
+		if rule.Level < verdict.Level && doublestar.MatchUnvalidated(strings.ToLower(pattern), strings.ToLower(path)) {
+			verdict = access.Verdict{Level: rule.Level, Rule: rule}
+		}
+	}
+	return verdict
+}
+
+// inClone returns the path that stands in for one of the project under --overlay.
+func (b *builder) inClone(path string) string {
+	if !b.replaced || !fsutil.Within(path, b.root) {
+		return path
+	}
+	return b.clone() + path[len(b.root):]
+}
+
+func (b *builder) clone() string { return b.files.resolve(b.in.ProjectMount.Source).path }
+
+// moveToClone gives the clone the project's rules. The project stays readable,
+// for the absolute paths in a virtual environment and the like.
+func (b *builder) moveToClone(levels map[string]access.Level) error {
+	if b.in.ProjectMount.Kind != sandbox.Writable {
+		return fmt.Errorf("macOS cannot put a mount of kind %q over the project", b.in.ProjectMount.Kind)
+	}
+	for path, level := range maps.Clone(levels) {
+		if fsutil.Within(path, b.root) {
+			levels[b.inClone(path)], levels[path] = level, min(level, access.Read)
+		}
+	}
+	b.Plan.Dir = b.inClone(b.Plan.Dir)
+	b.notice("with --overlay on macOS the command works at another path, and %s itself is read-only", b.root)
+	return nil
+}

@@ -1,0 +1,3 @@
+package fileview
+
+func canRead(string) bool { return true }

@@ -1,0 +1,170 @@
+package fileview
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/egressbox/egressbox/internal/fileview/access"
+	"github.com/egressbox/egressbox/internal/fsutil"
+)
+
+const (
+	toolRule = "tool on PATH"
+	// maxToolEntries bounds the search for links in one folder on PATH.
+	maxToolEntries = 4096
+)
+
+// toolHomes hold programs and no credentials, so each is shown whole once PATH leads into it.
+var toolHomes = [...]struct{ variable, usual string }{
+	{"PYENV_ROOT", ".pyenv"}, {"RBENV_ROOT", ".rbenv"}, {"NODENV_ROOT", ".nodenv"}, {"GOENV_ROOT", ".goenv"},
+	{"VOLTA_HOME", ".volta"}, {"ASDF_DATA_DIR", ".asdf"}, {"MISE_DATA_DIR", ".local/share/mise"},
+	{"SDKMAN_CANDIDATES_DIR", ".sdkman/candidates"}, {"RUSTUP_HOME", ".rustup"}, {"HOMEBREW_PREFIX", ".linuxbrew"},
+	{"UV_PYTHON_INSTALL_DIR", ".local/share/uv/python"}, {"UV_TOOL_DIR", ".local/share/uv/tools"},
+	{"", ".local/share/pipx/venvs"}, {"", ".local/share/pipx/shared"}, {"", ".local/pipx/venvs"}, {"", ".local/pipx/shared"},
+}
+
+// toolHome returns the folder that goes by a usual name.
+func (b *builder) toolHome(usual string) string {
+	for _, home := range toolHomes {
+		if home.usual == usual && home.variable != "" && filepath.IsAbs(b.getenv(home.variable)) {
+			return filepath.Clean(b.getenv(home.variable))
+		}
+	}
+	return filepath.Join(b.home, usual)
+}
+
+func (b *builder) showTool(path string) bool { return b.grantImplicit(toolRule, b.files.resolve(path)) }
+
+// addTools shows the programs on PATH, and what they need to run.
+func (b *builder) addTools() {
+	for _, entry := range filepath.SplitList(b.getenv("PATH")) {
+		if !filepath.IsAbs(entry) || isWindowsDrive(entry) {
+			continue
+		}
+		p := b.files.resolve(entry)
+		planted, verdict := b.history.plantedLink(b.files, p), b.Rules.At(p.path)
+		// A folder that is shown by itself still lacks what its links lead to.
+		alone := verdict.Rule.Path == p.path && (verdict.Rule.Name == toolRule || verdict.Rule.Name == "allowRead")
+		switch {
+		case !p.isFolder():
+		case verdict.Level > access.None && (planted != "" || !alone):
+			b.grantImplicit(toolRule, p)
+		case planted != "":
+			b.notice("%s on PATH is not shown: a sandbox could have made the link %s; if you mean %s, grant it with --read", entry, planted, p.path)
+		case verdict.Level == access.None && b.holdsPrivateFolder(p.path):
+			b.notice("%s on PATH is not shown, since it holds more than tools; grant a program in it with --read", entry)
+		case b.showToolHome(filepath.Clean(entry)) || b.showToolHome(p.path):
+			b.grantImplicit(toolRule, p)
+		default:
+			b.showInstallation(filepath.Dir(p.path), filepath.Base(p.path))
+			b.grantImplicit(toolRule, p)
+			b.showPrograms(p.path)
+		}
+	}
+	b.showTrustStores()
+	b.copySSHIncludes()
+	// The link to a project's interpreter cannot be trusted, so uv's are shown without one.
+	if b.root != "" && b.files.look(filepath.Join(b.root, ".venv")).err == nil {
+		b.showTool(b.toolHome(".local/share/uv/python"))
+	}
+}
+
+// isWindowsDrive spots the folders that WSL adds to PATH. They are slow, and their programs cannot run inside.
+func isWindowsDrive(entry string) bool {
+	rest, ok := strings.CutPrefix(entry, "/mnt/")
+	return ok && len(rest) > 1 && rest[1] == '/'
+}
+
+func (b *builder) showToolHome(path string) bool {
+	for _, home := range toolHomes {
+		folder := b.toolHome(home.usual)
+		if !fsutil.Within(path, folder) || !b.showTool(folder) {
+			continue
+		}
+		switch filepath.Base(home.usual) {
+		case ".asdf", "mise":
+			b.showTool(filepath.Join(b.home, ".tool-versions"))
+		case "venvs":
+			b.showTool(filepath.Join(folder, "..", "shared"))
+		}
+		return true
+	}
+	return false
+}
+
+// showInstallation shows the parts of a prefix that the programs in its bin folder load.
+func (b *builder) showInstallation(prefix, bin string) {
+	if bin != "bin" || b.holdsPrivateFolder(prefix) {
+		return
+	}
+	has := func(name string) bool { return b.files.look(filepath.Join(prefix, name)).err == nil }
+	switch {
+	case prefix == b.files.resolve(filepath.Join(b.home, ".local")).path:
+		// Its share and state folders hold every program's data.
+		b.showTool(filepath.Join(prefix, "lib"))
+		return
+	case (has("pkg/tool") && has("VERSION") || has("lib/modules") && has("release")) && !b.history.exposed(b.files, prefix):
+		b.showTool(prefix) // Go or Java
+		return
+	}
+	parts := []string{"lib", "lib64", "libexec", "include", "share", "pyvenv.cfg"}
+	if has("conda-meta") {
+		parts = append(parts, "conda-meta", "ssl")
+	}
+	if has("boot") && has("conf/settings.xml") {
+		parts = append(parts, "boot", "conf/logging") // Maven, without the passwords in its settings
+	}
+	for _, part := range parts {
+		b.showTool(filepath.Join(prefix, part))
+	}
+}
+
+// showPrograms follows the links in a folder on PATH.
+func (b *builder) showPrograms(bin string) {
+	folder, err := os.Open(bin)
+	if err != nil {
+		return
+	}
+	defer folder.Close()
+	entries, _ := folder.ReadDir(maxToolEntries)
+	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
+	for _, entry := range entries {
+		switch entry.Name() {
+		case "rustup":
+			b.showTool(b.toolHome(".rustup"))
+		case "uv":
+			b.showTool(b.toolHome(".local/share/uv/python"))
+		}
+		if entry.Type()&fs.ModeSymlink != 0 {
+			b.showProgram(filepath.Join(bin, entry.Name()), true)
+		}
+	}
+}
+
+func (b *builder) showProgram(path string, withInterpreter bool) {
+	p := b.files.resolve(path)
+	if len(p.links) == 1 && filepath.Dir(p.path) == filepath.Dir(path) {
+		return // another name for a program beside it
+	}
+	if !p.isFile() || p.info.Mode()&0o111 == 0 || b.history.plantedLink(b.files, p) != "" {
+		return
+	}
+	bin := filepath.Dir(p.path)
+	prefix := filepath.Dir(bin)
+	if !b.visible(p.path) && !b.showToolHome(p.path) {
+		if before, _, ok := strings.Cut(p.path, "/node_modules/"); ok {
+			b.showTool(before + "/node_modules")
+		} else if filepath.Base(bin) == "bin" && !b.holdsPrivateFolder(prefix) {
+			b.showInstallation(prefix, "bin")
+			b.showTool(bin)
+		}
+	}
+	b.grantImplicit(toolRule, p)
+	// A script of a virtual environment names that environment's interpreter.
+	if withInterpreter && b.files.look(filepath.Join(prefix, "pyvenv.cfg")).err == nil {
+		b.showProgram(filepath.Join(bin, "python"), false)
+	}
+}

@@ -1,0 +1,52 @@
+// Package fsutil holds small helpers for the host's paths and files.
+package fsutil
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+// MaxLinks is how many links Linux follows in one path.
+const MaxLinks = 40
+
+// GlobSpecials are the characters that [EscapeGlob] escapes.
+const GlobSpecials = `*?[]{}\`
+
+// Within reports whether path is folder or lies below it. Both are clean, and
+// no link is followed. Nothing lies in "".
+func Within(path, folder string) bool {
+	rest, ok := strings.CutPrefix(path, folder)
+	return ok && folder != "" && (rest == "" || os.IsPathSeparator(rest[0]) || filepath.Dir(folder) == folder)
+}
+
+// Resolve follows links as far as path exists, and keeps the rest as written.
+func Resolve(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(Resolve(parent), filepath.Base(path))
+	}
+	return path
+}
+
+// IsAbsent reports whether err says that nothing is at a path.
+func IsAbsent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
+
+// EscapeGlob returns the doublestar pattern that matches literal alone.
+func EscapeGlob(literal string) string {
+	var escaped strings.Builder
+	for i := range len(literal) {
+		if strings.IndexByte(GlobSpecials, literal[i]) >= 0 {
+			escaped.WriteByte('\\')
+		}
+		escaped.WriteByte(literal[i])
+	}
+	return escaped.String()
+}

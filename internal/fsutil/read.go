@@ -1,0 +1,51 @@
+package fsutil
+
+import (
+	"errors"
+	"io"
+	"os"
+	"syscall"
+)
+
+// The refusals, which do not name the file.
+var (
+	ErrNotRegular = errors.New("it is not a regular file")
+	ErrTooLarge   = errors.New("it is too large")
+)
+
+// ReadSmall returns the content of a regular file of at most limit bytes.
+// It never waits on a pipe, which a sandbox may have put in the file's place.
+func ReadSmall(path string, limit int64) ([]byte, error) {
+	// Merely opening a device can act on it.
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return nil, ErrNotRegular
+	}
+	return read(path, limit, 0)
+}
+
+// ReadSmallNoFollow is [ReadSmall], but on Unix it fails if the path's last name is a link.
+func ReadSmallNoFollow(path string, limit int64) ([]byte, error) { return read(path, limit, noFollow) }
+
+func read(path string, limit int64, flags int) ([]byte, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|flags, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	switch info, err := file.Stat(); {
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular():
+		return nil, ErrNotRegular
+	case info.Size() > limit:
+		return nil, ErrTooLarge
+	}
+	content, err := io.ReadAll(io.LimitReader(file, limit+1))
+	if err != nil {
+		return nil, err
+	}
+	if int64(len(content)) > limit {
+		return nil, ErrTooLarge
+	}
+	return content, nil
+}

@@ -1,0 +1,29 @@
+package fsutil
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+const noFollow = 0
+
+// Owner returns -1, as [os.Getuid] does here.
+func Owner(fs.FileInfo) int { return -1 }
+
+// WriteAtomic replaces path, which must not be a link. The file takes its folder's permissions.
+func WriteAtomic(path string, content []byte, _ fs.FileMode) error {
+	staged, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path))
+	if err != nil {
+		return err
+	}
+	_, err = staged.Write(content)
+	if err = errors.Join(err, staged.Sync(), staged.Close()); err == nil {
+		err = os.Rename(staged.Name(), path)
+	}
+	if err != nil {
+		return errors.Join(err, os.Remove(staged.Name()))
+	}
+	return nil
+}

@@ -1,7 +1,0 @@
-//go:build unix
-
-package smallfile
-
-import "syscall"
-
-const noFollow = syscall.O_NOFOLLOW

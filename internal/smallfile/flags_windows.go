@@ -1,3 +1,0 @@
-package smallfile
-
-const noFollow = 0

@@ -1,3 +1,0 @@
-package view
-
-func canRead(string) bool { return true }
