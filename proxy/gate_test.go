@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"sync"
 	"testing"
+
+	"github.com/egressbox/egressbox/internal/testkit"
 )
 
 func basic(credentials string) string {
@@ -62,7 +64,7 @@ func TestGateKeepsOnlyAClientsShareOfIdleConnections(t *testing.T) {
 	defer gate.Close()
 	address := serveOn(t, gate.Serve, listen(t))
 	isKept := func(c *wire) bool {
-		eventually(t, "no request is in flight", w.proxy.flows.isIdle)
+		testkit.Eventually(t, "no request is in flight", w.proxy.flows.isIdle)
 		response, _ := c.send(get("http://allowed.test/", "x")).response()
 		return !response.Close
 	}
@@ -71,5 +73,5 @@ func TestGateKeepsOnlyAClientsShareOfIdleConnections(t *testing.T) {
 	equal(t, "one too many", isKept(dialWire(t, address)), false)
 	equal(t, "the first again", isKept(first), true)
 	first.Close()
-	eventually(t, "its room is free", func() bool { return isKept(dialWire(t, address)) })
+	testkit.Eventually(t, "its room is free", func() bool { return isKept(dialWire(t, address)) })
 }

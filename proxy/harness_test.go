@@ -26,6 +26,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -57,15 +58,6 @@ func contains(t testing.TB, text, part string) {
 	t.Helper()
 	if !strings.Contains(text, part) {
 		t.Errorf("%q lacks %q", text, part)
-	}
-}
-
-func eventually(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
-	if waitUntil(ctx, done) != nil {
-		t.Fatal("never happened:", what)
 	}
 }
 
@@ -114,7 +106,7 @@ func newWorld(t testing.TB, origin string, adjust ...func(*world, *Options)) *wo
 	w.address = serveOn(t, w.proxy.Serve, listen(t))
 	t.Cleanup(func() {
 		w.proxy.Close()
-		eventually(t, "all is released", func() bool { return w.open.Load() == 0 && w.proxy.front.handshakes.length() == 0 })
+		testkit.Eventually(t, "all is released", func() bool { return w.open.Load() == 0 && w.proxy.front.handshakes.length() == 0 })
 	})
 	return w
 }
@@ -177,7 +169,7 @@ func (*world) Dialed(time.Duration)          {}
 // wantEvents takes each event as "VIA TARGET REASON".
 func (w *world) wantEvents(want ...string) {
 	w.Helper()
-	eventually(w, fmt.Sprint("events ", want), func() bool { return len(recorded(w, &w.events)) >= len(want) })
+	testkit.Eventually(w, fmt.Sprint("events ", want), func() bool { return len(recorded(w, &w.events)) >= len(want) })
 	var got []string
 	for _, event := range recorded(w, &w.events) {
 		got = append(got, fmt.Sprint(event.Via, " ", event.Target(), " ", event.Reason))
@@ -187,7 +179,7 @@ func (w *world) wantEvents(want ...string) {
 
 func (w *world) wantReason(reason policy.Reason) {
 	w.Helper()
-	eventually(w, "an event with the reason "+string(reason), func() bool {
+	testkit.Eventually(w, "an event with the reason "+string(reason), func() bool {
 		return slices.ContainsFunc(recorded(w, &w.events), func(e policy.Event) bool { return e.Reason == reason })
 	})
 }

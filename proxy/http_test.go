@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/egressbox/egressbox/internal/testkit"
 )
 
 // scripted answers one request with reply, and hands over the head that it saw.
@@ -161,7 +163,7 @@ func TestUpgrades(t *testing.T) {
 		equal(t, "after a half-close", upgrade(w.dial(), "http://allowed.test/", protocol).closeWrite().rest(), "bye")
 		equal(t, "in a tunnel", upgrade(w.connect("allowed.test:80"), "/", protocol).closeWrite().rest(), "bye")
 	}
-	eventually(t, "upgraded connections end", func() bool { return w.open.Load() == 0 })
+	testkit.Eventually(t, "upgraded connections end", func() bool { return w.open.Load() == 0 })
 	w.dial().send(get("http://allowed.test/", "x")).wantStatus(http.StatusBadGateway)
 
 	origin, _ := scripted(t, "HTTP/1.1 426 No\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nContent-Length: 2\r\n\r\nno")

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -64,7 +65,7 @@ func TestRecheckHTTP(t *testing.T) {
 		t.Error("a revoked response was not cut:", err)
 	}
 	upgraded.rest()
-	eventually(t, "the pool is empty", func() bool { return len(w.proxy.flows.nextEpoch()) == 0 })
+	testkit.Eventually(t, "the pool is empty", func() bool { return len(w.proxy.flows.nextEpoch()) == 0 })
 }
 
 func TestRuleRevokedDuringADecision(t *testing.T) {
@@ -131,7 +132,7 @@ func TestLimits(t *testing.T) {
 		w.wantReason(policy.ReasonLimit)
 		first.ping()
 		second.Close()
-		eventually(t, "a place is free", func() bool { return w.capture("198.18.0.1:7").send("x").closeWrite().rest() == "x" })
+		testkit.Eventually(t, "a place is free", func() bool { return w.capture("198.18.0.1:7").send("x").closeWrite().rest() == "x" })
 	})
 	t.Run("handshakes", func(t *testing.T) {
 		w := newWorld(t, tcpOrigin(t, echo))

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -108,9 +109,9 @@ func TestTunnelIsByteExactAndMetered(t *testing.T) {
 	got := make([]byte, len(data))
 	must(io.ReadFull(c, got))
 	equal(t, "echo is exact", bytes.Equal(got, data), true)
-	eventually(t, "an open tunnel is metered", func() bool { return w.sent.Load() == 8<<20 && w.got.Load() == 8<<20 })
+	testkit.Eventually(t, "an open tunnel is metered", func() bool { return w.sent.Load() == 8<<20 && w.got.Load() == 8<<20 })
 	equal(t, "after a half-close", c.send("last").closeWrite().rest(), "last")
-	eventually(t, "the tunnel ends", func() bool { return w.open.Load() == 0 })
+	testkit.Eventually(t, "the tunnel ends", func() bool { return w.open.Load() == 0 })
 }
 
 func TestOtherProtocolsAreNotStalled(t *testing.T) {
@@ -166,7 +167,7 @@ func TestNameCheck(t *testing.T) {
 					before := w.sent.Load()
 					c := w.connect(target).send(sent[:split])
 					if split == 1 {
-						eventually(t, "the first byte passes alone", func() bool { return w.sent.Load() > before })
+						testkit.Eventually(t, "the first byte passes alone", func() bool { return w.sent.Load() > before })
 					}
 					c.send(sent[split:]).closeWrite().rest()
 					return sent, <-seen
@@ -227,7 +228,7 @@ func TestEachRequestOnPort80IsChecked(t *testing.T) {
 
 	before := w.sent.Load()
 	c = w.capture("198.18.0.1:80").send("GE")
-	eventually(t, "part of a line passes", func() bool { return w.sent.Load() > before })
+	testkit.Eventually(t, "part of a line passes", func() bool { return w.sent.Load() > before })
 	equal(t, "body", c.send(get("/", "198.18.0.1")[2:]).wantStatus(http.StatusOK), "hello allowed.test")
 	c.send(get("/", "denied.test")).wantStatus(http.StatusForbidden)
 }

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/policy"
 )
@@ -119,7 +120,7 @@ func TestTinyproxy(t *testing.T) {
 		_ = command.Process.Kill()
 		_ = command.Wait()
 	}()
-	eventually(t, "tinyproxy listens", func() bool {
+	testkit.Eventually(t, "tinyproxy listens", func() bool {
 		conn, err := net.Dial("tcp", address.String())
 		return err == nil && conn.Close() == nil
 	})

@@ -2,9 +2,11 @@ package relay
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"testing"
-	"time"
+
+	"github.com/egressbox/egressbox/internal/testkit"
 )
 
 func transfer(t *testing.T, fill byte) {
@@ -19,17 +21,14 @@ func transfer(t *testing.T, fill byte) {
 
 func awaitLent(t *testing.T, want int) {
 	t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); ; time.Sleep(time.Millisecond) {
+	testkit.EventuallySucceeds(t, func() error {
 		pipes.mu.Lock()
-		lent := pipes.open - len(pipes.free)
-		pipes.mu.Unlock()
-		if lent == want {
-			return
+		defer pipes.mu.Unlock()
+		if lent := pipes.open - len(pipes.free); lent != want {
+			return fmt.Errorf("%d pipes are lent, want %d", lent, want)
 		}
-		if time.Now().After(deadline) {
-			t.Fatalf("%d pipes are lent, want %d", lent, want)
-		}
-	}
+		return nil
+	})
 }
 
 func TestIdleConnectionsHoldNoPipe(t *testing.T) {

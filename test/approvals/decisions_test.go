@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/egressbox/egressbox/approvals"
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
@@ -141,7 +142,7 @@ func TestOneQuestionServesManyConnections(t *testing.T) {
 	const many = "-v -Z --parallel-immediate 'https://%s/[1-8]'"
 	wait := b.begin(fmt.Sprintf(proxied+many+" & "+captured+many+" && wait $!", host.Name, host.Name))
 	asked := hook.next()
-	eventually(t, "all the clients to connect", func() bool {
+	testkit.Eventually(t, "all the clients to connect", func() bool {
 		return strings.Count(b.Stderr(), "> CONNECT ") == 8 && strings.Count(b.Stderr(), "Client hello") == 8
 	})
 	host.WantUntouched()

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/egressbox/egressbox/approvals"
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
@@ -65,16 +66,6 @@ func contains(t *testing.T, text string, parts ...string) {
 	for _, part := range parts {
 		if !strings.Contains(text, part) {
 			t.Errorf("%q is missing from:\n%.4000s", part, text)
-		}
-	}
-}
-
-// eventually is for state that changes with no event that a test could wait on.
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
 		}
 	}
 }
@@ -246,7 +237,7 @@ func targetOf(question approvals.Question) string {
 // awaitQuestion returns the id of the question about target, once list has it.
 func awaitQuestion(t *testing.T, list func() []approvals.Question, target string) (id string) {
 	t.Helper()
-	eventually(t, "a question about "+target, func() bool {
+	testkit.Eventually(t, "a question about "+target, func() bool {
 		for _, question := range list() {
 			if targetOf(question) == target {
 				id = question.ID

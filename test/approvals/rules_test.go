@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/egressbox/egressbox/approvals"
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
 
@@ -27,9 +28,9 @@ func TestRunningSandboxFollowsTheFile(t *testing.T) {
 
 	for i, revoke := range []string{"deny", "forget"} {
 		u.Run("allow", host.Name).WantStatus(0)
-		eventually(t, "the rule to apply", reaches)
+		testkit.Eventually(t, "the rule to apply", reaches)
 		wait := b.begin("curl -sNp " + host.Address(7000) + " & curl -sN --noproxy '*' " + host.Address(7000) + "; wait")
-		eventually(t, "two tunnels", func() bool { return strings.Count(b.Stdout(), "the tunnel is open") == 2*(i+1) })
+		testkit.Eventually(t, "two tunnels", func() bool { return strings.Count(b.Stdout(), "the tunnel is open") == 2*(i+1) })
 		u.Run(revoke, host.Name).WantStatus(0)
 		b.finishes(wait)
 		host.Forget()
@@ -39,7 +40,7 @@ func TestRunningSandboxFollowsTheFile(t *testing.T) {
 	}
 
 	u.Run("allow", "--project", host.Name).WantStatus(0).WantStdout(u.Project)
-	eventually(t, "the project's rule to apply", reaches)
+	testkit.Eventually(t, "the project's rule to apply", reaches)
 	const broken = "{\n  \"network\": {\"allowedDomains\": [\n"
 	u.WriteSettings(broken)
 	contains(t, b.WaitFor("keeping the last good rules"), u.SettingsFile)
@@ -49,7 +50,7 @@ func TestRunningSandboxFollowsTheFile(t *testing.T) {
 		t.Errorf("the broken file became %q", got)
 	}
 	u.WriteSettings("{}")
-	eventually(t, "the mended file to apply", func() bool { return !reaches() })
+	testkit.Eventually(t, "the mended file to apply", func() bool { return !reaches() })
 }
 
 func TestAllowSettlesAnOpenQuestion(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/egressbox/egressbox/approvals"
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
@@ -50,7 +51,7 @@ func TestRunOutlivesServe(t *testing.T) {
 
 	t.Log("stalled")
 	must(t, s.Signal(syscall.SIGSTOP))
-	eventually(t, "serve to stop", func() bool {
+	testkit.Eventually(t, "serve to stop", func() bool {
 		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", s.Pid))
 		return strings.Contains(string(stat), ") T ")
 	})
@@ -59,7 +60,7 @@ func TestRunOutlivesServe(t *testing.T) {
 	u.Run("run", "--allow", listed.Name, "--", "curl", "-fsS", listed.Name).WantStatus(0)
 	b.end()
 	must(t, s.Signal(syscall.SIGCONT))
-	eventually(t, "serve to catch up", func() bool {
+	testkit.Eventually(t, "serve to catch up", func() bool {
 		now := s.metrics()
 		return strings.Contains(now, blockedSeries(other, 1)) && strings.Contains(now, "egressbox_sandboxes_active 0\n")
 	})
@@ -93,7 +94,7 @@ func TestPrometheusFindsADomainThatAFinishedRunWasRefused(t *testing.T) {
 		u.WriteFile(name, strings.ReplaceAll(string(content), "15s", "200ms"))
 	}
 	u.Launch(u.Command(program, "--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address=127.0.0.1:9090"))
-	eventually(t, "Prometheus to know the domain", func() bool {
+	testkit.Eventually(t, "Prometheus to know the domain", func() bool {
 		_, reply := fetch("GET", "http://127.0.0.1:9090/api/v1/query?query=topk(1,egressbox_blocked_total)", "")
 		return strings.Contains(reply, fmt.Sprintf(`"domain":%q`, host.Name))
 	})
@@ -106,7 +107,7 @@ func TestOneRunServesItsOwnMetrics(t *testing.T) {
 	_, url, _ := strings.Cut(b.WaitFor("/metrics"), "metrics at ")
 	shows := func(line string) {
 		t.Helper()
-		eventually(t, line, func() bool {
+		testkit.Eventually(t, line, func() bool {
 			_, reply := fetch("GET", url, "")
 			return strings.Contains(reply, "\n"+line)
 		})

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
@@ -36,7 +37,7 @@ func checkShellInside(t *testing.T, w *window) {
 	w.enter("fg; (exit 7)")
 	w.await(`exit 7\) *\nsh -c[^\n]*$`)
 	// The job's name is shown a moment before the job has the terminal.
-	eventually(t, "Ctrl-C to end the job", func() bool {
+	testkit.Eventually(t, "Ctrl-C to end the job", func() bool {
 		w.press("C-c")
 		return strings.Contains(w.await(""), "[inside 130]")
 	})
@@ -68,7 +69,7 @@ var scenarios = map[string]func(*testing.T, *window){
 		if screen := w.await("^first line *\n~"); strings.Contains(screen, "egressbox") {
 			t.Errorf("vim has not redrawn:\n%s", screen)
 		}
-		eventually(t, "the download", func() bool { return w.user.Exists("got") && w.user.ReadFile("got") == testnet.Greeting })
+		testkit.Eventually(t, "the download", func() bool { return w.user.Exists("got") && w.user.ReadFile("got") == testnet.Greeting })
 		w.press("A!", "Escape", ":wq", "Enter")
 		contains(t, w.finish(0), "allowed for this run", "blocked "+denied.Name)
 		if got := w.user.ReadFile("notes"); got != "first line!\n" {

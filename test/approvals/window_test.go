@@ -7,8 +7,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
@@ -42,15 +42,15 @@ func (w *window) enter(line string) { w.press(line, "Enter") }
 func (w *window) await(pattern string) string {
 	w.t.Helper()
 	wanted := regexp.MustCompile("(?s)" + pattern)
-	for deadline := time.Now().Add(patience); ; time.Sleep(80 * time.Millisecond) {
-		screen := strings.TrimRight(w.control("capture-pane", "-p", "-J"), " \n")
-		if wanted.MatchString(screen) {
-			return screen
+	var screen string
+	testkit.EventuallySucceeds(w.t, func() error {
+		screen = strings.TrimRight(w.control("capture-pane", "-p", "-J"), " \n")
+		if !wanted.MatchString(screen) {
+			return fmt.Errorf("nothing matches %q, and the screen shows:\n%s", pattern, screen)
 		}
-		if time.Now().After(deadline) {
-			w.t.Fatalf("waited for %q, and the screen shows:\n%s", pattern, screen)
-		}
-	}
+		return nil
+	})
+	return screen
 }
 
 // awaitCard waits until the question about subject takes a key.

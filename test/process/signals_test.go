@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
 
@@ -54,17 +55,17 @@ func TestARunStopsAndContinuesWithItsCommand(t *testing.T) {
 	forEachLauncher(t, func(t *testing.T, u *testnet.User) {
 		run := u.Start(shell("echo ready; read line; kill -STOP $$; echo woken")...)
 		run.WaitFor("ready")
-		await(t, "the launch is over", func() bool { return catches(run.Pid, unix.SIGTSTP) })
+		testkit.Eventually(t, "the launch is over", func() bool { return catches(run.Pid, unix.SIGTSTP) })
 		family := descendants(run.Pid)
 		command := family[len(family)-1]
 		for range 2 {
 			must(t, run.Signal(unix.SIGTSTP))
-			await(t, "both stop", func() bool { return isStopped(run.Pid) && isStopped(command) })
+			testkit.Eventually(t, "both stop", func() bool { return isStopped(run.Pid) && isStopped(command) })
 			must(t, run.Signal(unix.SIGCONT))
-			await(t, "both continue", func() bool { return !isStopped(run.Pid) && !isStopped(command) })
+			testkit.Eventually(t, "both continue", func() bool { return !isStopped(run.Pid) && !isStopped(command) })
 		}
 		must(t, run.Stdin.Close())
-		await(t, "the command stops itself", func() bool { return isStopped(command) })
+		testkit.Eventually(t, "the command stops itself", func() bool { return isStopped(command) })
 		must(t, run.Signal(unix.SIGCONT))
 		run.Wait().WantStatus(0).WantStdout("woken")
 	})
@@ -152,14 +153,4 @@ func descendants(root int) []int {
 		found = append(found, children[found[i]]...)
 	}
 	return found
-}
-
-// await polls, since only a parent is told of a change in a process's state.
-func await(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("never happened:", what)
-		}
-	}
 }

@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
@@ -68,7 +69,7 @@ func TestTwoReplicasServeTwoProfilesAndOneDrains(t *testing.T) {
 		downloads = append(downloads, download)
 	}
 	leaving.signal(syscall.SIGTERM)
-	eventually(t, "the port to close", func() bool {
+	testkit.Eventually(t, "the port to close", func() bool {
 		conn, err := net.Dial("tcp", leaving.proxy)
 		if err == nil {
 			conn.Close()

@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
@@ -33,15 +34,6 @@ func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for start := time.Now(); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Since(start) > patience {
-			t.Fatalf("waited in vain for %s", what)
-		}
 	}
 }
 
@@ -110,7 +102,7 @@ func (r *replica) hangUp(text string) {
 	r.t.Helper()
 	before := strings.Count(r.Stderr(), text)
 	r.signal(syscall.SIGHUP)
-	eventually(r.t, text, func() bool { return strings.Count(r.Stderr(), text) > before })
+	testkit.Eventually(r.t, text, func() bool { return strings.Count(r.Stderr(), text) > before })
 }
 
 func (r *replica) curl(scheme, login, url string) testnet.Result {
@@ -137,7 +129,7 @@ func (r *replica) call(method, path, body string) (status int, reply string) {
 
 func (r *replica) awaitReply(path, text string) (reply string) {
 	r.t.Helper()
-	eventually(r.t, text+" in "+path, func() bool {
+	testkit.Eventually(r.t, text+" in "+path, func() bool {
 		_, reply = r.call("GET", path, "")
 		return strings.Contains(reply, text)
 	})

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
@@ -87,11 +88,11 @@ func TestTwoHundredSandboxesLeaveNothingBehind(t *testing.T) {
 	serve.wantExactly("egressbox_connections_active", 0)
 	serve.wantNoLeak()
 	stranger.WantUntouched()
-	eventually(t, func() string {
+	testkit.EventuallySucceeds(t, func() error {
 		if now := processes(t); len(now) > len(processesBefore) {
-			return fmt.Sprintf("the processes were %v, and are %v", processesBefore, now)
+			return fmt.Errorf("the processes were %v, and are %v", processesBefore, now)
 		}
-		return ""
+		return nil
 	})
 	// What a killed run could not tidy, the next one does.
 	end(launch(0))

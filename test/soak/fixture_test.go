@@ -18,6 +18,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
 
@@ -48,18 +49,6 @@ func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
-	}
-}
-
-// eventually waits until fault has nothing to say.
-func eventually(t *testing.T, fault func() string) {
-	t.Helper()
-	for start := time.Now(); ; time.Sleep(50 * time.Millisecond) {
-		if found := fault(); found == "" {
-			return
-		} else if time.Since(start) > patience {
-			t.Fatal(found)
-		}
 	}
 }
 
@@ -99,11 +88,11 @@ func (g *gauge) sum(text string) (total float64) {
 
 func (g *gauge) await(text string, least, most float64) {
 	g.t.Helper()
-	eventually(g.t, func() string {
+	testkit.EventuallySucceeds(g.t, func() error {
 		if got := g.sum(text); got < least || got > most {
-			return fmt.Sprintf("%s is %v, want %v to %v", text, got, least, most)
+			return fmt.Errorf("%s is %v, want %v to %v", text, got, least, most)
 		}
-		return ""
+		return nil
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
@@ -102,11 +103,11 @@ func TestLaunchWithFewDescriptors(t *testing.T) {
 			t.Errorf("%s never started", backend)
 		}
 		stranger.WantUntouched()
-		eventually(t, func() string {
+		testkit.EventuallySucceeds(t, func() error {
 			if now := processes(t); len(now) > before {
-				return fmt.Sprintf("failed launches left processes: %v", now)
+				return fmt.Errorf("failed launches left processes: %v", now)
 			}
-			return ""
+			return nil
 		})
 	}
 }

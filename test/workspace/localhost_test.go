@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
@@ -47,12 +48,11 @@ func get(address string) (string, error) {
 func wantAnswer(t *testing.T, port, want string) {
 	t.Helper()
 	// Nothing announces that a port found by allowLocalBinding has been published.
-	body, err := get("127.0.0.1:" + port)
-	for deadline := time.Now().Add(30 * time.Second); err != nil && time.Now().Before(deadline); {
-		time.Sleep(10 * time.Millisecond)
+	var body string
+	testkit.EventuallySucceeds(t, func() (err error) {
 		body, err = get("127.0.0.1:" + port)
-	}
-	check(t, err)
+		return err
+	})
 	wantEqual(t, "the answer on port "+port, body, want)
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/egressbox/egressbox/approvals"
 	"github.com/egressbox/egressbox/internal/daemon/runlink"
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -100,7 +101,7 @@ func TestEventStream(t *testing.T) {
 	run.decide("example.org:22", policy.Allowed, policy.ReasonApproved, 1)
 	expectEvent("decision", "Decision", `"reason":"approved"`)
 	response.Body.Close()
-	eventually(t, "the stream's end to disconnect serve", func() bool { return !run.Connected() })
+	testkit.Eventually(t, "the stream's end to disconnect serve", func() bool { return !run.Connected() })
 }
 
 func TestReadingTheListConnectsForThirtySeconds(t *testing.T) {
@@ -167,7 +168,7 @@ func TestSandboxesAndActivity(t *testing.T) {
 	run.decide("example.org:22", policy.Blocked, policy.ReasonNotListed, 3)
 	run.decide("example.net", policy.Blocked, policy.ReasonDenylist, 2)
 	run.Transferred(10, 20)
-	eventually(t, "the run's counts", func() bool {
+	testkit.Eventually(t, "the run's counts", func() bool {
 		return strings.Contains(f.expect(200, "GET", "/v1/sandboxes", ""), `"allowed":5,"blocked":5,"sentBytes":10,"receivedBytes":20`)
 	})
 	report := decode[activityReport](t, f.expect(200, "GET", "/v1/activity", ""))

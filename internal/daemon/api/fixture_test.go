@@ -13,6 +13,7 @@ import (
 
 	"github.com/egressbox/egressbox/approvals"
 	"github.com/egressbox/egressbox/internal/daemon/runlink"
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -87,16 +88,6 @@ func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
-	}
-}
-
-// eventually is for state that changes with no event that a test could wait on.
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
 	}
 }
 
@@ -191,7 +182,7 @@ func (r *testRun) ask(question approvals.Question, result error) <-chan approval
 			return result
 		})
 	}()
-	eventually(r.f.t, "the question to be listed", func() bool {
+	testkit.Eventually(r.f.t, "the question to be listed", func() bool {
 		return slices.ContainsFunc(r.f.hub.Questions(), func(q approvals.Question) bool { return q.ID == question.ID })
 	})
 	return answers

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/egressbox/egressbox/internal/daemon/runlink"
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/metrics"
 )
 
@@ -183,7 +184,7 @@ func TestLimits(t *testing.T) {
 		}
 	}
 	f.expect(429, "GET", "/v1/events", "")
-	eventually(t, "the refused requests to end", func() bool { return f.connections.Load() == maxStreams })
+	testkit.Eventually(t, "the refused requests to end", func() bool { return f.connections.Load() == maxStreams })
 	var idle []net.Conn
 	for range maxConnections - maxStreams + 1 {
 		conn, err := net.Dial("tcp", f.Address().String())
@@ -196,7 +197,7 @@ func TestLimits(t *testing.T) {
 	for _, conn := range idle {
 		conn.Close()
 	}
-	eventually(t, "the connections to be freed", func() bool { return f.connections.Load() == maxStreams })
+	testkit.Eventually(t, "the connections to be freed", func() bool { return f.connections.Load() == maxStreams })
 	exposed := f.expect(200, "GET", "/metrics", "")
 	contains(t, exposed, `egressbox_api_refused_total{limit="streams"} 1`)
 	if strings.Contains(exposed, `{limit="connections"} 0`) {

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/egressbox/egressbox/internal/daemon/runlink"
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/policy"
 )
@@ -43,13 +44,13 @@ func TestFloodOfNamesLeavesEverythingBounded(t *testing.T) {
 			run.decide(fmt.Sprintf("n%d-%d.example.com", i, j), policy.Blocked, policy.ReasonNotListed, 1)
 		}
 		// Close would not wait long for a serve that is slow.
-		eventually(t, "serve to catch up", func() bool {
+		testkit.Eventually(t, "serve to catch up", func() bool {
 			return slices.ContainsFunc(f.hub.Sandboxes(), func(s runlink.Sandbox) bool { return s.ID == run.sandbox.ID && s.Blocked == names+2 })
 		})
 		run.Close()
 	}
 	var exposed string
-	eventually(t, "every block to be counted", func() bool {
+	testkit.Eventually(t, "every block to be counted", func() bool {
 		exposed = f.expect(200, "GET", "/metrics", "")
 		return strings.Contains(exposed, fmt.Sprintf(`egressbox_requests_total{decision="blocked",via="dns"} %d`, runs*(names+2)))
 	})

@@ -12,6 +12,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 )
 
@@ -54,13 +55,13 @@ func (b *Browser) Do(steps ...chromedp.Action[chromedp.Void]) {
 // page's policy forbids the script that chromedp.Poll would build in it.
 func (b *Browser) Await(condition string) {
 	b.t.Helper()
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+	testkit.EventuallySucceeds(b.t, func() error {
 		if holds, err := chromedp.Run(b.Context, chromedp.Evaluate[bool]("Boolean("+condition+")")); err == nil && holds {
-			return
+			return nil
 		}
-	}
-	shown, _ := chromedp.Run(b.Context, chromedp.Evaluate[string]("document.body.innerText"))
-	b.t.Fatalf("gave up waiting for %s; the page shows:\n%s", condition, shown)
+		shown, _ := chromedp.Run(b.Context, chromedp.Evaluate[string]("document.body.innerText"))
+		return fmt.Errorf("%s is false; the page shows:\n%s", condition, shown)
+	})
 }
 
 // AwaitElement waits until the element is visible.
