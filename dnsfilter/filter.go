@@ -25,6 +25,7 @@ import (
 	"time"
 
 	"github.com/egressbox/egressbox/internal/hostlookup"
+	"github.com/egressbox/egressbox/internal/notice"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -61,6 +62,9 @@ type Options struct {
 	// Proxied reports whether a host is reached through an upstream proxy. Such
 	// a name gets its address without a look-up.
 	Proxied func(policy.Host) bool
+	// Notify gets lines for the user about faults that are not decisions. They
+	// are printable and few, and do not repeat within a minute.
+	Notify func(string)
 }
 
 // A Filter answers one sandbox's queries. Its methods are safe for concurrent use.
@@ -69,6 +73,7 @@ type Filter struct {
 	names     nameTable
 	existence existenceCache
 	repeats   repeatFilter
+	notices   notice.Limiter
 
 	lookups, connections slots
 
@@ -89,6 +94,7 @@ func New(options Options) *Filter {
 	}
 	f := &Filter{
 		options:     options,
+		notices:     notice.Limiter{Notify: options.Notify},
 		lookups:     make(slots, maxLookups),
 		connections: make(slots, maxConnections),
 	}

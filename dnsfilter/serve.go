@@ -19,6 +19,9 @@ import (
 // retryPause follows a failure that may pass, such as having no free descriptor.
 const retryPause = 20 * time.Millisecond
 
+// droppedQuery is all that a panic costs, wherever a client's bytes are handled.
+const droppedQuery = "the DNS filter dropped a query"
+
 // ServeUDP answers the queries that come to conn, and closes it. On Linux a
 // socket bound to the wildcard address replies from the address that was asked.
 // It returns nil after [Filter.Close], or an error if something else closed conn.
@@ -30,7 +33,7 @@ func (f *Filter) ServeUDP(conn net.PacketConn) error {
 		if err != nil {
 			return err
 		}
-		defer contain()
+		defer f.notices.Recover(droppedQuery)
 		query := parseQuery(buffer[:size])
 		if query == nil {
 			return nil
@@ -41,17 +44,13 @@ func (f *Filter) ServeUDP(conn net.PacketConn) error {
 			send(f.conclude(query, result, udpSize(query)))
 		} else {
 			f.running.Go(func() {
-				defer contain()
+				defer f.notices.Recover(droppedQuery)
 				send(f.conclude(query, lookUp(), udpSize(query)))
 			})
 		}
 		return nil
 	})
 }
-
-// contain is deferred wherever a client's bytes are handled, so that a panic
-// costs one query its answer, and not the process its life.
-func contain() { _ = recover() }
 
 // receiver returns a function that reads a datagram and gives the way to reply
 // to it. A reply that cannot be sent is a lost datagram: the client asks again.
@@ -82,7 +81,7 @@ func (f *Filter) ServeTCP(listener net.Listener) error {
 			return err
 		}
 		if !f.connections.take() {
-			defer contain()
+			defer f.notices.Recover(droppedQuery)
 			defer conn.Close()
 			f.report(policy.Event{
 				Verdict: policy.Block(policy.ReasonLimit),
@@ -91,7 +90,7 @@ func (f *Filter) ServeTCP(listener net.Listener) error {
 			return nil
 		}
 		f.running.Go(func() {
-			defer contain()
+			defer f.notices.Recover(droppedQuery)
 			defer f.closeWithFilter(conn)()
 			defer f.connections.release()
 			for f.exchange(conn) {
@@ -142,7 +141,8 @@ func (f *Filter) serve(socket io.Closer, step func() error) error {
 		if errors.Is(err, net.ErrClosed) && f.ctx.Err() == nil {
 			return fmt.Errorf("the DNS filter lost its socket: %w", err)
 		}
-		if err != nil {
+		if err != nil && f.ctx.Err() == nil {
+			f.notices.Send("the DNS filter cannot take queries for now: " + err.Error())
 			select {
 			case <-time.After(retryPause):
 			case <-f.ctx.Done():

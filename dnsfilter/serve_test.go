@@ -5,6 +5,8 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -121,7 +123,11 @@ func (d faultyDecider) Check(target policy.Target) policy.Verdict {
 }
 
 func TestAPanicCostsOneQuery(t *testing.T) {
-	r := newRig(t, Options{Decider: faultyDecider{policy.Compile(policy.Settings{Allow: rules(t, "*.good.test")})}})
+	notices := make(chan string, 10)
+	r := newRig(t, Options{
+		Decider: faultyDecider{policy.Compile(policy.Settings{Allow: rules(t, "*.good.test")})},
+		Notify:  func(line string) { notices <- line },
+	})
 	address := r.serveOnLoopback()
 	for _, name := range []string{"fault.test", "fault.good.test"} {
 		udp, tcp := dial(t, "udp", address), dial(t, "tcp", address)
@@ -130,5 +136,39 @@ func TestAPanicCostsOneQuery(t *testing.T) {
 			t.Error("the connection should end, got", err)
 		}
 		roundTrip(t, udp, "a.good.test", "NOERROR 198.18.0.2")
+	}
+	r.Close()
+	close(notices)
+	if got, want := <-notices, "the DNS filter dropped a query after an internal error: on purpose"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	for line := range notices {
+		t.Errorf("one fault, and a second notice: %q", line)
+	}
+}
+
+type starvedListener struct {
+	net.Listener
+	failures int
+}
+
+func (l *starvedListener) Accept() (net.Conn, error) {
+	if l.failures--; l.failures >= 0 {
+		return nil, syscall.EMFILE
+	}
+	return l.Listener.Accept()
+}
+
+func TestAFailedAcceptIsReportedOnce(t *testing.T) {
+	var notices []string
+	r := newRig(t, Options{Notify: func(line string) { notices = append(notices, line) }})
+	udp, tcp := listen(t)
+	udp.Close()
+	done := make(chan error)
+	go func() { done <- r.ServeTCP(&starvedListener{tcp, 3}) }()
+	roundTrip(t, dial(t, "tcp", tcp.Addr().String()), "a.good.test", "NOERROR 198.18.0.2")
+	check(t, errors.Join(r.Close(), <-done))
+	if want := []string{"the DNS filter cannot take queries for now: " + syscall.EMFILE.Error()}; !slices.Equal(notices, want) {
+		t.Errorf("got %q, want %q", notices, want)
 	}
 }

@@ -104,7 +104,7 @@ func (p *Proxy) locate(ctx context.Context, r *route) *refusal {
 	}
 	own, err := p.own.current()
 	if err != nil {
-		p.notices.send("the proxy cannot list this machine's addresses, so it dials nothing: " + err.Error())
+		p.front.notices.Send("the proxy cannot list this machine's addresses, so it dials nothing: " + err.Error())
 		return badGateway("proxy_internal_error", "the proxy cannot tell whether "+r.target.String()+" is safe to dial")
 	}
 	var refused *refusal

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"container/list"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"sync/atomic"
@@ -22,6 +21,7 @@ type client struct {
 	front *front
 	via   policy.Via
 
+	proxy     atomic.Pointer[Proxy]        // the one that its last credentials chose
 	tunnel    atomic.Pointer[flow]         // ends with the connection
 	sendsTo   atomic.Pointer[peer]         // the far side, until it has all that the client sent
 	session   *session                     // set if the HTTP engine serves the tunnel
@@ -61,14 +61,27 @@ func (c *client) reset() {
 // contain is deferred by each goroutine, so that a panic ends one connection only.
 func (c *client) contain() {
 	if fault := recover(); fault != nil {
+		defer c.panicked(fault)
 		defer func() { _ = recover() }() // Closing calls the Meter, which may be what failed.
 		c.reset()
-		c.front.notify(panicNotice(fault))
 	}
 }
 
-func panicNotice(fault any) string {
-	return fmt.Sprintf("the proxy dropped a connection after an internal error: %v", fault)
+// panicked tells the client's own proxy, once that is known.
+func (c *client) panicked(fault any) {
+	if p := c.proxy.Load(); p != nil {
+		p.front.panicked(fault)
+	} else {
+		c.front.panicked(fault)
+	}
+}
+
+// authenticate returns the proxy that serves these credentials, or nil.
+func (c *client) authenticate(user, password string) *Proxy {
+	c.proxy.Store(nil) // A panic in choose is not the last proxy's to hear of.
+	p := c.front.choose(user, password)
+	c.proxy.Store(p)
+	return p
 }
 
 func (c *client) isIdle() bool { return c.handshake.Load() != nil || c.heads.idle.Load() }

@@ -93,17 +93,3 @@ func TestHappyEyeballs(t *testing.T) {
 		equal(t, "delay", time.Since(started), attemptDelay)
 	})
 }
-
-func TestNoticesAreFew(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		delivered := 0
-		n := notices{deliver: func(string) { delivered++ }}
-		for i := range 100 {
-			n.send(fmt.Sprint(i / 2))
-		}
-		equal(t, "delivered", delivered, maxNotices)
-		time.Sleep(noticeWindow)
-		n.send("0")
-		equal(t, "delivered later", delivered, maxNotices+1)
-	})
-}

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/egressbox/egressbox/internal/notice"
 	"github.com/egressbox/egressbox/internal/relay"
 	"github.com/egressbox/egressbox/policy"
 )
@@ -18,7 +19,7 @@ import (
 type front struct {
 	choose           func(user, password string) *Proxy
 	events           func(policy.Event)
-	notify           func(string)
+	notices          notice.Limiter
 	maxClients       int
 	maxHandshakes    int
 	handshakeTimeout time.Duration
@@ -38,7 +39,6 @@ func newFront(choose func(user, password string) *Proxy, events func(policy.Even
 	return &front{
 		choose:           choose,
 		events:           events,
-		notify:           func(string) {},
 		maxClients:       maxClients,
 		maxHandshakes:    maxHandshakes,
 		handshakeTimeout: handshakeTimeout,
@@ -82,7 +82,7 @@ func (f *front) serve(listener net.Listener, via policy.Via, handle func(*client
 			return err
 		}
 		if pause = min(2*pause+time.Millisecond, 250*time.Millisecond); !f.isStopped() {
-			f.notify("the proxy cannot accept connections for now: " + err.Error())
+			f.notices.Send("the proxy cannot accept connections for now: " + err.Error())
 			time.Sleep(pause)
 		}
 	}
@@ -123,6 +123,8 @@ func (f *front) report(via policy.Via, target policy.Target, verdict policy.Verd
 		f.events(policy.Event{Time: time.Now(), Via: via, Host: target.Host, Port: target.Port, Verdict: verdict, Detail: detail})
 	}
 }
+
+func (f *front) panicked(fault any) { f.notices.Panicked("the proxy dropped a connection", fault) }
 
 // stop closes the listeners, and returns what is still open.
 func (f *front) stop() ([]*client, *httpServer) {

@@ -30,6 +30,11 @@ func NewGate(choose func(user, password string) *Proxy, report func(policy.Event
 	return &Gate{f}
 }
 
+// SetNotify names the function that hears, as [Options.Notify] does, of faults
+// at the gate's listeners and of those met before a client was known. A later
+// fault goes to the client's own proxy. Call it before [Gate.Serve].
+func (g *Gate) SetNotify(notify func(string)) { g.front.notices.Notify = notify }
+
 // Serve is like [Proxy.Serve].
 func (g *Gate) Serve(listener net.Listener) error {
 	return g.front.serve(listener, policy.ViaHTTP, g.front.greet)

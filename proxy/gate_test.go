@@ -1,12 +1,16 @@
 package proxy
 
 import (
+	"context"
 	"encoding/base64"
 	"net/http"
+	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/egressbox/egressbox/internal/testkit"
+	"github.com/egressbox/egressbox/policy"
 )
 
 func basic(credentials string) string {
@@ -74,4 +78,29 @@ func TestGateKeepsOnlyAClientsShareOfIdleConnections(t *testing.T) {
 	equal(t, "the first again", isKept(first), true)
 	first.Close()
 	testkit.Eventually(t, "its room is free", func() bool { return isKept(dialWire(t, address)) })
+}
+
+func TestGateReportsFaults(t *testing.T) {
+	w := newWorld(t, httpOrigin(t, sayHost), approving(func(context.Context) policy.Verdict { panic("in the approver") }))
+	gate := NewGate(func(user, _ string) *Proxy {
+		if user == "odd" {
+			panic("in\nchoose")
+		}
+		return w.proxy
+	}, nil)
+	defer gate.Close()
+	var notices []string
+	gate.SetNotify(func(line string) { record(w, &notices, line) })
+	address := serveOn(t, gate.Serve, &starvedListener{listen(t), 3})
+	for _, request := range []string{connectTo("ask.test:7"), get("http://ask.test/", "x"), socksTo("ask.test", 7)} {
+		dialWire(t, address).send(request).rest()
+	}
+	known := dialWire(t, address)
+	known.send(get("http://allowed.test/", "x")).wantStatus(http.StatusOK)
+	known.send(get("http://allowed.test/", "x", basic("odd:x"))).rest()
+
+	const dropped = "the proxy dropped a connection after an internal error: "
+	equal(t, "the client's", strings.Join(recorded(w, &w.notices), "; "), dropped+"in the approver")
+	equal(t, "the gate's", strings.Join(recorded(w, &notices), "; "),
+		"the proxy cannot accept connections for now: accept: accept: "+syscall.EMFILE.Error()+"; "+dropped+`in\nchoose`)
 }

@@ -58,7 +58,7 @@ func (f *front) greet(c *client) {
 
 func (f *front) serveConnect(c *client, authority, authorization string) {
 	c.via = policy.ViaConnect
-	p := f.choose(basicCredentials(authorization))
+	p := c.authenticate(basicCredentials(authorization))
 	if p == nil {
 		c.farewell(needsPassword().bytes())
 	} else if refused := p.serveTunnel(c, authority, []byte("HTTP/1.1 200 Connection established\r\n\r\n")); refused != nil {

@@ -87,7 +87,6 @@ type Proxy struct {
 	kept        atomic.Int64 // keep-alive connections at a Gate
 	names       nameCache
 	own         ownAddresses
-	notices     notices
 	pool        func() *http.Transport
 	dialAddress func(context.Context, netip.AddrPort) (net.Conn, error)
 	roots       *x509.CertPool // nil for the system's
@@ -107,11 +106,11 @@ func New(options Options) *Proxy {
 	if options.MaxConnections <= 0 {
 		options.MaxConnections = defaultMaxConnections()
 	}
-	p := &Proxy{options: options, dialAddress: dialAddress, notices: notices{deliver: options.Notify}}
+	p := &Proxy{options: options, dialAddress: dialAddress}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.pool = sync.OnceValue(p.newTransport)
 	p.front = newFront(func(string, string) *Proxy { return p }, options.Report, options.MaxConnections)
-	p.front.notify = p.notices.send
+	p.front.notices.Notify = options.Notify
 	return p
 }
 

@@ -57,7 +57,7 @@ func (p *Proxy) lookUp(host policy.Host, l *lookup) {
 	defer cancel()
 	defer func() {
 		if fault := recover(); fault != nil {
-			p.notices.send(panicNotice(fault))
+			p.front.panicked(fault)
 		}
 		if len(l.addrs) == 0 && l.err == nil {
 			l.err = &net.DNSError{Name: host.String(), IsTimeout: ctx.Err() != nil}

@@ -77,7 +77,7 @@ func (f *front) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	defer func() {
 		if fault := recover(); fault != nil {
 			if fault != http.ErrAbortHandler { //nolint:errorlint // net/http compares it so.
-				f.notify(panicNotice(fault))
+				c.panicked(fault)
 			}
 			if request.ProtoMajor == 1 && request.ProtoMinor == 0 {
 				c.reset() // Closing is how a whole HTTP/1.0 body ends.
@@ -98,7 +98,7 @@ func (f *front) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		}
 		return
 	}
-	p := f.choose(basicCredentials(authorization))
+	p := c.authenticate(basicCredentials(authorization))
 	if p == nil || f != p.front && !c.takeRoom(p) {
 		w.Header().Set("Connection", "close")
 	}

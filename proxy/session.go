@@ -65,7 +65,7 @@ func (s *session) handshake(c *client) (*tls.Conn, error) {
 	}
 	certificate, err := p.options.Interceptor.Certificate(target.Host)
 	if err != nil {
-		p.notices.send("cannot make a certificate for " + target.Host.String() + ": " + err.Error())
+		p.front.notices.Send("cannot make a certificate for " + target.Host.String() + ": " + err.Error())
 		return nil, err
 	}
 	conn := tls.Server(c, &tls.Config{
@@ -75,7 +75,7 @@ func (s *session) handshake(c *client) (*tls.Conn, error) {
 	})
 	err = conn.Handshake()
 	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" {
-		p.notices.send("a client gave up on the intercepted host " + target.Host.String() + ", perhaps for not trusting the proxy's certificate: " + alert.Err.Error())
+		p.front.notices.Send("a client gave up on the intercepted host " + target.Host.String() + ", perhaps for not trusting the proxy's certificate: " + alert.Err.Error())
 	}
 	return conn, err
 }

@@ -90,7 +90,7 @@ func (f *front) authenticateSOCKS(c *client) (p *Proxy, rejection []byte, err er
 	}
 	// Some clients offer a password without having one, so none is tried first.
 	if bytes.IndexByte(methods, methodNone) >= 0 {
-		if p = f.choose("", ""); p != nil {
+		if p = c.authenticate("", ""); p != nil {
 			_, err = c.Write([]byte{socksVersion, methodNone})
 			return p, nil, err
 		}
@@ -105,7 +105,7 @@ func (f *front) authenticateSOCKS(c *client) (p *Proxy, rejection []byte, err er
 	if err != nil {
 		return nil, nil, err
 	}
-	if p = f.choose(user, password); p == nil {
+	if p = c.authenticate(user, password); p == nil {
 		return nil, []byte{passwordVersion, socksFailed}, nil
 	}
 	_, err = c.Write([]byte{passwordVersion, socksSucceeded})

@@ -89,7 +89,7 @@ func (x *exchange) dial() (conn net.Conn, err error) {
 	}
 	defer func() {
 		if fault := recover(); fault != nil {
-			p.notices.send(panicNotice(fault))
+			p.front.panicked(fault)
 			err = badGateway("proxy_internal_error", "the proxy failed")
 		}
 		if err != nil {
@@ -132,7 +132,7 @@ func (c *pooledConn) count(sent, received int) {
 	defer func() {
 		if fault := recover(); fault != nil {
 			c.flow.end()
-			c.flow.proxy.notices.send(panicNotice(fault))
+			c.flow.proxy.front.panicked(fault)
 		}
 	}()
 	if sent+received > 0 {

@@ -75,7 +75,7 @@ func (p *Proxy) upstreamFailed(upstream *url.URL, err error) *refusal {
 	if operation, ok := errors.AsType[*net.OpError](err); ok {
 		err = operation.Err // Without the local port, so that repeats are alike.
 	}
-	p.notices.send(fmt.Sprintf("cannot use the upstream proxy %s://%s: %v", upstream.Scheme, upstream.Host, err))
+	p.front.notices.Send(fmt.Sprintf("cannot use the upstream proxy %s://%s: %v", upstream.Scheme, upstream.Host, err))
 	return badGateway("proxy_configuration_error", "the upstream proxy cannot be used")
 }
 

@@ -24,7 +24,7 @@ func dependencies(t *testing.T, goos, pattern string) []string {
 
 // The public packages stay usable one at a time.
 func TestPublicPackagesImportOnlyWhatTheyMay(t *testing.T) {
-	helpers := []string{"internal/relay", "internal/printable", "internal/hostlookup"}
+	helpers := []string{"internal/relay", "internal/printable", "internal/notice", "internal/hostlookup"}
 	for name, may := range map[string][]string{
 		"policy": nil, "bridge": nil, "internal/relay": nil,
 		"proxy": {"policy"}, "dnsfilter": {"policy"}, "approvals": {"policy"}, "metrics": {"policy"}, "sandbox": {"bridge"},
