@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/egressbox/egressbox/internal/daemon"
-	"github.com/egressbox/egressbox/internal/daemon/api"
+	"github.com/egressbox/egressbox/internal/daemon/runlink"
 )
 
 func serveCommand() command {
@@ -14,7 +14,7 @@ func serveCommand() command {
 		name: "serve", summary: "Serve metrics and approvals for all your runs, and optionally a shared proxy", forms: []string{"[flags]"},
 		define: func(flags *pflag.FlagSet) action {
 			options := daemon.Options{Version: currentVersion(), Notify: report}
-			flags.StringVar(&options.Listen, "listen", api.DefaultAddress, "serve the API on `ADDR` (default "+api.DefaultAddress+")")
+			flags.StringVar(&options.Listen, "listen", runlink.DefaultAddress, "serve the API on `ADDR` (default "+runlink.DefaultAddress+")")
 			flags.StringVar(&options.ProxyListen, "proxy-listen", "", "serve an HTTP and SOCKS5 proxy for other programs on `ADDR`")
 			flags.DurationVar(&options.Drain, "drain", daemon.DefaultDrain, "give the proxy's transfers `DURATION` to finish after SIGTERM (default "+daemon.DefaultDrain.String()+")")
 			flags.StringVar(&options.Flags.Config, "config", "", "use `FILE` in place of the user's settings")

@@ -14,7 +14,6 @@ import (
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/daemon/api"
 	"github.com/egressbox/egressbox/internal/doctor"
-	"github.com/egressbox/egressbox/internal/egress"
 	"github.com/egressbox/egressbox/internal/run"
 )
 
@@ -55,9 +54,7 @@ func Run(options Options) error {
 	}
 	var shared *sharedProxy
 	if options.ProxyListen != "" {
-		shared, err = startSharedProxy(scope, options, server.Address().Port())
-	} else {
-		err = egress.AnnounceProxy(scope.Dirs.State, 0)
+		shared, err = startSharedProxy(scope, options, server)
 	}
 	if err != nil {
 		return errors.Join(err, server.Close())

@@ -27,7 +27,7 @@ type sharedProxy struct {
 	stopFollowing func()
 }
 
-func startSharedProxy(scope *run.Scope, options Options, apiPort uint16) (_ *sharedProxy, err error) {
+func startSharedProxy(scope *run.Scope, options Options, server *api.Server) (_ *sharedProxy, err error) {
 	address, err := api.ChooseAddress(options.ProxyListen)
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen on %q: %w; give --proxy-listen a HOST:PORT such as 127.0.0.1:3128", options.ProxyListen, err)
@@ -37,7 +37,7 @@ func startSharedProxy(scope *run.Scope, options Options, apiPort uint16) (_ *sha
 			address, scope.Settings.Files.User)
 	}
 	s := &sharedProxy{notify: options.Notify}
-	if s.clients, err = newClients(scope, []uint16{apiPort, address.Port()}, options.Notify); err != nil {
+	if s.clients, err = newClients(scope, []uint16{server.Address().Port(), address.Port()}, options.Notify); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -46,7 +46,7 @@ func startSharedProxy(scope *run.Scope, options Options, apiPort uint16) (_ *sha
 		}
 	}()
 	// Runs learn of the port before anything can connect to it.
-	if err := egress.AnnounceProxy(scope.Dirs.State, address.Port()); err != nil {
+	if err := server.AnnounceProxy(address.Port()); err != nil {
 		return nil, fmt.Errorf("cannot tell runs where the proxy listens: %w", err)
 	}
 	if s.listener, err = api.Bind(address, "--proxy-listen"); err != nil {

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/egressbox/egressbox/approvals"
+	"github.com/egressbox/egressbox/internal/daemon/runlink"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -33,7 +34,8 @@ const ServePortSource = "the port of egressbox serve"
 var refuseServePort = policy.Verdict{Decision: policy.Blocked, Reason: policy.ReasonDenylist, Source: ServePortSource}
 
 func (r *Rules) isServePort(port uint16) bool {
-	return slices.Contains(r.ownPorts, port) || isAnnounced(r.stateDir, port)
+	announced, err := runlink.ServePorts(r.stateDir)
+	return err != nil || slices.Contains(announced, port) || slices.Contains(r.ownPorts, port)
 }
 
 // Check is as in [policy.Decider].

@@ -92,6 +92,7 @@ func New(options Options) (*Egress, error) {
 			desk.Approvers = append(desk.Approvers, options.Terminal)
 		}
 		desk.Approvers = append(desk.Approvers, e.recorder.serve)
+		e.recorder.serve.AwaitState(context.Background())
 	}
 	e.decider.desk = approvals.NewDesk(desk)
 	return e, nil

@@ -13,7 +13,6 @@ import (
 
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/daemon/runlink"
-	"github.com/egressbox/egressbox/internal/egress"
 	"github.com/egressbox/egressbox/internal/workspace/dirs"
 	"github.com/egressbox/egressbox/metrics"
 	"github.com/egressbox/egressbox/policy"
@@ -80,7 +79,7 @@ func TestServesPortsAreNeitherReachedNorPublished(t *testing.T) {
 	}
 	defer hub.Close()
 	rule, err := policy.ParseAllowRule("localhost:3127-3129")
-	if err = errors.Join(err, hub.Announce(netip.MustParseAddrPort("127.0.0.1:3127")), egress.AnnounceProxy(state, shared)); err != nil {
+	if err = errors.Join(err, hub.Announce(netip.MustParseAddrPort("127.0.0.1:3127"), shared)); err != nil {
 		t.Fatal(err)
 	}
 	network := config.Network{Policy: policy.Settings{Mode: policy.Filtered, Allow: []policy.Rule{rule}}}
@@ -95,7 +94,7 @@ func TestServesPortsAreNeitherReachedNorPublished(t *testing.T) {
 		}
 	}
 
-	if err := os.WriteFile(filepath.Join(state, "proxy.json"), []byte("{"), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(state, "serve.json"), []byte("{"), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	if reach, _, err := seatbeltPorts(network, state); err == nil || r.whyReserved(neighbour) == nil {

@@ -12,8 +12,7 @@ import (
 	"strconv"
 
 	"github.com/egressbox/egressbox/internal/config"
-	"github.com/egressbox/egressbox/internal/daemon/api"
-	"github.com/egressbox/egressbox/internal/egress"
+	"github.com/egressbox/egressbox/internal/daemon/runlink"
 	"github.com/egressbox/egressbox/internal/publish"
 	"github.com/egressbox/egressbox/sandbox"
 )
@@ -55,8 +54,8 @@ func loopbackPort(address *url.URL) uint16 {
 
 // servePorts holds the default port even while serve is down, or a sandbox could pose as its page.
 func servePorts(stateDir string) ([]uint16, error) {
-	announced, err := egress.ServePorts(stateDir)
-	ports := []uint16{netip.MustParseAddrPort(api.DefaultAddress).Port()}
+	announced, err := runlink.ServePorts(stateDir)
+	ports := []uint16{netip.MustParseAddrPort(runlink.DefaultAddress).Port()}
 	for _, port := range announced {
 		if !slices.Contains(ports, port) {
 			ports = append(ports, port)

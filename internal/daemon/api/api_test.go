@@ -90,9 +90,7 @@ func TestEventStream(t *testing.T) {
 	}
 	expectEvent("question", "Question", `"id":"early"`)
 	nextEvent(t, stream, "ready")
-	if !run.Connected() {
-		t.Error("not connected with a stream open")
-	}
+	testkit.Eventually(t, "the open stream to connect serve", run.Connected)
 	run.ask(networkQuestion(t, "late", "example.org:22"), nil)
 	expectEvent("question", "Question", `"rule":"example.org:22"`)
 	f.expect(200, "POST", "/v1/approvals/late", `{"decision": "run"}`)
@@ -194,9 +192,7 @@ func TestClient(t *testing.T) {
 	must(t, err)
 	questions, err := client.Questions(t.Context())
 	must(t, err)
-	if !run.Connected() {
-		t.Error("listing does not count as being connected")
-	}
+	testkit.Eventually(t, "listing to count as being connected", run.Connected)
 	var text, asJSON strings.Builder
 	must(t, errors.Join(PrintQuestions(&text, questions, false), PrintQuestions(&asJSON, questions, true)))
 	contains(t, text.String(), "example.com:8443", `rm -rf x\r\x1b[Kls`, "DANGER     deletes files", "answer q2 once|deny")

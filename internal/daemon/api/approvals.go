@@ -29,6 +29,7 @@ type answered struct {
 
 func (s *Server) listApprovals(w http.ResponseWriter, _ *http.Request) error {
 	s.feed.noteListRead()
+	s.hub.PushPresence()
 	return reply(w, questionList{s.hub.Questions()})
 }
 

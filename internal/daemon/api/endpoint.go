@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/egressbox/egressbox/internal/daemon/runlink"
 	"github.com/egressbox/egressbox/metrics"
 )
 
@@ -60,7 +61,7 @@ type Endpoint struct {
 func listen(address, flag string, collector *metrics.Collector, announce func(netip.AddrPort) error) (*Endpoint, error) {
 	host, port, err := net.SplitHostPort(address)
 	if err != nil {
-		return nil, fmt.Errorf("%s %q is not HOST:PORT, such as %s", flag, address, DefaultAddress)
+		return nil, fmt.Errorf("%s %q is not HOST:PORT, such as %s", flag, address, runlink.DefaultAddress)
 	}
 	e := &Endpoint{ownNames: []string{"localhost", strings.ToLower(host)}, stopped: make(chan struct{})}
 	if machine, err := os.Hostname(); err == nil {

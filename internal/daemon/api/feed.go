@@ -117,6 +117,8 @@ func (s *Server) streamEvents(w http.ResponseWriter, r *http.Request) error {
 	if !ok {
 		return overLimit(limitStreams, http.StatusTooManyRequests, "%d event streams are open, which is the limit; close one", maxStreams)
 	}
+	s.hub.PushPresence()
+	defer s.hub.PushPresence()
 	defer s.feed.unsubscribe(stream)
 
 	control := http.NewResponseController(w)

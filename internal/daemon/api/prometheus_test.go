@@ -116,5 +116,5 @@ func TestPackagingAndManualNameRealMetrics(t *testing.T) {
 	for _, family := range regexp.MustCompile(`# TYPE (egressbox_\w+)`).FindAllStringSubmatch(exposed, -1) {
 		contains(t, manual, "`"+family[1]+"`")
 	}
-	contains(t, readFile(t, packaging+"prometheus/prometheus.yml"), DefaultAddress)
+	contains(t, readFile(t, packaging+"prometheus/prometheus.yml"), runlink.DefaultAddress)
 }

@@ -1,8 +1,7 @@
 // Package api is the HTTP side of egressbox serve: metrics, health, the
 // approvals API and the page. It also holds a client for that API.
 //
-// Runs reach it through package link. So do the clients of a shared proxy in
-// the same process: each joins with [runlink.Join], as a run would.
+// Runs reach it through package runlink, and the shared proxy's clients through [Server.Join].
 package api
 
 import (
@@ -12,12 +11,10 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/egressbox/egressbox/approvals"
 	"github.com/egressbox/egressbox/internal/daemon/runlink"
 	"github.com/egressbox/egressbox/metrics"
 )
-
-// DefaultAddress is where serve listens unless told otherwise.
-const DefaultAddress = "127.0.0.1:7391"
 
 // catchUpWait is half of the time that Prometheus gives a scrape by default.
 const catchUpWait = 5 * time.Second
@@ -61,7 +58,7 @@ func Start(options Options) (*Server, error) {
 		return nil, err
 	}
 	if s.credentials, err = loadCredentials(options.StateDir); err == nil {
-		s.Endpoint, err = listen(options.Listen, "--listen", collector, s.hub.Announce)
+		s.Endpoint, err = listen(options.Listen, "--listen", collector, func(address netip.AddrPort) error { return s.hub.Announce(address, 0) })
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.hub.Close())
@@ -69,6 +66,13 @@ func Start(options Options) (*Server, error) {
 	s.serve(s.routes())
 	return s, nil
 }
+
+// AnnounceProxy tells this user's runs the port of the shared proxy, through which
+// a sandbox would get another's rules. It must come before listening there.
+func (s *Server) AnnounceProxy(port uint16) error { return s.hub.Announce(s.address, port) }
+
+// Join links a sandbox that lives in this process, as [runlink.Join] links a run.
+func (s *Server) Join(sandbox approvals.Sandbox) *runlink.Client { return s.hub.Join(sandbox) }
 
 // SignInLink returns a link to the page that works once, within a quarter of an
 // hour. It does not hold the token, so it may be printed where a log will keep it.

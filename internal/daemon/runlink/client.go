@@ -23,18 +23,17 @@ const (
 const (
 	batchDelay     = 25 * time.Millisecond
 	redialInterval = time.Second
-	probeTimeout   = 2 * time.Second
 	closeGrace     = 250 * time.Millisecond
 	settleGrace    = 2 * time.Second
 )
 
 // A Client is a run's end of the link. It is an [approvals.Approver] and a
-// proxy's meter. Its methods are safe for concurrent use, and only Connected,
+// proxy's meter. Its methods are safe for concurrent use, and only AwaitState,
 // Present and Close ever wait.
 type Client struct {
-	stateDir string
-	uid      int
-	hello    hello
+	connect func() (duplexConn, error)
+	askHub  func() bool // answers Connected, if the hub is in this process
+	hello   hello
 
 	urgent  chan struct{} // there is something to send at once
 	routine chan struct{} // there is something to send with the next batch
@@ -43,12 +42,15 @@ type Client struct {
 	abort   func() // ends any exchange with serve
 	done    chan struct{}
 
+	stateKnown     chan struct{}
+	markStateKnown func()
+
 	mu          sync.Mutex // never held across I/O
 	batch       batch
 	connections int
 	questions   map[string]*openQuestion
 	results     []*result
-	probe       *probe
+	presence    presence
 	closed      bool
 	settling    sync.WaitGroup // added to only while not closed
 }
@@ -67,32 +69,33 @@ type openQuestion struct {
 	settle  approvals.Settle
 }
 
-// A probe asks serve whether somebody is connected. Callers share one that is under way.
-type probe struct {
-	deadline  time.Time
-	sent      bool
-	connected bool
-	answered  chan struct{}
-}
-
 // Join returns at once, and keeps the run linked to serve whenever there is one.
 func Join(stateDir string, sandbox approvals.Sandbox) *Client {
 	return join(stateDir, sandbox, os.Geteuid())
 }
 
 func join(stateDir string, sandbox approvals.Sandbox, uid int) *Client {
+	return newClient(sandbox, func() (duplexConn, error) { return dial(stateDir, uid) }, nil)
+}
+
+func newClient(sandbox approvals.Sandbox, connect func() (duplexConn, error), askHub func() bool) *Client {
 	ctx, abort := context.WithCancel(context.Background())
 	c := &Client{
-		stateDir:  stateDir,
-		uid:       uid,
-		hello:     hello{Version: formatVersion, Sandbox: abridge(sandbox), StartedAt: time.Now()},
-		urgent:    make(chan struct{}, 1),
-		routine:   make(chan struct{}, 1),
-		redial:    make(chan struct{}, 1),
-		closing:   make(chan struct{}),
-		abort:     abort,
-		done:      make(chan struct{}),
-		questions: map[string]*openQuestion{},
+		connect:    connect,
+		askHub:     askHub,
+		stateKnown: make(chan struct{}),
+		hello:      hello{Version: formatVersion, Sandbox: abridge(sandbox), StartedAt: time.Now()},
+		urgent:     make(chan struct{}, 1),
+		routine:    make(chan struct{}, 1),
+		redial:     make(chan struct{}, 1),
+		closing:    make(chan struct{}),
+		abort:      abort,
+		done:       make(chan struct{}),
+		questions:  map[string]*openQuestion{},
+	}
+	c.markStateKnown = sync.OnceFunc(func() { close(c.stateKnown) })
+	if askHub != nil {
+		c.markStateKnown()
 	}
 	go c.stayLinked(ctx)
 	return c
@@ -184,26 +187,6 @@ func (c *Client) Settled(outcome approvals.Outcome) {
 		c.batch.outcomes = append(c.batch.outcomes,
 			Outcome{ID: outcome.Question.ID, Kind: outcome.Question.Kind, Answer: outcome.Answer, Waited: outcome.Waited})
 	})
-}
-
-// Connected asks serve whether somebody is watching it. A serve that has stalled
-// costs one wait of two seconds, and counts as not connected until it replies.
-func (c *Client) Connected() bool {
-	c.mu.Lock()
-	if c.probe == nil {
-		c.probe = &probe{deadline: time.Now().Add(probeTimeout), answered: make(chan struct{})}
-		signal(c.urgent)
-		signal(c.redial)
-	}
-	asked := c.probe
-	c.mu.Unlock()
-	select {
-	case <-asked.answered:
-		return asked.connected
-	case <-time.After(time.Until(asked.deadline)):
-	case <-c.done:
-	}
-	return false
 }
 
 // Present lists the question in serve until ctx ends, even in one that starts later.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"net"
 	"os"
 	"time"
 
@@ -16,7 +15,7 @@ import (
 func (c *Client) stayLinked(ctx context.Context) {
 	defer close(c.done)
 	for lastTry := false; ; {
-		conn, err := dial(c.stateDir, c.uid)
+		conn, err := c.connect()
 		if err == nil {
 			c.exchange(ctx, conn)
 		}
@@ -25,7 +24,7 @@ func (c *Client) stayLinked(ctx context.Context) {
 			c.batch = batch{} // it happened while there was no serve to count it
 		}
 		c.results = nil
-		c.endProbe(false)
+		c.setConnected(false)
 		c.mu.Unlock()
 		if lastTry {
 			return
@@ -46,8 +45,9 @@ func (c *Client) stayLinked(ctx context.Context) {
 }
 
 // exchange talks to one serve, until it goes away or the client is closed.
-func (c *Client) exchange(ctx context.Context, conn *net.UnixConn) {
+func (c *Client) exchange(ctx context.Context, conn duplexConn) {
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	defer c.startProbing()()
 	hungUp := make(chan struct{})
 	go func() {
 		defer close(hungUp)
@@ -92,7 +92,7 @@ func (c *Client) exchange(ctx context.Context, conn *net.UnixConn) {
 // A patientWriter gives up only once the run is ending and serve takes nothing.
 // Our own slowness does not count against the grace.
 type patientWriter struct {
-	conn   *net.UnixConn
+	conn   duplexConn
 	client *Client
 }
 
@@ -151,8 +151,8 @@ func send(out *bufio.Writer, messages []message) error {
 func (c *Client) takeMessages(listed map[string]bool) (messages []message) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.probe != nil && !c.probe.sent {
-		c.probe.sent = true
+	if c.presence.probeDue {
+		c.presence.probeDue = false
 		messages = append(messages, message{Probe: true})
 	}
 	taken := c.batch
@@ -190,24 +190,17 @@ func (c *Client) handle(received message) bool {
 	defer c.mu.Unlock()
 	switch {
 	case received.Connected != nil:
-		c.endProbe(*received.Connected)
+		c.setConnected(*received.Connected)
 	case received.Answer != nil:
 		c.settle(*received.Answer)
 	}
 	return true
 }
 
-// endProbe needs c.mu.
-func (c *Client) endProbe(connected bool) {
-	if c.probe != nil {
-		select {
-		case <-c.redial: // the probe's own request, now met
-		default:
-		}
-		c.probe.connected = connected
-		close(c.probe.answered)
-		c.probe = nil
-	}
+// setConnected needs c.mu.
+func (c *Client) setConnected(connected bool) {
+	c.presence = presence{connected: connected}
+	c.markStateKnown()
 }
 
 // settle needs c.mu. Saving an answer may be slow, so it happens aside.

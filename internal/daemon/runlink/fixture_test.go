@@ -63,7 +63,7 @@ func startServeAs(t testing.TB, dir string, uid int) *serve {
 // total adds up a metric's series, or a histogram's observations.
 func (s *serve) total(t *testing.T, name string) (sum int) {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(s.metrics)
+	registry.MustRegister(s.metrics.(*metrics.Collector))
 	families, err := registry.Gather()
 	must(t, err)
 	for _, family := range families {
@@ -90,6 +90,12 @@ func startRun(t testing.TB, dir string) *Client {
 	run := Join(dir, approvals.Sandbox{ID: "r1", Command: []string{"make"}})
 	t.Cleanup(run.Close)
 	return run
+}
+
+// firstState has no time limit, unlike AwaitState, so a busy machine cannot change its result.
+func firstState(run *Client) (connected bool) {
+	<-run.stateKnown
+	return run.Connected()
 }
 
 func block(name string) policy.Event {

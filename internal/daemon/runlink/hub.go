@@ -7,17 +7,18 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
 
 	"github.com/egressbox/egressbox/approvals"
-	"github.com/egressbox/egressbox/metrics"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -43,6 +44,19 @@ type Observer interface {
 	Settled(Outcome)
 }
 
+// Metrics counts what runs tell the hub. It is an interface so that a program
+// that only joins serve does not link Prometheus.
+type Metrics interface {
+	RecordRepeated(event policy.Event, times int)
+	Connections(delta int)
+	Transferred(sent, received int64)
+	Dialed(took time.Duration)
+	Dropped(count int)
+	Sandboxes(delta int)
+	Pending(delta int)
+	Settled(kind, answer string, waited time.Duration)
+}
+
 // A Sandbox is a run that is linked now, with what it has told this hub.
 type Sandbox struct {
 	approvals.Sandbox
@@ -60,7 +74,7 @@ type Hub struct {
 	uid      int
 	lock     *flock.Flock
 	listener *net.UnixListener
-	metrics  *metrics.Collector
+	metrics  Metrics
 	observer Observer
 	workers  sync.WaitGroup
 	patience time.Duration // listingPatience, but for tests
@@ -68,32 +82,35 @@ type Hub struct {
 	mu        sync.Mutex // guards the runs' fields too; never held across I/O
 	runs      map[*run]bool
 	questions questionTable
-	closed    bool
+	closed    atomic.Bool // set under mu
 }
 
 // A run is one connection to the hub.
 type run struct {
-	conn    *net.UnixConn
+	conn    duplexConn
 	gone    chan struct{}
 	greeted bool
 	sandbox Sandbox
 	serial  int
 	waiting map[int]chan<- error // by the answer's serial
+
+	presenceMu    sync.Mutex // keeps an older state from overtaking a newer one
+	toldConnected bool
 }
 
 // Listen takes over the socket in stateDir and accepts runs until Close. It
 // fails with [ErrRunning] if another hub has it.
-func Listen(stateDir string, collector *metrics.Collector, observer Observer) (*Hub, error) {
-	return listenAs(stateDir, collector, observer, os.Geteuid())
+func Listen(stateDir string, metrics Metrics, observer Observer) (*Hub, error) {
+	return listenAs(stateDir, metrics, observer, os.Geteuid())
 }
 
-func listenAs(stateDir string, collector *metrics.Collector, observer Observer, uid int) (*Hub, error) {
+func listenAs(stateDir string, metrics Metrics, observer Observer, uid int) (*Hub, error) {
 	lock, err := lockState(stateDir)
 	if err != nil {
 		return nil, err
 	}
 	h := &Hub{
-		stateDir: stateDir, uid: uid, lock: lock, metrics: collector, observer: observer,
+		stateDir: stateDir, uid: uid, lock: lock, metrics: metrics, observer: observer,
 		patience: listingPatience, runs: map[*run]bool{}, questions: newQuestionTable(),
 	}
 	if err = h.removeFiles(); err == nil {
@@ -124,7 +141,7 @@ func lockState(stateDir string) (*flock.Flock, error) {
 }
 
 func (h *Hub) removeFiles() error {
-	for _, name := range []string{socketName, addressName} {
+	for _, name := range []string{socketName, announcementName, legacyProxyName} {
 		if err := os.Remove(filepath.Join(h.stateDir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
@@ -135,8 +152,7 @@ func (h *Hub) removeFiles() error {
 // Close lets go of the runs, which carry on, and withdraws the announced address.
 func (h *Hub) Close() error {
 	h.mu.Lock()
-	again := h.closed
-	h.closed = true
+	again := h.closed.Swap(true)
 	for linked := range h.runs {
 		linked.conn.Close()
 	}
@@ -172,34 +188,39 @@ func (h *Hub) accept() {
 			time.Sleep(acceptPause) // out of descriptors, which passes
 			continue
 		}
-		linked := &run{conn: conn, gone: make(chan struct{}), waiting: map[int]chan<- error{}}
-		if checkPeer(conn, h.uid) != nil || !h.admit(linked) {
+		if checkPeer(conn, h.uid) != nil || !h.admit(conn) {
 			conn.Close()
-			continue
 		}
-		h.workers.Go(func() {
-			defer h.release(linked)
-			receive(conn, func(received message) bool {
-				if received.Probe {
-					// The run may have ended meanwhile, and what it sent after this still counts.
-					_ = linked.send(message{Connected: new(h.observer.Connected())})
-					return true
-				}
-				return h.handle(linked, received)
-			})
-		})
 	}
 }
 
-func (h *Hub) admit(linked *run) bool {
+// admit starts listening to a run. One in this process takes no descriptor, so no limit refuses it.
+func (h *Hub) admit(conn duplexConn) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.closed || len(h.runs) >= maxRuns {
+	if _, inProcess := conn.(pipeConn); h.closed.Load() || !inProcess && len(h.runs) >= maxRuns {
 		h.metrics.Dropped(1)
 		return false
 	}
+	linked := &run{conn: conn, gone: make(chan struct{}), waiting: map[int]chan<- error{}}
 	h.runs[linked] = true
+	h.workers.Go(func() {
+		defer h.release(linked)
+		receive(conn, func(received message) bool {
+			if received.Probe {
+				h.sendPresence(linked, true)
+				return true
+			}
+			return h.handle(linked, received)
+		})
+	})
 	return true
+}
+
+func (h *Hub) linkedRuns() []*run {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Collect(maps.Keys(h.runs))
 }
 
 // release hangs up last of all, which tells the run that it has been counted.

@@ -3,8 +3,7 @@ package runlink
 import (
 	"context"
 	"io"
-	"maps"
-	"slices"
+	"net"
 )
 
 // CatchUp returns once all that was sent by runs that have ended is counted, or
@@ -18,11 +17,8 @@ func (h *Hub) CatchUp(ctx context.Context) {
 			_, _ = io.Copy(io.Discard, last)
 		}
 	}
-	h.mu.Lock()
-	runs := slices.Collect(maps.Keys(h.runs))
-	h.mu.Unlock()
-	for _, linked := range runs {
-		if !hasHungUp(linked.conn) {
+	for _, linked := range h.linkedRuns() {
+		if socket, ok := linked.conn.(*net.UnixConn); !ok || !hasHungUp(socket) {
 			continue
 		}
 		select {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/egressbox/egressbox/approvals"
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/metrics"
 )
 
@@ -42,7 +43,7 @@ func TestCatchUpWaitsForEndedRunsAlone(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	s := startServe(t, dir)
-	startRun(t, dir).Connected()
+	firstState(startRun(t, dir))
 	s.mu.Lock() // it now neither admits nor counts
 	run := startRun(t, dir)
 	const names = 200
@@ -63,13 +64,13 @@ func TestQuestionThatEndedUnlistedIsSettledAndNotUnknown(t *testing.T) {
 	}
 }
 
-func TestConnectedIsRightFromTheFirstInstant(t *testing.T) {
+func TestFirstStateIsRight(t *testing.T) {
 	dir := t.TempDir()
 	s := startServe(t, dir)
 	for i := range 50 {
 		s.watched.Store(i%2 == 0)
 		run := startRun(t, dir)
-		if run.Connected() != s.watched.Load() {
+		if firstState(run) != s.watched.Load() {
 			t.Fatalf("run %d saw the opposite of %v", i, s.watched.Load())
 		}
 		run.Close()
@@ -86,7 +87,7 @@ func TestAbsenceLateStartAndRestart(t *testing.T) {
 	run.Connections(2)
 	answers := make(chan approvals.Answer, 1)
 	present(t, run, question("q"), func(answer approvals.Answer) error { answers <- answer; return nil })
-	if _, err := os.Stat(dir); run.Connected() || err == nil {
+	if _, err := os.Stat(dir); firstState(run) || err == nil {
 		t.Error("without serve, the run is connected or has made files")
 	}
 	var s *serve
@@ -95,9 +96,10 @@ func TestAbsenceLateStartAndRestart(t *testing.T) {
 			must(t, s.Close())
 		}
 		s = startServe(t, dir)
-		if asked := next(t, s.asked); asked.ID != "q" || !run.Connected() {
+		if asked := next(t, s.asked); asked.ID != "q" {
 			t.Fatalf("listed %+v", asked)
 		}
+		testkit.Eventually(t, "the new serve to connect", run.Connected)
 		s.expect(t, map[string]int{"connections_active": 2, "sandboxes_active": 1, "approvals_pending": 1})
 	}
 	must(t, s.Answer(t.Context(), "q", approvals.Once))
@@ -109,7 +111,7 @@ func TestAbsenceLateStartAndRestart(t *testing.T) {
 func TestRunThatEndsJustAfterServeStartsIsCounted(t *testing.T) {
 	dir := t.TempDir()
 	run := startRun(t, dir)
-	run.Connected() // it has now found no serve
+	firstState(run) // it has now found no serve
 	s := startServe(t, dir)
 	run.Record(block("example.com"))
 	run.Close()
@@ -119,13 +121,14 @@ func TestRunThatEndsJustAfterServeStartsIsCounted(t *testing.T) {
 func TestStall(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	s, run, leaving := startServe(t, dir), startRun(t, dir), startRun(t, dir)
+	s, run := startServe(t, dir), startRun(t, dir)
+	testkit.Eventually(t, "serve to connect", run.Connected)
 	s.stall.Lock()
-	for _, asker := range []*Client{run, run, leaving} {
-		if asker.Connected() {
-			t.Error("a stalled serve counts as connected")
-		}
+	leaving := startRun(t, dir)
+	if leaving.AwaitState(t.Context()); leaving.Connected() {
+		t.Error("a serve that never replied counts as connected")
 	}
+	testkit.Eventually(t, "the stall to disconnect serve", func() bool { return !run.Connected() })
 	leaving.Close()
 	const names = 3 * maxQueuedDecisions
 	for i := range names {
@@ -137,6 +140,7 @@ func TestStall(t *testing.T) {
 	}
 	run.mu.Unlock()
 	s.stall.Unlock()
+	testkit.Eventually(t, "serve to connect again", run.Connected)
 	// The second question is sent after all that was queued when the first arrived.
 	for _, id := range []string{"first", "second"} {
 		present(t, run, question(id), nil)
@@ -260,7 +264,7 @@ func TestVeryLongStatePath(t *testing.T) {
 	}
 	dir := filepath.Join(t.TempDir(), strings.Repeat("a", 200), strings.Repeat("b", 200))
 	s := startServe(t, dir)
-	if info, err := os.Stat(filepath.Join(dir, socketName)); err != nil || info.Mode().Perm() != 0o600 || !startRun(t, dir).Connected() {
+	if info, err := os.Stat(filepath.Join(dir, socketName)); err != nil || info.Mode().Perm() != 0o600 || !firstState(startRun(t, dir)) {
 		t.Errorf("the socket: %v, %v", info, err)
 	}
 	must(t, s.Close())
@@ -277,7 +281,7 @@ func TestEachEndRefusesAnotherUser(t *testing.T) {
 	for _, expects := range []struct{ serve, run int }{{me, me}, {me + 1, me}, {me, me + 1}} {
 		dir := t.TempDir()
 		s, run := startServeAs(t, dir, expects.serve), join(dir, approvals.Sandbox{}, expects.run)
-		if want := expects.serve == expects.run; run.Connected() != want || (len(s.Sandboxes()) == 1) != want {
+		if want := expects.serve == expects.run; firstState(run) != want || (len(s.Sandboxes()) == 1) != want {
 			t.Errorf("%+v: linked is not %v", expects, want)
 		}
 		run.Close()
@@ -290,28 +294,26 @@ func TestSecondServeAndKilledServe(t *testing.T) {
 	if _, err := ServeAddress(dir); !errors.Is(err, ErrNoServe) {
 		t.Errorf("before the announcement: %v", err)
 	}
-	must(t, first.Announce(address))
-	if _, err := Listen(dir, metrics.New(""), first); !errors.Is(err, ErrRunning) || !startRun(t, dir).Connected() {
+	must(t, first.Announce(address, 0))
+	if _, err := Listen(dir, metrics.New(""), first); !errors.Is(err, ErrRunning) || !firstState(startRun(t, dir)) {
 		t.Errorf("a second serve: %v", err)
 	}
 	if got, err := ServeAddress(dir); err != nil || got != address {
 		t.Errorf("announced %v, %v", got, err)
 	}
-	must(t, os.WriteFile(filepath.Join(dir, addressName), []byte("{"), 0o600))
+	must(t, os.WriteFile(filepath.Join(dir, announcementName), []byte("{"), 0o600))
 	if _, err := ServeAddress(dir); err == nil || errors.Is(err, ErrNoServe) {
 		t.Errorf("a damaged announcement passes for none: %v", err)
 	}
 
-	must(t, first.Announce(address))
+	must(t, first.Announce(address, 0))
 	must(t, errors.Join(first.listener.Close(), first.lock.Close())) // a kill closes these, and removes nothing
-	first.mu.Lock()
-	first.closed = true
-	first.mu.Unlock()
-	if _, err := ServeAddress(dir); !errors.Is(err, ErrNoServe) || startRun(t, dir).Connected() {
+	first.closed.Store(true)
+	if _, err := ServeAddress(dir); !errors.Is(err, ErrNoServe) || firstState(startRun(t, dir)) {
 		t.Errorf("a killed serve counts as running: %v", err)
 	}
 	startServe(t, dir)
-	if !startRun(t, dir).Connected() {
+	if !firstState(startRun(t, dir)) {
 		t.Error("the stale socket was not replaced")
 	}
 }

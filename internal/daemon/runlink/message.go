@@ -34,7 +34,7 @@ type message struct {
 	Probe    bool            `json:"probe,omitempty"` // is somebody there to answer?
 
 	// From serve.
-	Connected *bool   `json:"connected,omitempty"` // the reply to Probe
+	Connected *bool   `json:"connected,omitempty"` // the reply to Probe, and sent unasked on a change
 	Answer    *answer `json:"answer,omitempty"`
 }
 

@@ -13,6 +13,12 @@ const (
 	maxSocketPath = 103
 )
 
+// A duplexConn carries one link. Its writing half closes by itself.
+type duplexConn interface {
+	net.Conn
+	CloseWrite() error
+}
+
 // atSocket calls use with an address of the socket that is short enough for the system.
 func atSocket(stateDir string, use func(*net.UnixAddr) error) error {
 	if len(filepath.Join(stateDir, socketName)) > maxSocketPath {
