@@ -16,4 +16,5 @@ func onFarSide(func() error) error               { return errNeedsLinux }
 func drainTap() (dropped int)                    { return 0 }
 func processAttributes(int) *syscall.SysProcAttr { return nil }
 func startWithMounts(*exec.Cmd, []mount) error   { return errNeedsLinux }
+func moveToDisk(T, string)                       {}
 func killGroup(process *os.Process)              { _ = process.Kill() }

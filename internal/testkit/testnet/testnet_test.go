@@ -178,6 +178,30 @@ func TestUsers(t *testing.T) {
 	})
 }
 
+func TestUsersOnDisk(t *testing.T) {
+	// The folder is the test's own, so that what is left in it shows.
+	store := t.TempDir()
+	t.Setenv("TMPDIR", store)
+	for _, account := range []testnet.Account{testnet.Root, testnet.Ordinary} {
+		var home string
+		t.Run(string(account), func(t *testing.T) {
+			testnet.NewUser(t, account).Exec("stat", "-fc", "%T", ".").WantStdout("tmpfs")
+			u := testnet.NewUserOnDisk(t, account)
+			home = u.Home
+			u.Exec("stat", "-fc", "%T", ".", u.Home).WantStatus(0).WantAbsent("tmpfs").WantAbsent("overlay")
+			u.Run("run", "--", "sh", "-ec", "mkdir locked; touch locked/file; stat -c %u . locked/file; chmod 0 locked").
+				WantStatus(0).WantStdout(strings.Repeat(fmt.Sprintln(u.ID()), 2))
+			if !u.Exists("locked/file") {
+				t.Error("the write did not reach the project")
+			}
+		})
+		_, err := os.Stat(home)
+		if left, _ := os.ReadDir(store); err == nil || len(left) > 0 {
+			t.Errorf("%s, or %v on the disk, is left behind", home, left)
+		}
+	}
+}
+
 func TestProcess(t *testing.T) {
 	var process *testnet.Process
 	var home string

@@ -65,7 +65,21 @@ type mount struct{ source, target string }
 func NewUser(t T, account Account) *User {
 	t.Helper()
 	need(t)
+	return newUser(t, account, tempDir(t, string(account)))
+}
+
+// NewUserOnDisk is [NewUser] with the home and the project on a disk's file
+// system. Unlike tmpfs, ext4 soon gives a deleted file's inode number to a new one.
+func NewUserOnDisk(t T, account Account) *User {
+	t.Helper()
+	need(t)
 	home := tempDir(t, string(account))
+	moveToDisk(t, home)
+	return newUser(t, account, home)
+}
+
+func newUser(t T, account Account, home string) *User {
+	t.Helper()
 	name := map[Account]string{Root: "root", Ordinary: "tester"}[account]
 	u := &User{
 		Account:      account,
@@ -98,21 +112,43 @@ func tempDir(t T, prefix string) string {
 // ForEachUser runs test as root and as an ordinary user, in parallel subtests.
 func ForEachUser(t *testing.T, test func(*testing.T, *User)) {
 	t.Helper()
-	for _, account := range []Account{Root, Ordinary} {
-		t.Run(string(account), func(t *testing.T) {
-			t.Parallel()
-			test(t, NewUser(t, account))
-		})
-	}
+	forEachUser(t, NewUser, test)
 }
 
 // ForEach runs test for both users on both back ends, in parallel subtests such as bwrap/root.
 func ForEach(t *testing.T, test func(*testing.T, *User)) {
 	t.Helper()
+	forEach(t, NewUser, test)
+}
+
+// ForEachUserOnDisk is [ForEachUser] with users from [NewUserOnDisk].
+func ForEachUserOnDisk(t *testing.T, test func(*testing.T, *User)) {
+	t.Helper()
+	forEachUser(t, NewUserOnDisk, test)
+}
+
+// ForEachOnDisk is [ForEach] with users from [NewUserOnDisk].
+func ForEachOnDisk(t *testing.T, test func(*testing.T, *User)) {
+	t.Helper()
+	forEach(t, NewUserOnDisk, test)
+}
+
+func forEachUser(t *testing.T, makeUser func(T, Account) *User, test func(*testing.T, *User)) {
+	t.Helper()
+	for _, account := range []Account{Root, Ordinary} {
+		t.Run(string(account), func(t *testing.T) {
+			t.Parallel()
+			test(t, makeUser(t, account))
+		})
+	}
+}
+
+func forEach(t *testing.T, makeUser func(T, Account) *User, test func(*testing.T, *User)) {
+	t.Helper()
 	for _, backend := range []Backend{Bwrap, Builtin} {
 		t.Run(string(backend), func(t *testing.T) {
 			t.Parallel()
-			ForEachUser(t, func(t *testing.T, u *User) { test(t, u.WithBackend(backend)) })
+			forEachUser(t, makeUser, func(t *testing.T, u *User) { test(t, u.WithBackend(backend)) })
 		})
 	}
 }
