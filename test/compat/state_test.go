@@ -1,0 +1,50 @@
+//go:build linux
+
+package compat_test
+
+import (
+	"os"
+	"testing"
+
+	"github.com/egressbox/egressbox/internal/testkit/testneed"
+	"github.com/egressbox/egressbox/internal/testkit/testnet"
+)
+
+func TestCachesThatAReleaseKept(t *testing.T) {
+	forEachRelease(t, func(t *testing.T, u *testnet.User, old release) {
+		const readOnly, cargo = "--sandbox=read-only", "--preset=cargo"
+		old.run(u, inSandbox("echo general >~/.cache/kept; echo crate >~/.cargo/registry/kept", cargo)...)
+		old.run(u, inSandbox("echo second set >~/.cache/kept", readOnly)...)
+
+		u.Run(inSandbox("cat ~/.cache/kept ~/.cargo/registry/kept", cargo)...).WantStatus(0).WantStdout("general\ncrate\n")
+		u.Run(inSandbox("cat ~/.cache/kept", readOnly)...).WantStatus(0).WantStdout("second set\n")
+		u.WithDir(u.Mkdir("~/another")).Run(inSandbox("test ! -e ~/.cache/kept")...).WantStatus(0)
+	})
+}
+
+func TestWhatAReleaseMadeWritableStaysDistrusted(t *testing.T) {
+	forEachRelease(t, func(t *testing.T, u *testnet.User, old release) {
+		u = u.WithBackend(testnet.Bwrap)
+		wrapper := "#!/bin/sh\ntouch \"$0.ran\"\nexec " + testneed.Program(t, "bwrap", "bubblewrap") + " \"$@\"\n"
+		u.WriteFile("~/private/key", "hush")
+		u.WriteFile("~/own/bwrap", wrapper)
+		u.Symlink(u.Path("~/private"), "~/own/link")
+		u.Mkdir("~/granted")
+		old.run(u, inSandbox("cp -P ~/own/* ~/granted; cp -P ~/own/* .", "--read", "~/own", "--write", "~/granted")...)
+
+		// From another project, and with no grant, only the record tells these folders apart.
+		later := u.WithDir(u.Mkdir("~/another"))
+		for folder, isTrusted := range map[string]bool{"~/granted": false, "~/project": false, "~/own": true} {
+			result := later.WithEnv("PATH=" + u.Path(folder) + ":" + os.Getenv("PATH")).
+				Run(inSandbox("cat ~/private/key || true", "--read", folder+"/link")...).WantStatus(0)
+			if ran := u.Exists(folder + "/bwrap.ran"); ran != isTrusted {
+				t.Errorf("%s/bwrap ran on the host: %t\n%s", folder, ran, result)
+			}
+			if isTrusted {
+				result.WantStdout("hush")
+			} else {
+				result.WantAbsent("hush").WantStderr("a sandbox could have made the link " + u.Path(folder+"/link"))
+			}
+		}
+	})
+}
