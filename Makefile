@@ -5,6 +5,7 @@ DIST ?= dist
 # A count, since Go's fuzzer can report the end of a time limit as a failure.
 FUZZTIME ?= 50000x
 GOLANGCI_LINT = github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+APIDIFF = golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
 NFPM = github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 GO_BUILD = CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
@@ -14,7 +15,7 @@ WITH_BINARY = EGRESSBOX_TEST_BINARY="$(CURDIR)/bin/egressbox"
 SHARE = $(DESTDIR)$(PREFIX)/share
 ZSH_FOLDER = $(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)
 
-.PHONY: build demo test lint cross fuzz bench soak install install-files dist test-dist clean
+.PHONY: build demo test test-unit lint cross apidiff fuzz bench soak install install-files dist test-dist clean
 
 build:
 	$(GO_BUILD) -o bin/egressbox ./cmd/egressbox
@@ -25,6 +26,10 @@ demo: build
 # Go's test cache cannot see that the tests depend on the binary.
 test: build
 	$(WITH_BINARY) $(GO) test -count=1 $(TESTFLAGS) ./...
+
+# Several packages mostly wait for timers, so more run at once than there are cores.
+test-unit:
+	$(GO) test -count=1 -short -p 6 $(TESTFLAGS) $$($(GO) list ./... | grep -v /test/)
 
 lint:
 	$(GO) run $(GOLANGCI_LINT) run ./...
@@ -38,6 +43,11 @@ cross: build
 		export CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/}; \
 		$(GO) build $(UNOPTIMISED) -ldflags=-w -o /dev/null ./cmd/egressbox; $(GO) vet $(UNOPTIMISED) ./...; \
 	done
+
+# With the flags of `make cross`, the two share what they compile.
+API_PLATFORMS = linux/amd64 darwin/arm64 windows/amd64
+apidiff:
+	@GO="$(GO)" APIDIFF=$(APIDIFF) CROSS_FLAGS="$(subst ',,$(UNOPTIMISED))" tools/apidiff.sh $(API_PLATFORMS)
 
 fuzz:
 	@set -e; grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z0-9]*' . | sed 's/:func / /' | while read -r file target; do \

@@ -14,6 +14,9 @@ import (
 )
 
 func TestDemo(t *testing.T) {
+	if testing.Short() {
+		t.Skip("-short leaves out the tests that need the binary")
+	}
 	dir := t.TempDir()
 	demo := filepath.Join(dir, "demo")
 	build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-o", demo, ".")

@@ -36,14 +36,17 @@
 // A [User] is root or an ordinary user, with a fresh home and project and a clean
 // environment. If real root starts the tests, the ordinary user is another uid.
 // Otherwise both are the caller's uid under two mappings, and file permissions
-// do not separate them: see [UsersAreDistinct].
+// do not separate them: see [UsersAreDistinct]. Homes are on tmpfs; a test of
+// what depends on the file system takes [NewUserOnDisk] or [ForEachOnDisk].
 //
 // EGRESSBOX_TEST_BINARY names a binary to test in place of a fresh build. Where
-// the namespaces cannot be made, tests skip, or fail under CI=true.
+// the namespaces cannot be made, tests skip, or fail under CI=true. With -short
+// nothing is built, and they skip.
 package testnet
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"io/fs"
 	"net/netip"
@@ -95,14 +98,23 @@ type Options struct {
 // errUnavailable says why this process is not in the test network. It is set before any test runs.
 var errUnavailable = errors.New("TestMain must call testnet.Main")
 
+var errShort = errors.New("-short leaves out the tests that need the binary")
+
 // Main runs the tests in the test network, and exits.
 func Main(m *testing.M) {
-	errUnavailable = enter(Options{})
+	flag.Parse()
+	errUnavailable = errShort
+	if !testing.Short() {
+		errUnavailable = enter(Options{})
+	}
 	os.Exit(m.Run())
 }
 
 func need(t T) {
 	t.Helper()
+	if test, ok := t.(testing.TB); ok && errors.Is(errUnavailable, errShort) {
+		test.Skip(errShort)
+	}
 	if errUnavailable != nil {
 		missing(t, "no test network: "+errUnavailable.Error())
 	}
