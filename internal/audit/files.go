@@ -34,8 +34,8 @@ type entry struct {
 // Path returns the file that is being written.
 func Path(stateDir string) string { return filepath.Join(stateDir, "audit.jsonl") }
 
-// generation returns the file that has been rotated age times.
-func generation(stateDir string, age int) string {
+// rotatedPath returns the file that has been rotated age times.
+func rotatedPath(stateDir string, age int) string {
 	if age == 0 {
 		return Path(stateDir)
 	}
@@ -79,7 +79,7 @@ func rotate(stateDir string, maxSize int64) error {
 		return nil
 	}
 	for age := rotatedFiles; age > 0; age-- {
-		err := os.Rename(generation(stateDir, age-1), generation(stateDir, age))
+		err := os.Rename(rotatedPath(stateDir, age-1), rotatedPath(stateDir, age))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

@@ -50,7 +50,7 @@ func (r *reader) read(visit func(entry) error) error {
 func (r *reader) openNewer() error {
 	known := len(r.files)
 	for age := range rotatedFiles + 1 {
-		file, err := os.Open(generation(r.stateDir, age))
+		file, err := os.Open(rotatedPath(r.stateDir, age))
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {

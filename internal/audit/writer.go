@@ -19,8 +19,8 @@ const (
 	linesPerSecond = 1000
 	burstLines     = 10000
 	// The first event for each of this many targets is exempt from the rate.
-	maxFirstSights = 4096
-	// Events that may wait for the disk. The upper half is kept for blocks and first sights.
+	maxSeenTargets = 4096
+	// Events that may wait for the disk. The upper half is kept for blocks and each target's first event.
 	maxQueued = 2 * burstLines
 
 	flushDelay = 50 * time.Millisecond
@@ -42,13 +42,13 @@ type Writer struct {
 	maxSize  int64
 	warnOnce sync.Once
 
-	flushing sync.Mutex // held across a write, so that batches stay in order
-	spare    []entry
-	lines    bytes.Buffer
+	flushing   sync.Mutex // held across a write, so that batches stay in order
+	spareQueue []entry
+	lines      bytes.Buffer
 
 	mu             sync.Mutex // never held across I/O
 	queue          []entry
-	seen           map[sight]bool
+	seen           map[targetKey]bool
 	blocks, others *rate.Limiter
 	dropped        int
 	lastDropped    policy.Event
@@ -56,7 +56,7 @@ type Writer struct {
 	closed         bool
 }
 
-type sight struct {
+type targetKey struct {
 	run      string
 	target   policy.Target
 	decision policy.Decision
@@ -68,7 +68,7 @@ func NewWriter(stateDir string, options Options) *Writer {
 		stateDir: stateDir,
 		options:  options,
 		maxSize:  maxFileSize,
-		seen:     map[sight]bool{},
+		seen:     map[targetKey]bool{},
 		blocks:   rate.NewLimiter(linesPerSecond, burstLines),
 		others:   rate.NewLimiter(linesPerSecond, burstLines),
 	}
@@ -97,7 +97,7 @@ func (w *Writer) admit(event policy.Event) bool {
 	if len(w.queue) >= maxQueued {
 		return false
 	}
-	if key := (sight{event.Run, event.Target(), event.Decision}); len(w.seen) < maxFirstSights && !w.seen[key] {
+	if key := (targetKey{event.Run, event.Target(), event.Decision}); len(w.seen) < maxSeenTargets && !w.seen[key] {
 		w.seen[key] = true
 		return true
 	}
@@ -139,7 +139,7 @@ func (w *Writer) flush() {
 		dropped += len(batch)
 		w.warn(err)
 	}
-	w.spare = batch[:0]
+	w.spareQueue = batch[:0]
 	if dropped > 0 && w.options.Dropped != nil {
 		w.options.Dropped(dropped)
 	}
@@ -155,7 +155,7 @@ func (w *Writer) take() (batch []entry, dropped int) {
 		dropped = w.dropped - 1
 		batch = append(batch, entry{Version: formatVersion, Event: w.lastDropped, Dropped: dropped})
 	}
-	w.queue, w.spare, w.dropped, w.scheduled = w.spare, nil, 0, false
+	w.queue, w.spareQueue, w.dropped, w.scheduled = w.spareQueue, nil, 0, false
 	return batch, dropped
 }
 

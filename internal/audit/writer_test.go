@@ -125,7 +125,7 @@ func TestStalledDiskHoldsUpNoTraffic(t *testing.T) {
 		w.Record(blocked("r", fmt.Sprintf("n%d.example.com", i)))
 		w.Record(allowed("r", "example.com:443"))
 	}
-	if len(w.queue) > maxQueued || len(w.seen) > maxFirstSights || w.dropped == 0 {
+	if len(w.queue) > maxQueued || len(w.seen) > maxSeenTargets || w.dropped == 0 {
 		t.Errorf("%d queued, %d seen, %d dropped", len(w.queue), len(w.seen), w.dropped)
 	}
 	w.queue = nil
@@ -174,7 +174,7 @@ func TestConcurrentRunsLoseNothingInRotation(t *testing.T) {
 	for _, line := range entries {
 		distinct[line.Run] = true
 	}
-	if _, err := os.Stat(generation(dir, 1)); err != nil || len(entries) != runs*each || len(distinct) != runs*each {
+	if _, err := os.Stat(rotatedPath(dir, 1)); err != nil || len(entries) != runs*each || len(distinct) != runs*each {
 		t.Errorf("%d lines, %d distinct; rotation: %v", len(entries), len(distinct), err)
 	}
 }

@@ -27,40 +27,22 @@ const (
 	Unparsed             Danger = "unparsed"
 )
 
-// describe returns what a command with this danger does, to follow "it".
-func (d Danger) describe() string {
-	switch d {
-	case Privilege:
-		return "runs as another user"
-	case Power:
-		return "stops or restarts the machine"
-	case Disk:
-		return "formats or partitions a disk"
-	case RawWrite:
-		return "overwrites a disk, or a file with dd"
-	case Shred:
-		return "destroys files for good"
-	case RecursiveRemove:
-		return "removes files recursively"
-	case RecursivePermissions:
-		return "changes the modes or owners of whole folders"
-	case KillInit:
-		return "signals process 1 or every process"
-	case GitForcePush:
-		return "rewrites a remote's history"
-	case GitDiscard:
-		return "discards work in git"
-	case DownloadToShell:
-		return "runs a download as code"
-	case ShellString:
-		return "hands a string to another shell"
-	case DynamicCommand:
-		return "runs a command that is only known at run time"
-	case Unparsed:
-		return "cannot be parsed"
-	default:
-		return string(d)
-	}
+// descriptions say what a command with each danger does, to follow "it".
+var descriptions = map[Danger]string{
+	Privilege:            "runs as another user",
+	Power:                "stops or restarts the machine",
+	Disk:                 "formats or partitions a disk",
+	RawWrite:             "overwrites a disk, or a file with dd",
+	Shred:                "destroys files for good",
+	RecursiveRemove:      "removes files recursively",
+	RecursivePermissions: "changes the modes or owners of whole folders",
+	KillInit:             "signals process 1 or every process",
+	GitForcePush:         "rewrites a remote's history",
+	GitDiscard:           "discards work in git",
+	DownloadToShell:      "runs a download as code",
+	ShellString:          "hands a string to another shell",
+	DynamicCommand:       "runs a command that is only known at run time",
+	Unparsed:             "cannot be parsed",
 }
 
 // dangerOf judges one program by its own arguments. It returns "" for no danger.

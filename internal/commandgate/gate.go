@@ -95,7 +95,7 @@ func (g Gate) JudgeString(text string) Verdict {
 	if g.RefuseNetworkClients && found.networkClient != "" {
 		verdict.tighten(config.Deny, quote([]string{found.networkClient})+" needs the network, which is off", nil)
 	}
-	return g.settle(verdict)
+	return g.finalize(verdict)
 }
 
 // JudgeArgs judges a command that the caller chose word by word. Only the rules
@@ -114,7 +114,7 @@ func (g Gate) JudgeArgs(args []string) Verdict {
 	matches := g.match(found)
 	verdict := g.byRules(found, matches)
 	verdict.leaveSandbox(startingRules(matches.outside, args), args)
-	return g.settle(verdict)
+	return g.finalize(verdict)
 }
 
 func (g Gate) match(found *findings) ruleMatches {
@@ -128,7 +128,7 @@ func (g Gate) match(found *findings) ruleMatches {
 // byRules applies the rules and the untrusted policy.
 func (g Gate) byRules(found *findings, matches ruleMatches) Verdict {
 	verdict := Verdict{Decision: config.Allow, Dangers: []Danger{}, Reason: "nothing stands against it"}
-	if rule := matches.allow; rule != nil && matches.unvouched == nil {
+	if rule := matches.allow; rule != nil && matches.uncovered == nil {
 		verdict.Reason, verdict.Rule, verdict.Source = "a rule allows "+quote(rule.Prefix), rule.Prefix, rule.Source
 	}
 	if rule := matches.deny; rule != nil {
@@ -141,8 +141,8 @@ func (g Gate) byRules(found *findings, matches ruleMatches) Verdict {
 		verdict.tighten(config.Ask, "a word that is only known at run time could make it "+quote(rule.Prefix), rule)
 	}
 	if g.Policy == config.AskUntrusted {
-		if matches.unvouched != nil {
-			verdict.tighten(config.Ask, quote(matches.unvouched)+" is not known to be read-only", nil)
+		if matches.uncovered != nil {
+			verdict.tighten(config.Ask, quote(matches.uncovered)+" is not known to be read-only", nil)
 		}
 		if found.effect != "" {
 			verdict.tighten(config.Ask, "it is not known to be read-only: it "+found.effect, nil)
@@ -151,7 +151,7 @@ func (g Gate) byRules(found *findings, matches ruleMatches) Verdict {
 	return verdict
 }
 
-func (g Gate) settle(verdict Verdict) Verdict {
+func (g Gate) finalize(verdict Verdict) Verdict {
 	if verdict.Outside && g.RefuseOutside {
 		verdict.tighten(config.Deny, "a rule takes it outside the sandbox, where --overlay cannot keep it from the project", nil)
 	}

@@ -13,8 +13,8 @@ type ruleMatches struct {
 	// possible is an ask or deny rule that could match once the words are known.
 	possible *config.CommandRule
 	outside  []*config.CommandRule
-	// unvouched is the first segment that is neither read-only nor allowed.
-	unvouched []string
+	// uncovered is the first segment that is neither read-only nor allowed.
+	uncovered []string
 }
 
 // matchRules reads a rule strictly where it gives something, and broadly where
@@ -27,7 +27,7 @@ func matchRules(rules []config.CommandRule, segments []segment) ruleMatches {
 		}
 	}
 	for _, segment := range segments {
-		vouched := segment.readOnly
+		covered := segment.readOnly
 		for i := range rules {
 			rule := &rules[i]
 			if len(rule.Prefix) == 0 {
@@ -40,7 +40,7 @@ func matchRules(rules []config.CommandRule, segments []segment) ruleMatches {
 			switch {
 			case rule.Decision == config.Allow:
 				if exact {
-					vouched = true
+					covered = true
 					keep(&matches.allow, rule)
 				}
 			case !resembles(segment.words, rule.Prefix, couldEqual):
@@ -52,8 +52,8 @@ func matchRules(rules []config.CommandRule, segments []segment) ruleMatches {
 				keep(&matches.deny, rule)
 			}
 		}
-		if !vouched && matches.unvouched == nil {
-			matches.unvouched = segment.words
+		if !covered && matches.uncovered == nil {
+			matches.uncovered = segment.words
 		}
 	}
 	return matches

@@ -34,7 +34,7 @@ func (f *findings) runner(name string, args []string, in input) {
 	} else {
 		f.command(rest[min(operands, len(rest)):], in)
 	}
-	// A rule that allows the runner vouches for what it runs.
+	// A rule that allows the runner covers what it runs.
 	for i := first; i < len(f.segments); i++ {
 		f.segments[i].readOnly = true
 	}
@@ -60,11 +60,8 @@ func (f *findings) interpreter(name string, args []string, in input) {
 	}
 }
 
-// noteFetched records the names under which a downloader may have saved a file.
-func (f *findings) noteFetched(args []string) {
-	if f.fetched == nil {
-		f.fetched = map[string]bool{}
-	}
+// recordDownloads records the names under which a downloader may have saved a file.
+func (f *findings) recordDownloads(args []string) {
 	for _, arg := range args {
 		f.fetched[path.Base(arg)] = true
 	}

@@ -21,7 +21,7 @@ const (
 	maxParserFrames = 5000
 )
 
-// A segment is one program with its arguments. A wrapper and what it wraps are two.
+// A segment is one simple command: a program with its arguments. A wrapper and what it wraps are two.
 type segment struct {
 	words    []string
 	readOnly bool
@@ -45,7 +45,7 @@ type findings struct {
 	values  map[string][]string
 	fetched map[string]bool
 
-	downloads, searches, depth, spent, guessedBytes int
+	downloads, searches, depth, expandedBytes, substitutedBytes int
 }
 
 // An input says where a command's standard input, and its substituted words, come from.
@@ -57,8 +57,12 @@ type input struct {
 	found bool
 }
 
+func newFindings() *findings {
+	return &findings{values: map[string][]string{}, fetched: map[string]bool{}}
+}
+
 func scanString(text string) *findings {
-	f := &findings{}
+	f := newFindings()
 	switch {
 	case len(text) > maxLength:
 		f.refusal = fmt.Sprintf("the string is longer than %d bytes; put it in a script file", maxLength)
@@ -75,7 +79,7 @@ func scanString(text string) *findings {
 }
 
 func scanArgs(args []string) *findings {
-	f := &findings{}
+	f := newFindings()
 	f.command(args, input{})
 	return f
 }
@@ -101,11 +105,11 @@ func isPlain(file *syntax.File) bool {
 
 var errTooDeep = errors.New("nested too deeply")
 
-// A shallowReader stops the parser, which has no limit of its own, from
+// A depthLimitedReader stops the parser, which has no limit of its own, from
 // recursing without bound: it reads in small pieces, from wherever it has got to.
-type shallowReader struct{ text *strings.Reader }
+type depthLimitedReader struct{ text *strings.Reader }
 
-func (r shallowReader) Read(buffer []byte) (int, error) {
+func (r depthLimitedReader) Read(buffer []byte) (int, error) {
 	var frame [1]uintptr
 	if runtime.Callers(maxParserFrames, frame[:]) > 0 {
 		return 0, errTooDeep
@@ -115,22 +119,22 @@ func (r shallowReader) Read(buffer []byte) (int, error) {
 
 // script scans shell text, and returns its tree if it has one.
 func (f *findings) script(text string, in input) *syntax.File {
-	if !f.spend(len(text)) {
+	if !f.chargeExpansion(len(text)) {
 		return nil
 	}
 	text = strings.ReplaceAll(text, unknown, "${_}")
 	// The parser takes a carriage return for a space or a line's end. To bash it is a letter.
 	if strings.Contains(text, "\r") {
-		f.unreadable(Unparsed, "it holds a carriage return")
+		f.flagOpaque(Unparsed, "it holds a carriage return")
 	}
-	file, err := syntax.NewParser(syntax.Variant(syntax.LangBash)).Parse(shallowReader{strings.NewReader(text)}, "")
+	file, err := syntax.NewParser(syntax.Variant(syntax.LangBash)).Parse(depthLimitedReader{strings.NewReader(text)}, "")
 	switch {
 	case errors.Is(err, errTooDeep):
 		f.refuseDepth()
 	case err != nil:
-		f.unreadable(Unparsed, err.Error())
+		f.flagOpaque(Unparsed, err.Error())
 	default:
-		f.noteValues(file)
+		f.recordAssignments(file)
 		f.walk(file, in)
 		return file
 	}
@@ -155,7 +159,7 @@ func (f *findings) walk(root syntax.Node, in input) {
 			}
 		case *syntax.ExtGlob:
 			if strings.ContainsAny(node.Pattern.Value, "$`<>") {
-				f.unreadable(DynamicCommand, node.Pattern.Value)
+				f.flagOpaque(DynamicCommand, node.Pattern.Value)
 			}
 		}
 		if f.effect == "" {
@@ -244,7 +248,7 @@ func (f *findings) command(words []string, in input) {
 	}
 	if oneOf(name, downloaders) {
 		f.downloads++
-		f.noteFetched(args)
+		f.recordDownloads(args)
 	}
 	if oneOf(name, downloaders) || oneOf(name, otherNetworkClients) {
 		f.networkClient = name
@@ -266,16 +270,16 @@ func (f *findings) flag(danger Danger, where string) {
 	}
 }
 
-// unreadable records code that could be anything.
-func (f *findings) unreadable(danger Danger, where string) {
+// flagOpaque records code that could be anything.
+func (f *findings) flagOpaque(danger Danger, where string) {
 	f.flag(danger, where)
 	f.segments = append(f.segments, segment{words: []string{unknown}})
 }
 
 func (f *findings) describeDangers() string {
-	text := fmt.Sprintf("it %s (%s)", f.dangers[0].describe(), f.firstDanger)
+	text := fmt.Sprintf("it %s (%s)", descriptions[f.dangers[0]], f.firstDanger)
 	for _, danger := range f.dangers[1:] {
-		text += ", and " + danger.describe()
+		text += ", and " + descriptions[danger]
 	}
 	return text
 }
@@ -297,8 +301,8 @@ func (f *findings) refuseDepth() {
 	f.refusal = fmt.Sprintf("the command is nested more than %d levels deep; put it in a script file", maxDepth)
 }
 
-func (f *findings) spend(bytes int) bool {
-	if f.spent += bytes; f.spent > maxExpansion {
+func (f *findings) chargeExpansion(bytes int) bool {
+	if f.expandedBytes += bytes; f.expandedBytes > maxExpansion {
 		f.refusal = fmt.Sprintf("the command expands to more than %d bytes; put it in a script file", maxExpansion)
 	}
 	return f.refusal == ""

@@ -73,7 +73,7 @@ func (f *findings) expand(parts []syntax.WordPart) []string {
 	for _, element := range parts[brace].(*syntax.BraceExp).Elems {
 		for _, middle := range f.expand(element.Parts) {
 			for _, tail := range tails {
-				if !f.spend(len(head) + len(middle) + len(tail) + 1) {
+				if !f.chargeExpansion(len(head) + len(middle) + len(tail) + 1) {
 					return nil
 				}
 				words = append(words, head+middle+tail)

@@ -7,51 +7,33 @@ import (
 
 const shells = "sh bash rbash dash ash zsh ksh mksh csh tcsh fish"
 
-// wrapperSyntax describes a program that runs the command in its arguments: its
-// options that take a value, and how many operands come before the command.
-func wrapperSyntax(name string) (valued string, operands int, ok bool) {
-	switch name {
-	case "nohup", "setsid", "builtin", "command", "busybox", "toybox", "unbuffer", "chronic", "fakeroot", "arch", "unshare", "setpriv", "prlimit":
-	case "xvfb-run":
-		valued = "-e -f -n -p -s -w --server-args --server-num"
-	case "systemd-run":
-		valued = "-u -p -E -M --unit --property --setenv"
-	case "env":
-		valued = "-u -C -S -P -a --unset --chdir --split-string --argv0"
-	case "sudo":
-		valued = "-u -g -h -p -C -D -R -r -t -T -U --user --group --host --prompt --close-from --chdir --chroot --role --type --command-timeout --other-user"
-	case "doas", "pkexec", "run0":
-		valued = "-u -C --user"
-	case "exec":
-		valued = "-a"
-	case "nice":
-		valued = "-n --adjustment"
-	case "ionice":
-		valued = "-c -n --class --classdata"
-	case "stdbuf":
-		valued = "-i -o -e --input --output --error"
-	case "time":
-		valued = "-f -o --format --output"
-	case "caffeinate":
-		valued = "-t -w"
-	case "strace", "ltrace":
-		valued = "-a -b -e -E -I -o -O -p -P -s -S -u -X --output"
-	case "watch":
-		valued = "-n -q -d? --interval --equexit"
-	case "xargs":
-		valued = "-a -d -E -I -J -L -n -P -R -s -S -e? -i? -l? --arg-file --delimiter --max-args --max-procs --max-chars --process-slot-var"
-	case "parallel":
-		valued = "-a -j -n -N -I -S --jobs --max-args --arg-file --colsep --joblog"
-	case "timeout", "gtimeout":
-		valued, operands = "-k -s --kill-after --signal", 1
-	case "flock":
-		valued, operands = "-w -E --timeout --wait --conflict-exit-code", 1
-	case "chroot", "taskset", "chrt":
-		operands = 1
-	default:
-		return "", 0, false
-	}
-	return valued, operands, true
+// A wrapper is a program that runs the command in its arguments.
+type wrapper struct {
+	names    string
+	valued   string // its options that take a value
+	operands int    // how many come before the command
+}
+
+var wrappers = []wrapper{
+	{names: "nohup setsid builtin command busybox toybox unbuffer chronic fakeroot arch unshare setpriv prlimit"},
+	{names: "xvfb-run", valued: "-e -f -n -p -s -w --server-args --server-num"},
+	{names: "systemd-run", valued: "-u -p -E -M --unit --property --setenv"},
+	{names: "env", valued: "-u -C -S -P -a --unset --chdir --split-string --argv0"},
+	{names: "sudo", valued: "-u -g -h -p -C -D -R -r -t -T -U --user --group --host --prompt --close-from --chdir --chroot --role --type --command-timeout --other-user"},
+	{names: "doas pkexec run0", valued: "-u -C --user"},
+	{names: "exec", valued: "-a"},
+	{names: "nice", valued: "-n --adjustment"},
+	{names: "ionice", valued: "-c -n --class --classdata"},
+	{names: "stdbuf", valued: "-i -o -e --input --output --error"},
+	{names: "time", valued: "-f -o --format --output"},
+	{names: "caffeinate", valued: "-t -w"},
+	{names: "strace ltrace", valued: "-a -b -e -E -I -o -O -p -P -s -S -u -X --output"},
+	{names: "watch", valued: "-n -q -d? --interval --equexit"},
+	{names: "xargs", valued: "-a -d -E -I -J -L -n -P -R -s -S -e? -i? -l? --arg-file --delimiter --max-args --max-procs --max-chars --process-slot-var"},
+	{names: "parallel", valued: "-a -j -n -N -I -S --jobs --max-args --arg-file --colsep --joblog"},
+	{names: "timeout gtimeout", valued: "-k -s --kill-after --signal", operands: 1},
+	{names: "flock", valued: "-w -E --timeout --wait --conflict-exit-code", operands: 1},
+	{names: "chroot taskset chrt", operands: 1},
 }
 
 // unwrap scans the commands and scripts that a program is told to run.
@@ -101,13 +83,13 @@ func (f *findings) unwrap(name string, args []string, in input) {
 }
 
 func (f *findings) wrapped(name string, args []string, in input) {
-	valued, operands, ok := wrapperSyntax(name)
-	if !ok {
+	i := slices.IndexFunc(wrappers, func(known wrapper) bool { return oneOf(name, known.names) })
+	if i < 0 {
 		f.runner(name, args, in)
 		return
 	}
-	given, rest := leadingOptions(args, valued)
-	rest = rest[min(operands, len(rest)):]
+	given, rest := leadingOptions(args, wrappers[i].valued)
+	rest = rest[min(wrappers[i].operands, len(rest)):]
 	switch name {
 	case "command":
 		if given.has("-v -V") {
@@ -207,7 +189,7 @@ func (f *findings) shell(name string, args []string, in input) {
 // code scans text that a shell parses after expanding it, so that an unknown part can be anything.
 func (f *findings) code(text string, in input) {
 	if !isKnown(text) {
-		f.unreadable(dynamic(in.downloadedWords), text)
+		f.flagOpaque(dynamic(in.downloadedWords), text)
 	}
 	f.script(strings.ReplaceAll(text, unknown, "_"), in)
 }
@@ -216,12 +198,12 @@ func (f *findings) code(text string, in input) {
 func (f *findings) scriptFile(shell, file string, in input) {
 	switch {
 	case file == pipePath:
-		f.unreadable(dynamic(in.downloadedWords), shell+" <(…)")
+		f.flagOpaque(dynamic(in.downloadedWords), shell+" <(…)")
 	case f.wasFetched(file):
 		f.flag(DownloadToShell, shell+" "+file)
 	case !isStandardInput(file):
 	case in.piped, in.downloaded:
-		f.unreadable(dynamic(in.downloaded), "… | "+shell)
+		f.flagOpaque(dynamic(in.downloaded), "… | "+shell)
 	case in.here != nil:
 		f.script(hereText(in.here), input{})
 	}

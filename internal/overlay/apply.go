@@ -33,7 +33,7 @@ type Applied struct {
 func (a Applied) String() string {
 	line := "nothing was applied"
 	if len(a.Changes) > 0 {
-		line = "applied: " + tally(a.Changes)
+		line = "applied: " + summarize(a.Changes)
 	}
 	if len(a.Skipped) > 0 {
 		line += fmt.Sprintf("; blocked and still in the overlay: %d", len(a.Skipped))
@@ -65,13 +65,13 @@ func (s Store) Apply(id string, options ApplyOptions) (Applied, error) {
 		return Applied{}, err
 	}
 	defer h.release()
-	turn, err := acquire(filepath.Join(s.folder, fmt.Sprintf("%x.lock", sha256.Sum256([]byte(h.Project)))), writing)
+	projectLock, err := acquire(filepath.Join(s.folder, fmt.Sprintf("%x.lock", sha256.Sum256([]byte(h.Project)))), writing)
 	if errors.Is(err, errInUse) {
 		return Applied{}, errors.New("another run is being applied to this project; try again when that has ended")
 	} else if err != nil {
 		return Applied{}, err
 	}
-	defer turn.Close()
+	defer projectLock.Close()
 	w, err := h.newWriter(changes)
 	if err != nil {
 		return Applied{}, err
@@ -88,7 +88,7 @@ func (s Store) Apply(id string, options ApplyOptions) (Applied, error) {
 	}
 	result.Changes = describe(steps)
 	if err := w.write(steps); err != nil {
-		return Applied{}, fmt.Errorf("the apply stopped part way: %w; nothing is lost, so put that right and apply again", plainError{errors.Join(err, w.tidy())})
+		return Applied{}, fmt.Errorf("the apply stopped part way: %w; nothing is lost, so put that right and apply again", printableError{errors.Join(err, w.cleanUp())})
 	}
 	h.beforeWrite()
 	if len(result.Skipped) > 0 {
@@ -112,89 +112,80 @@ func splitBlocked(steps []step) (free []step, blocked []Change) {
 type journal struct {
 	// Staging is the name under which a file is written before it takes its place.
 	Staging string `json:"staging"`
-	// Unlocked are read-only folders that were made writable.
-	Unlocked []unlocked `json:"unlocked"`
+	// MadeWritable are read-only folders that were made writable.
+	MadeWritable []readOnlyFolder `json:"unlocked"`
 }
 
-type unlocked struct {
+type readOnlyFolder struct {
 	Path rawText     `json:"path"`
 	Mode fs.FileMode `json:"mode"`
 }
 
 type writer struct {
-	*held
+	*lockedRun
 	journal
-	changes        sealed
-	project, files *tree
+	trees
+	// all holds every change of the run, whether or not it is still to be applied.
+	all []step
 	// syncEach is for few files. Many are synced together at the end, before the overlay goes.
 	syncEach bool
 	// times are the modification times to give the files.
 	times map[rawText]time.Time
 }
 
-// newWriter first tidies up after an apply that was interrupted.
-func (h *held) newWriter(changes sealed) (*writer, error) {
-	w := &writer{held: h, changes: changes}
+// newWriter first cleans up after an apply that was interrupted.
+func (h *lockedRun) newWriter(changes changeSet) (*writer, error) {
+	w := &writer{lockedRun: h, all: changes.steps()}
 	var err error
-	if w.project, w.files, err = h.trees(); err != nil {
+	if w.trees, err = h.openTrees(); err != nil {
 		return nil, err
 	}
 	if w.journal, err = load[journal](h.path(journalFile)); err == nil {
-		err = w.tidy()
+		err = w.cleanUp()
 	} else if errors.Is(err, fs.ErrNotExist) {
 		w.journal, err = journal{Staging: ".egressbox-" + rand.Text()}, nil
 	}
 	if err != nil {
 		w.close()
-		return nil, plainError{err}
+		return nil, printableError{err}
 	}
 	return w, nil
 }
 
-func (w *writer) close() {
-	w.project.close()
-	w.files.close()
-}
-
-// tidy removes a staged file, and makes folders read-only again.
-func (w *writer) tidy() error {
+// cleanUp removes a staged file, and makes folders read-only again.
+func (w *writer) cleanUp() error {
 	w.project.forget()
 	defer w.project.forget()
-	err := w.eachFolder(func(folder *os.Root) error {
+	err := w.eachFolder(w.all, func(_ string, folder *os.Root) error {
 		if _, err := folder.Lstat(w.Staging); errors.Is(err, fs.ErrNotExist) {
 			return nil
 		}
 		return folder.Remove(w.Staging)
 	})
-	for _, was := range w.Unlocked {
-		folder, enterErr := w.project.enter(string(was.Path))
-		if enterErr == nil {
-			w.beforeWrite()
-			enterErr = folder.root.Chmod(".", was.Mode)
-		}
-		if !errors.Is(enterErr, errNoFolder) {
-			err = errors.Join(err, enterErr)
+	for _, was := range w.MadeWritable {
+		if failure := w.chmodFolder(was.Path, was.Mode); !errors.Is(failure, errNoFolder) {
+			err = errors.Join(err, failure)
 		}
 	}
-	if err != nil || len(w.Unlocked) == 0 {
+	if err != nil || len(w.MadeWritable) == 0 {
 		return err
 	}
-	w.Unlocked = nil
+	w.MadeWritable = nil
 	return w.saveJournal()
 }
 
-// eachFolder visits the project's folders that hold a changed path.
-func (w *writer) eachFolder(visit func(*os.Root) error) error {
+// eachFolder visits the project's folders that steps lie in.
+func (w *writer) eachFolder(steps []step, visit func(name string, folder *os.Root) error) error {
 	seen := map[string]bool{}
-	for _, entry := range w.changes.Entries {
-		name := path.Dir(string(entry.Path))
+	for _, s := range steps {
+		name := path.Dir(string(s.Path))
 		if seen[name] {
 			continue
 		}
 		seen[name] = true
 		folder, err := w.project.enter(name)
 		if err == nil {
-			err = visit(folder.root)
+			err = visit(name, folder.root)
 		}
 		if err != nil && !errors.Is(err, errNoFolder) {
 			return err
@@ -235,7 +226,7 @@ func (w *writer) write(steps []step) error {
 			}
 		}
 	}
-	if err := w.tidy(); err != nil {
+	if err := w.cleanUp(); err != nil {
 		return err
 	}
 	for _, s := range slices.Backward(steps) {

@@ -56,7 +56,7 @@ func (c Change) String() string {
 // Changes lists what a run changed that the project does not have yet.
 // refuses is as in [ApplyOptions], and may be nil.
 func (s Store) Changes(id string, refuses func(path string) bool) ([]Change, error) {
-	h, sealed, err := s.open(id, reading)
+	h, stored, err := s.open(id, reading)
 	if err != nil {
 		return nil, err
 	}
@@ -66,12 +66,12 @@ func (s Store) Changes(id string, refuses func(path string) bool) ([]Change, err
 		return nil, err
 	}
 	defer project.close()
-	steps, err := h.check(project, sealed, refuses)
+	steps, err := h.check(project, stored, refuses)
 	if err != nil {
 		return nil, err
 	}
 	changes := describe(steps)
-	for _, name := range sealed.Ignored {
+	for _, name := range stored.Ignored {
 		changes = append(changes, Change{Action: Ignored, Kind: Special, Path: string(name), Detail: "special files are not applied"})
 	}
 	return changes, nil
@@ -125,7 +125,7 @@ func detail(before, after state) string {
 	return strings.Join(notes, ", ")
 }
 
-func tally(changes []Change) string {
+func summarize(changes []Change) string {
 	counts := map[Action]int{}
 	for _, change := range changes {
 		counts[change.Action]++
@@ -139,9 +139,9 @@ func tally(changes []Change) string {
 	return strings.Join(parts, ", ")
 }
 
-// A plainError keeps the file names in an error from acting on a terminal.
-type plainError struct{ error }
+// A printableError keeps the file names in an error from acting on a terminal.
+type printableError struct{ error }
 
-func (e plainError) Error() string { return printable.Line(e.error.Error()) }
+func (e printableError) Error() string { return printable.Line(e.error.Error()) }
 
-func (e plainError) Unwrap() error { return e.error }
+func (e printableError) Unwrap() error { return e.error }

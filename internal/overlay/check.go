@@ -25,7 +25,7 @@ type checker struct {
 }
 
 // check compares the changes with the project as it is now. It writes nothing.
-func (h *held) check(project *tree, changes sealed, refuses func(string) bool) ([]step, error) {
+func (h *lockedRun) check(project *tree, changes changeSet, refuses func(string) bool) ([]step, error) {
 	_, err := load[journal](h.path(journalFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -39,21 +39,17 @@ func (h *held) check(project *tree, changes sealed, refuses func(string) bool) (
 	}
 	var steps []step
 	for _, entry := range changes.Entries {
-		name := string(entry.Path)
-		info, alias, err := project.lstat(name)
+		now, alias, err := project.current(string(entry.Path))
 		if err != nil {
-			return nil, plainError{err}
+			return nil, printableError{err}
 		}
-		next := step{entry: entry}
-		if next.now, err = project.read(name, info); err != nil {
-			return nil, plainError{err}
-		}
+		next := step{entry: entry, now: now}
 		if next.now == entry.After {
 			continue
 		}
 		if next.blocked = h.Guard.refusal(string(h.Project), entry, refuses); next.blocked == "" {
 			if next.blocked, err = c.conflict(next, alias); err != nil {
-				return nil, plainError{err}
+				return nil, printableError{err}
 			}
 		}
 		steps = append(steps, next)
@@ -97,22 +93,22 @@ func (c checker) conflict(s step, alias bool) (string, error) {
 // blockDependents blocks what cannot be applied without a blocked step, or would lose a file without it.
 func blockDependents(steps []step) {
 	const reason = "depends on a blocked change"
-	stuck := map[string]bool{}
-	stranded := map[rawText]bool{}
+	blockedPaths := map[string]bool{}
+	blockedContent := map[rawText]bool{}
 	for i := range steps {
 		s := &steps[i]
-		if s.blocked == "" && stuck[path.Dir(string(s.Path))] {
+		if s.blocked == "" && blockedPaths[path.Dir(string(s.Path))] {
 			s.blocked = reason
 		}
 		if s.blocked != "" {
-			stuck[string(s.Path)] = s.now.Kind != Folder || s.After.Kind != Folder
-			stranded[s.After.Content] = s.After.Size > 0 || s.After.Kind == Symlink
+			blockedPaths[string(s.Path)] = s.now.Kind != Folder || s.After.Kind != Folder
+			blockedContent[s.After.Content] = s.After.Size > 0 || s.After.Kind == Symlink
 		}
 	}
 	occupied := map[string]bool{}
 	for i := range slices.Backward(steps) {
 		s := &steps[i]
-		if s.blocked == "" && (s.removes() && occupied[string(s.Path)] || stranded[s.now.Content] && s.now.Content != s.After.Content) {
+		if s.blocked == "" && (s.removes() && occupied[string(s.Path)] || blockedContent[s.now.Content] && s.now.Content != s.After.Content) {
 			s.blocked = reason
 		}
 		if s.blocked != "" {

@@ -11,8 +11,8 @@ import (
 	"time"
 )
 
-// An original is one path of the project as it was copied.
-type original struct {
+// A manifestEntry is one path of the project as it was copied.
+type manifestEntry struct {
 	Path      rawText     `json:"path"`
 	Kind      Kind        `json:"kind"`
 	Mode      fs.FileMode `json:"mode"`
@@ -21,7 +21,7 @@ type original struct {
 }
 
 // matches reports whether info is still as it was. A folder's stamp changes with its contents, so it does not count.
-func (o original) matches(info fs.FileInfo, was stamp) bool {
+func (o manifestEntry) matches(info fs.FileInfo, was stamp) bool {
 	if kindOf(info) == Folder {
 		return o.Kind == Folder && o.Mode == info.Mode().Perm()
 	}
@@ -30,21 +30,20 @@ func (o original) matches(info fs.FileInfo, was stamp) bool {
 
 type copier struct {
 	scanner
-	manifest []original
+	manifest []manifestEntry
 	// cloned and copied say whether any file was.
 	cloned, copied bool
 }
 
-func (h *held) copyProject(ctx context.Context) error {
-	project, files, err := h.trees()
+func (h *lockedRun) copyProject(ctx context.Context) error {
+	both, err := h.openTrees()
 	if err != nil {
 		return err
 	}
-	defer project.close()
-	defer files.close()
-	c := &copier{scanner: scanner{project: project, files: files}}
-	if err := c.folder(ctx, ".", files.chain[0].root); err != nil {
-		return plainError{err}
+	defer both.close()
+	c := &copier{scanner: scanner{trees: both}}
+	if err := c.folder(ctx, ".", c.files.chain[0].root); err != nil {
+		return printableError{err}
 	}
 	if _, err := h.nextTick(); err != nil { // so that the run's first write changes a stamp
 		return err
@@ -59,19 +58,12 @@ func (h *held) copyProject(ctx context.Context) error {
 }
 
 func (c *copier) folder(ctx context.Context, folder string, into *os.Root) error {
-	names, err := c.project.list(folder)
-	if err != nil {
-		return err
-	}
-	for _, name := range names {
+	return c.project.each(folder, func(name string) error {
 		if err := errors.Join(ctx.Err(), c.count(name)); err != nil {
 			return err
 		}
-		if err := c.copy(ctx, name, into); err != nil {
-			return err
-		}
-	}
-	return nil
+		return c.copy(ctx, name, into)
+	})
 }
 
 // copy leaves out special files, and what the user cannot read or has just deleted.
@@ -111,7 +103,7 @@ func (c *copier) copy(ctx context.Context, name string, into *os.Root) error {
 	}
 	copied, err := into.Lstat(base)
 	if err == nil {
-		c.manifest = append(c.manifest, original{rawText(name), kind, info.Mode().Perm(), stampOf(info), stampOf(copied)})
+		c.manifest = append(c.manifest, manifestEntry{rawText(name), kind, info.Mode().Perm(), stampOf(info), stampOf(copied)})
 	}
 	return err
 }
@@ -146,21 +138,21 @@ func (c *copier) file(source *os.File, into *os.Root, base string) error {
 type copyScanner struct {
 	*scanner
 	// unseen starts as the whole manifest. What is left at the end was deleted.
-	unseen map[string]original
+	unseen map[string]manifestEntry
 }
 
 func (s *scanner) scanCopy(manifestPath string) error {
-	manifest, err := load[[]original](manifestPath)
+	manifest, err := load[[]manifestEntry](manifestPath)
 	if errors.Is(err, fs.ErrNotExist) {
 		return errors.New("the copy was cut short, so the command never ran")
 	} else if err != nil {
 		return err
 	}
-	c := copyScanner{s, make(map[string]original, len(manifest))}
+	c := copyScanner{s, make(map[string]manifestEntry, len(manifest))}
 	for _, was := range manifest {
 		c.unseen[string(was.Path)] = was
 	}
-	if err := c.folder("."); err != nil {
+	if err := c.files.each(".", c.visit); err != nil {
 		return err
 	}
 	ignored := map[string]bool{}
@@ -181,19 +173,6 @@ func (s *scanner) scanCopy(manifestPath string) error {
 	return nil
 }
 
-func (c copyScanner) folder(folder string) error {
-	names, err := c.files.list(folder)
-	if err != nil {
-		return err
-	}
-	for _, name := range names {
-		if err := c.visit(name); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func (c copyScanner) visit(name string) error {
 	was, existed := c.unseen[name]
 	delete(c.unseen, name)
@@ -202,7 +181,7 @@ func (c copyScanner) visit(name string) error {
 			return err
 		}
 	}
-	info, err := c.left(name)
+	info, err := c.lstatInRun(name)
 	if err != nil {
 		return err
 	}
@@ -211,7 +190,7 @@ func (c copyScanner) visit(name string) error {
 		return nil
 	}
 	if !was.matches(info, was.InCopy) {
-		if info, err = c.readable(name, info); err != nil {
+		if info, err = c.makeReadable(name, info); err != nil {
 			return err
 		}
 		if err := c.changed(name, was, info); err != nil {
@@ -219,12 +198,12 @@ func (c copyScanner) visit(name string) error {
 		}
 	}
 	if info.IsDir() {
-		return c.folder(name)
+		return c.files.each(name, c.visit)
 	}
 	return nil
 }
 
-func (c copyScanner) changed(name string, was original, inRun fs.FileInfo) error {
+func (c copyScanner) changed(name string, was manifestEntry, inRun fs.FileInfo) error {
 	inProject, _, err := c.project.lstat(name)
 	if err != nil {
 		return err
@@ -236,7 +215,7 @@ func (c copyScanner) changed(name string, was original, inRun fs.FileInfo) error
 		conflict = userMade
 	case inProject == nil:
 		conflict = userDeleted
-	case !was.matches(inProject, was.InProject), was.Kind != Folder && c.touched(inProject):
+	case !was.matches(inProject, was.InProject), was.Kind != Folder && c.changedSinceStart(inProject):
 		conflict = userChanged
 	}
 	return c.compare(name, inProject, inRun, conflict)

@@ -29,9 +29,9 @@ type Options struct {
 // An Active overlay belongs to a run that is going. It is locked until Finish.
 type Active struct {
 	// Mount takes the place of the project's writable mount.
-	Mount  sandbox.Mount
-	Method Method
-	held   *held
+	Mount     sandbox.Mount
+	Method    Method
+	lockedRun *lockedRun
 }
 
 // Create makes an overlay. With overlayfs it does not look into the project.
@@ -58,7 +58,7 @@ func (s Store) create(ctx context.Context, options Options) (*Active, error) {
 	if err := os.MkdirAll(s.folder, 0o700); err != nil {
 		return nil, err
 	}
-	h := &held{Store: s, id: options.ID, record: record{
+	h := &lockedRun{Store: s, id: options.ID, record: record{
 		Project: rawText(project), Command: options.Command, Method: Overlayfs, Guard: newGuard(project, options.Protected),
 	}}
 	if err := os.Mkdir(h.path(""), 0o700); err != nil {
@@ -72,10 +72,10 @@ func (s Store) create(ctx context.Context, options Options) (*Active, error) {
 		h.release()
 		return nil, errors.Join(err, removeTree(h.path("")))
 	}
-	return &Active{Mount: mount, Method: h.Method, held: h}, nil
+	return &Active{Mount: mount, Method: h.Method, lockedRun: h}, nil
 }
 
-func (h *held) prepare(ctx context.Context, noOverlayfs bool) (sandbox.Mount, error) {
+func (h *lockedRun) prepare(ctx context.Context, noOverlayfs bool) (sandbox.Mount, error) {
 	project, files := string(h.Project), h.path(filesFolder)
 	top, err := os.Stat(project)
 	if err != nil {
@@ -100,13 +100,13 @@ func (h *held) prepare(ctx context.Context, noOverlayfs bool) (sandbox.Mount, er
 
 // nextTick returns a time that is after the stamp of every change so far, and
 // not after that of any to come. The file system's clock lags behind time.Now.
-func (h *held) nextTick() (time.Time, error) {
+func (h *lockedRun) nextTick() (time.Time, error) {
 	clock, err := os.Create(h.path(clockFile))
 	if err != nil {
 		return time.Time{}, err
 	}
 	defer clock.Close()
-	const patience = 20 // some file systems tick in seconds; there, recent changes count as later ones
+	const maxAttempts = 20 // some file systems tick in seconds; there, recent changes count as later ones
 	var first int64
 	for attempt := 0; ; attempt++ {
 		if _, err := clock.Write([]byte{0}); err != nil {
@@ -119,7 +119,7 @@ func (h *held) nextTick() (time.Time, error) {
 		switch now := stampOf(info).Changed; {
 		case attempt == 0:
 			first = now
-		case now > first || attempt == patience:
+		case now > first || attempt == maxAttempts:
 			return time.Unix(0, now), nil
 		default:
 			time.Sleep(time.Millisecond)
@@ -130,15 +130,15 @@ func (h *held) nextTick() (time.Time, error) {
 // Finish is called once the sandbox has gone. It records the changes, drops the
 // overlay if there are none, and returns one line for the user.
 func (a *Active) Finish() (summary string, err error) {
-	h := a.held
+	h := a.lockedRun
 	defer h.release()
-	sealed, err := h.seal()
+	changes, err := h.loadOrScan()
 	if err != nil {
 		return "", err
 	}
-	if len(sealed.Entries) == 0 {
-		return "the run changed nothing in the project" + sealed.ignoredNote(), h.drop()
+	if len(changes.Entries) == 0 {
+		return "the run changed nothing in the project" + changes.ignoredNote(), h.drop()
 	}
 	return fmt.Sprintf("the run's changes are kept aside (%s)%s; see `egressbox changes diff %s`, then `apply` or `discard`",
-		tally(describe(sealed.steps())), sealed.ignoredNote(), h.id), nil
+		summarize(describe(changes.steps())), changes.ignoredNote(), h.id), nil
 }

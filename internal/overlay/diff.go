@@ -33,11 +33,10 @@ func (s Store) Diff(id string, out io.Writer, options DiffOptions) (blocked []Ch
 	}
 	defer h.release()
 	d := differ{out: bufio.NewWriter(out), terminal: options.Terminal}
-	if d.project, d.files, err = h.trees(); err != nil {
+	if d.trees, err = h.openTrees(); err != nil {
 		return nil, err
 	}
-	defer d.project.close()
-	defer d.files.close()
+	defer d.close()
 	steps, err := h.check(d.project, changes, options.Refuses)
 	if err != nil {
 		return nil, err
@@ -60,7 +59,7 @@ func (s Store) Diff(id string, out io.Writer, options DiffOptions) (blocked []Ch
 			d.rename(steps[source], s)
 		} else if !gone[i] {
 			if err := d.step(s); err != nil {
-				return nil, plainError{err}
+				return nil, printableError{err}
 			}
 		}
 	}
@@ -75,9 +74,9 @@ func (s step) beyondGit() bool {
 }
 
 type differ struct {
-	out            *bufio.Writer // which keeps its first error for Flush
-	terminal       bool
-	project, files *tree
+	out      *bufio.Writer // which keeps its first error for Flush
+	terminal bool
+	trees
 }
 
 func (d differ) printf(format string, args ...any) { _, _ = fmt.Fprintf(d.out, format, args...) }

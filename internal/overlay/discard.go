@@ -9,28 +9,25 @@ import (
 // Discard throws a run's changes away, even if they cannot be read. What an
 // interrupted apply has already written stays in the project.
 func (s Store) Discard(id string) error {
-	h, err := s.hold(id, writing)
+	h, err := s.lockRun(id, writing)
 	if err != nil {
 		return err
 	}
 	defer h.release()
-	var untidy error
+	var cleanUpErr error
 	if _, err := os.Lstat(h.path(journalFile)); err == nil {
-		if untidy = h.tidyProject(); untidy != nil {
-			untidy = fmt.Errorf("the run is discarded, but its interrupted apply may have left a .egressbox-* file in the project: %w", untidy)
+		if cleanUpErr = h.cleanUpProject(); cleanUpErr != nil {
+			cleanUpErr = fmt.Errorf("the run is discarded, but its interrupted apply may have left a .egressbox-* file in the project: %w", cleanUpErr)
 		}
 	}
 	if err := h.drop(); err != nil {
 		return err
 	}
-	return untidy
+	return cleanUpErr
 }
 
-func (h *held) tidyProject() (err error) {
-	if h.record, err = load[record](h.path(recordFile)); err != nil {
-		return err
-	}
-	changes, err := h.seal()
+func (h *lockedRun) cleanUpProject() error {
+	changes, err := h.load()
 	if err != nil {
 		return err
 	}
@@ -43,7 +40,7 @@ func (h *held) tidyProject() (err error) {
 
 // drop takes the overlay off the list in one step, so that no half of it can ever
 // be applied. Then it removes it, and any whose removal was interrupted.
-func (h *held) drop() error {
+func (h *lockedRun) drop() error {
 	if err := os.Rename(h.path(recordFile), h.path(droppedFile)); err != nil {
 		return err
 	}
@@ -51,7 +48,7 @@ func (h *held) drop() error {
 	err := h.removeDropped()
 	others, _ := os.ReadDir(h.folder)
 	for _, folder := range others {
-		other := &held{Store: h.Store, id: folder.Name()}
+		other := &lockedRun{Store: h.Store, id: folder.Name()}
 		if _, missing := os.Lstat(other.path(droppedFile)); missing != nil || other.id == h.id {
 			continue
 		}
@@ -63,14 +60,14 @@ func (h *held) drop() error {
 	return err
 }
 
-func (h *held) removeDropped() error {
+func (h *lockedRun) removeDropped() error {
 	err := errors.Join(removeTree(h.path(filesFolder)), removeTree(h.path(workFolder)))
 	h.release()
 	if err == nil {
 		err = removeTree(h.path(""))
 	}
 	if err != nil {
-		return fmt.Errorf("cannot remove %s: %w", h.path(""), plainError{err})
+		return fmt.Errorf("cannot remove %s: %w", h.path(""), printableError{err})
 	}
 	return nil
 }

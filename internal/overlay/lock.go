@@ -12,17 +12,17 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// A held overlay is one whose lock we have.
-type held struct {
+// A lockedRun is an overlay whose lock we have.
+type lockedRun struct {
 	Store
 	record
 	id   string
 	lock *flock.Flock
 }
 
-func (h *held) path(name string) string { return filepath.Join(h.folder, h.id, name) }
+func (h *lockedRun) path(name string) string { return filepath.Join(h.folder, h.id, name) }
 
-func (h *held) release() { _ = h.lock.Close() }
+func (h *lockedRun) release() { _ = h.lock.Close() }
 
 type access bool
 
@@ -47,8 +47,8 @@ func acquire(path string, mode access) (*flock.Flock, error) {
 	return lock, err
 }
 
-func (s Store) hold(id string, mode access) (*held, error) {
-	h := &held{Store: s, id: id}
+func (s Store) lockRun(id string, mode access) (*lockedRun, error) {
+	h := &lockedRun{Store: s, id: id}
 	if _, err := os.Lstat(h.path(recordFile)); !isValidID(id) || errors.Is(err, fs.ErrNotExist) {
 		return nil, notFound(id)
 	}

@@ -74,10 +74,10 @@ func TestKilledRunAndNewerFormat(t *testing.T) {
 	active, err := f.store.Create(t.Context(), Options{ID: "killed", Project: f.project, NoOverlayfs: true})
 	must(t, err)
 	shell(t, active.Mount.Source, "touch a")
-	active.held.release()
+	active.lockedRun.release()
 	f.wantList("killed", "new a")
 
-	must(t, os.WriteFile(active.held.path(recordFile), []byte(`{"v":2,"data":[]}`), 0o600))
+	must(t, os.WriteFile(active.lockedRun.path(recordFile), []byte(`{"v":2,"data":[]}`), 0o600))
 	if _, err := f.store.Apply("killed", ApplyOptions{}); err == nil || !strings.Contains(err.Error(), "newer egressbox") {
 		t.Errorf("a newer format gives %v", err)
 	}

@@ -9,11 +9,11 @@ import (
 	"path/filepath"
 )
 
-func unlockFolder(folder string) error { return os.Chmod(folder, 0o700) }
+func makeAccessible(folder string) error { return os.Chmod(folder, 0o700) }
 
 // removeTree is os.RemoveAll for folders of any mode and any depth.
 func removeTree(folder string) error {
-	if err := unlockFolder(folder); errors.Is(err, fs.ErrNotExist) {
+	if err := makeAccessible(folder); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	top, err := os.OpenRoot(folder)

@@ -1,6 +1,5 @@
-// Package overlay lets a run write to a stand-in for the project, and then
-// lists, shows, applies or discards what it changed. All that a run leaves
-// behind is hostile input.
+// Package overlay gives a run a copy-on-write project, and then lists, shows,
+// applies or discards what it changed. All that a run leaves behind is hostile input.
 package overlay
 
 import (

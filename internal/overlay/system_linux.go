@@ -31,7 +31,7 @@ func isWhiteout(info fs.FileInfo) bool {
 	return info.Mode()&fs.ModeCharDevice != 0 && info.Sys().(*syscall.Stat_t).Rdev == 0
 }
 
-func readMarkers(file *os.File) (markers, error) {
+func readXattrs(file *os.File) (xattrs, error) {
 	var failure error
 	get := func(name string) (value string, found bool) {
 		var buffer [1]byte
@@ -51,5 +51,5 @@ func readMarkers(file *os.File) (markers, error) {
 	_, redirect := get("redirect")
 	_, metacopy := get("metacopy")
 	_, whiteout := get("whiteout")
-	return markers{opaque: opaque == "y", copiedUp: copiedUp, foreign: redirect || metacopy || whiteout}, failure
+	return xattrs{opaque: opaque == "y", copiedUp: copiedUp, foreign: redirect || metacopy || whiteout}, failure
 }

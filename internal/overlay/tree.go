@@ -64,9 +64,9 @@ var errNoFolder = errors.New("it is not a folder")
 // A tree reaches paths below one folder through no link at all, not even one that
 // stays inside, and only by their exact spelling. Paths have slashes, and "." is the top.
 // It keeps the last chain of folders open, so visiting in order is cheap.
-type tree struct{ chain []*level }
+type tree struct{ chain []*openFolder }
 
-type level struct {
+type openFolder struct {
 	name  string
 	root  *os.Root
 	names map[string]bool // read on first use
@@ -77,14 +77,14 @@ func openTree(folder string) (*tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &tree{[]*level{{root: root}}}, nil
+	return &tree{[]*openFolder{{root: root}}}, nil
 }
 
 func (t *tree) close() { t.keep(0) }
 
 func (t *tree) keep(levels int) {
-	for _, level := range t.chain[levels:] {
-		_ = level.root.Close()
+	for _, folder := range t.chain[levels:] {
+		_ = folder.root.Close()
 	}
 	t.chain = t.chain[:levels]
 }
@@ -96,7 +96,7 @@ func (t *tree) forget() {
 }
 
 // enter returns a folder, which stays open until the tree is next used.
-func (t *tree) enter(folder string) (*level, error) {
+func (t *tree) enter(folder string) (*openFolder, error) {
 	var names []string
 	if folder != "." {
 		names = strings.Split(folder, "/")
@@ -122,14 +122,14 @@ func (t *tree) enter(folder string) (*level, error) {
 		if opened, err := root.Stat("."); err != nil || !os.SameFile(info, opened) {
 			return nil, errors.Join(replaced(folder), err, root.Close())
 		}
-		t.chain = append(t.chain, &level{name: name, root: root})
+		t.chain = append(t.chain, &openFolder{name: name, root: root})
 	}
 	return t.chain[len(t.chain)-1], nil
 }
 
 func replaced(name string) error { return fmt.Errorf("%q changed while it was in use", name) }
 
-func (l *level) readNames() error {
+func (l *openFolder) readNames() error {
 	if l.names != nil {
 		return nil
 	}
@@ -154,7 +154,7 @@ func (l *level) readNames() error {
 
 // lstat returns nil if name is absent. alias says that the file system then
 // takes it for another name, as one that ignores case does.
-func (l *level) lstat(name string) (info fs.FileInfo, alias bool, err error) {
+func (l *openFolder) lstat(name string) (info fs.FileInfo, alias bool, err error) {
 	info, err = l.root.Lstat(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, false, nil
@@ -181,21 +181,30 @@ func (t *tree) lstat(name string) (info fs.FileInfo, alias bool, err error) {
 
 // list returns the sorted paths in a folder, and none if it is no folder.
 func (t *tree) list(folder string) ([]string, error) {
-	level, err := t.enter(folder)
+	opened, err := t.enter(folder)
 	if errors.Is(err, errNoFolder) {
 		return nil, nil
 	}
 	if err == nil {
-		err = level.readNames()
+		err = opened.readNames()
 	}
 	if err != nil {
 		return nil, err
 	}
-	paths := slices.Sorted(maps.Keys(level.names))
+	paths := slices.Sorted(maps.Keys(opened.names))
 	for i, name := range paths {
 		paths[i] = path.Join(folder, name)
 	}
 	return paths, nil
+}
+
+// each visits what list returns, and stops at the first error.
+func (t *tree) each(folder string, visit func(name string) error) error {
+	names, err := t.list(folder)
+	for i := 0; err == nil && i < len(names); i++ {
+		err = visit(names[i])
+	}
+	return err
 }
 
 // open opens a file or folder for reading, and never waits on a FIFO.
@@ -235,6 +244,15 @@ func (t *tree) chmod(name string, mode fs.FileMode) error {
 		return err
 	}
 	return parent.root.Chmod(path.Base(name), mode)
+}
+
+// current returns a path's state now. alias is as in lstat.
+func (t *tree) current(name string) (now state, alias bool, err error) {
+	info, alias, err := t.lstat(name)
+	if err == nil {
+		now, err = t.read(name, info)
+	}
+	return now, alias, err
 }
 
 // read returns the state of the path that info describes.

@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// markers are overlayfs's attributes on a file or folder of the upper layer.
-type markers struct {
+// xattrs are overlayfs's attributes on a file or folder of the upper layer.
+type xattrs struct {
 	// opaque hides the project's folder of the same name.
 	opaque bool
 	// copiedUp says that it began as something in the project.
@@ -15,14 +15,14 @@ type markers struct {
 	foreign bool
 }
 
-// A place is what a folder's ancestors mean for the paths in it.
-type place struct {
+// An ancestry is what a folder's ancestors mean for the paths in it.
+type ancestry struct {
 	// hidden: the project's files do not show through here.
 	hidden bool
 	// moved: the project's folder may have been moved here, with its files' old stamps.
 	moved bool
-	// stirred: names have come or gone in the nearest folder that the project has.
-	stirred bool
+	// entriesChanged: names have come or gone in the nearest folder that the project has.
+	entriesChanged bool
 }
 
 // An upperScanner reads overlayfs's upper folder. No list was made of the project
@@ -39,7 +39,7 @@ func (s *scanner) scanUpper() error {
 		return err
 	}
 	u := &upperScanner{scanner: s}
-	if err := u.folder(".", place{stirred: s.touched(top)}); err != nil {
+	if err := u.folder(".", ancestry{entriesChanged: s.changedSinceStart(top)}); err != nil {
 		return err
 	}
 	// An orphan was either renamed by the run or deleted by the user.
@@ -55,7 +55,7 @@ func (s *scanner) scanUpper() error {
 	return nil
 }
 
-func (u *upperScanner) folder(folder string, at place) error {
+func (u *upperScanner) folder(folder string, at ancestry) error {
 	names, err := u.files.list(folder)
 	if err != nil {
 		return err
@@ -71,25 +71,25 @@ func (u *upperScanner) folder(folder string, at place) error {
 	return nil
 }
 
-func (u *upperScanner) visit(name string, at place) error {
+func (u *upperScanner) visit(name string, at ancestry) error {
 	if err := u.count(name); err != nil {
 		return err
 	}
-	info, err := u.left(name)
+	info, err := u.lstatInRun(name)
 	if err != nil {
 		return err
 	}
 	if isWhiteout(info) {
 		return u.delete(name, at)
 	}
-	if info, err = u.readable(name, info); err != nil {
+	if info, err = u.makeReadable(name, info); err != nil {
 		return err
 	}
-	marks, err := u.markersOf(name, info)
+	attrs, err := u.xattrsOf(name, info)
 	if err != nil {
 		return err
 	}
-	if kindOf(info) == Special || marks.foreign {
+	if kindOf(info) == Special || attrs.foreign {
 		u.Ignored = append(u.Ignored, rawText(name))
 		return nil
 	}
@@ -100,47 +100,47 @@ func (u *upperScanner) visit(name string, at place) error {
 	if err := u.compare(name, lower, info, u.conflict(lower, at)); err != nil {
 		return err
 	}
-	if lower == nil && marks.copiedUp && at.stirred {
+	if lower == nil && attrs.copiedUp && at.entriesChanged {
 		u.orphans = append(u.orphans, len(u.Entries)-1)
 	}
 	if info.IsDir() {
-		at.hidden = at.hidden || marks.opaque
+		at.hidden = at.hidden || attrs.opaque
 		return u.folder(name, u.below(lower, at))
 	}
 	return u.deleteContents(name, nil, u.below(lower, at))
 }
 
-func (u *upperScanner) markersOf(name string, info fs.FileInfo) (markers, error) {
+func (u *upperScanner) xattrsOf(name string, info fs.FileInfo) (xattrs, error) {
 	if kind := kindOf(info); kind != File && kind != Folder {
-		return markers{}, nil
+		return xattrs{}, nil
 	}
 	file, err := u.files.open(name)
 	if err != nil {
-		return markers{}, err
+		return xattrs{}, err
 	}
 	defer file.Close()
-	return readMarkers(file)
+	return readXattrs(file)
 }
 
-func (u *upperScanner) conflict(lower fs.FileInfo, at place) string {
-	if lower != nil && (at.moved || u.touched(lower)) {
+func (u *upperScanner) conflict(lower fs.FileInfo, at ancestry) string {
+	if lower != nil && (at.moved || u.changedSinceStart(lower)) {
 		return userChanged
 	}
 	return ""
 }
 
-func (u *upperScanner) below(lower fs.FileInfo, at place) place {
+func (u *upperScanner) below(lower fs.FileInfo, at ancestry) ancestry {
 	if kindOf(lower) == Folder {
 		// A new name in a folder sets both its stamps. Moving the folder sets one.
 		stamp := stampOf(lower)
-		at.stirred = u.touched(lower)
-		at.moved = at.moved || at.stirred && stamp.Changed != stamp.Modified
+		at.entriesChanged = u.changedSinceStart(lower)
+		at.moved = at.moved || at.entriesChanged && stamp.Changed != stamp.Modified
 	}
 	return at
 }
 
 // delete records that a path of the project is gone, with all below it.
-func (u *upperScanner) delete(name string, at place) error {
+func (u *upperScanner) delete(name string, at ancestry) error {
 	lower, _, err := u.project.lstat(name)
 	if err != nil || lower == nil {
 		return err
@@ -151,21 +151,14 @@ func (u *upperScanner) delete(name string, at place) error {
 	return u.deleteContents(name, nil, u.below(lower, at))
 }
 
-func (u *upperScanner) deleteContents(folder string, except []string, at place) error {
-	names, err := u.project.list(folder)
-	if err != nil {
-		return err
-	}
-	for _, name := range names {
+func (u *upperScanner) deleteContents(folder string, except []string, at ancestry) error {
+	return u.project.each(folder, func(name string) error {
 		if _, kept := slices.BinarySearch(except, name); kept {
-			continue
+			return nil
 		}
 		if err := u.count(name); err != nil {
 			return err
 		}
-		if err := u.delete(name, at); err != nil {
-			return err
-		}
-	}
-	return nil
+		return u.delete(name, at)
+	})
 }

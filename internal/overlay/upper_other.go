@@ -10,6 +10,6 @@ import (
 
 func isWhiteout(fs.FileInfo) bool { return false }
 
-func readMarkers(*os.File) (markers, error) {
-	return markers{}, errors.New("only Linux can read the files of overlayfs")
+func readXattrs(*os.File) (xattrs, error) {
+	return xattrs{}, errors.New("only Linux can read the files of overlayfs")
 }

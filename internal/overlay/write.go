@@ -13,34 +13,34 @@ import (
 
 // begin saves the journal, and then makes writable the read-only folders that steps lie in.
 func (w *writer) begin(steps []step) error {
-	seen := map[string]bool{}
-	for _, s := range steps {
-		name := path.Dir(string(s.Path))
-		if seen[name] {
-			continue
+	err := w.eachFolder(steps, func(name string, folder *os.Root) error {
+		info, err := folder.Stat(".")
+		if err == nil && info.Mode()&0o200 == 0 {
+			w.MadeWritable = append(w.MadeWritable, readOnlyFolder{rawText(name), info.Mode()})
 		}
-		seen[name] = true
-		_, mode, err := w.folderMode(name)
-		if err == nil && mode&0o200 == 0 {
-			w.Unlocked = append(w.Unlocked, unlocked{rawText(name), mode})
-		} else if err != nil && !errors.Is(err, errNoFolder) {
-			return err
-		}
+		return err
+	})
+	if err != nil {
+		return err
 	}
 	if err := w.saveJournal(); err != nil {
 		return err
 	}
-	for _, was := range w.Unlocked {
-		folder, err := w.project.enter(string(was.Path))
-		if err != nil {
-			return err
-		}
-		w.beforeWrite()
-		if err := folder.root.Chmod(".", was.Mode|0o200); err != nil {
+	for _, was := range w.MadeWritable {
+		if err := w.chmodFolder(was.Path, was.Mode|0o200); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (w *writer) chmodFolder(name rawText, mode fs.FileMode) error {
+	folder, err := w.project.enter(string(name))
+	if err != nil {
+		return err
+	}
+	w.beforeWrite()
+	return folder.root.Chmod(".", mode)
 }
 
 // orderTimes dates the files now, so that what was built from the old ones is stale,
@@ -68,28 +68,12 @@ func (w *writer) orderTimes(steps []step) error {
 	return nil
 }
 
-func (w *writer) folderMode(name string) (*os.Root, fs.FileMode, error) {
-	folder, err := w.project.enter(name)
-	if err != nil {
-		return nil, 0, err
-	}
-	info, err := folder.root.Stat(".")
-	if err != nil {
-		return nil, 0, err
-	}
-	return folder.root, info.Mode(), nil
-}
-
 // confirm looks once more just before a path is replaced, since a long apply gives the user time to edit.
 func (w *writer) confirm(s step) error {
-	name := string(s.Path)
-	info, alias, err := w.project.lstat(name)
-	if err != nil {
-		return err
-	}
-	now, err := w.project.read(name, info)
+	w.beforeWrite()
+	now, alias, err := w.project.current(string(s.Path))
 	if err == nil && (alias || now != s.now && (now.Kind != Folder || s.now.Kind != Folder)) {
-		return replaced(name)
+		return replaced(string(s.Path))
 	}
 	return err
 }
@@ -99,7 +83,6 @@ func (w *writer) remove(s step) error {
 	if err != nil {
 		return err
 	}
-	w.beforeWrite()
 	if err := w.confirm(s); err != nil {
 		return err
 	}
@@ -127,7 +110,6 @@ func (w *writer) add(s step) error {
 	if err != nil {
 		return err
 	}
-	w.beforeWrite()
 	if err := w.confirm(s); err != nil {
 		return err
 	}
@@ -166,13 +148,16 @@ func (w *writer) stage(folder *os.Root, s step) error {
 }
 
 func (w *writer) setFolderMode(s step) error {
-	folder, mode, err := w.folderMode(string(s.Path))
+	folder, err := w.project.enter(string(s.Path))
 	if err != nil {
 		return err
 	}
-	w.beforeWrite()
+	info, err := folder.root.Stat(".")
+	if err != nil {
+		return err
+	}
 	// A shared project's folders have these bits of their own.
-	return folder.Chmod(".", s.After.Mode|mode&(fs.ModeSetgid|fs.ModeSticky))
+	return w.chmodFolder(s.Path, s.After.Mode|info.Mode()&(fs.ModeSetgid|fs.ModeSticky))
 }
 
 // sync makes the project durable, so that the overlay can go.
@@ -188,7 +173,7 @@ func (w *writer) sync() error {
 		return errors.Join(how(file), file.Close())
 	}
 	if w.syncEach {
-		return w.eachFolder(func(folder *os.Root) error { return flush(folder, (*os.File).Sync) })
+		return w.eachFolder(w.all, func(_ string, folder *os.Root) error { return flush(folder, (*os.File).Sync) })
 	}
 	return flush(w.project.chain[0].root, syncAll)
 }

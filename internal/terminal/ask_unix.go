@@ -16,22 +16,22 @@ import (
 )
 
 const (
-	markPastes, unmarkPastes  = "\x1b[?2004h", "\x1b[?2004l"
-	borrowScreen, leaveScreen = "\x1b[?1049h\x1b[H", "\x1b[?1049l"
-	eraseBelow                = "\r\x1b[J"
+	bracketPastes, unbracketPastes = "\x1b[?2004h", "\x1b[?2004l"
+	enterAltScreen, leaveAltScreen = "\x1b[?1049h\x1b[H", "\x1b[?1049l"
+	eraseBelow                     = "\r\x1b[J"
 	// redrawPause gives the command time to see a wrong size before the right one.
 	redrawPause = 100 * time.Millisecond
 	// interruptGrace lets the command die of a Ctrl-C before it sees the denial, and carries on.
 	interruptGrace = time.Second
 )
 
-func (r *relay) connected() bool { return !r.isClosing() && r.device.available() }
+func (r *relay) Connected() bool { return !r.isClosing() && r.device.available() }
 
-func (r *relay) present(ctx context.Context, question approvals.Question, settle approvals.Settle) error {
-	if !r.awaitTurn(ctx) {
+func (r *relay) Present(ctx context.Context, question approvals.Question, settle approvals.Settle) error {
+	if !r.lockDevice(ctx) {
 		return nil
 	}
-	defer func() { <-r.turn }()
+	defer func() { <-r.deviceLock }()
 	r.pause()
 	defer r.resume()
 	wasRaw := r.device.raw.Load()
@@ -40,57 +40,57 @@ func (r *relay) present(ctx context.Context, question approvals.Question, settle
 	}
 
 	size := r.device.size()
-	card := newCard(question, int(size.Col), int(size.Row), os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb")
+	dialog := newDialog(question, int(size.Col), int(size.Row), os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb")
 	// A program that draws in line with the shell's output, as agents do, counts on
-	// finding the screen as it left it. A card that must scroll needs the main screen.
+	// finding the screen as it left it. A dialog that must scroll needs the main screen.
 	drawsInLine := r.commandReadsKeys() && !r.screen.isAlternate()
-	borrowed := drawsInLine && len(card.rows) < int(size.Row)
+	usesAltScreen := drawsInLine && len(dialog.rows) < int(size.Row)
 	opening := r.screen.undo() + plainText
 	if r.screen.recoloured {
 		opening += defaultColours
 	}
-	if borrowed {
-		opening += borrowScreen
+	if usesAltScreen {
+		opening += enterAltScreen
 	} else {
 		opening += r.screen.freshLine()
 	}
-	r.device.print(opening + markPastes + eraseBelow + card.String())
+	r.device.print(opening + bracketPastes + eraseBelow + dialog.String())
 
 	keys := &keyFilter{lastText: time.Now()}
-	look, outcome := r.ask(ctx, question, settle, card, keys)
+	textStyle, outcome := r.ask(ctx, question, settle, dialog, keys)
 	if keys.interrupted {
 		r.interrupt(ctx, wasRaw)
 		_ = settle(approvals.Deny) // it fails if the run has ended, which allows nothing either
 	}
 
-	closing := card.status(look, outcome) + "\r\n" + unmarkPastes
-	if borrowed {
-		closing += leaveScreen
+	closing := dialog.status(textStyle, outcome) + "\r\n" + unbracketPastes
+	if usesAltScreen {
+		closing += leaveAltScreen
 	}
 	r.device.print(closing + r.screen.redo())
 	if r.screen.isAlternate() || drawsInLine {
 		r.forceRedraw()
 	}
 	if wasRaw {
-		r.passOn(keys.replies)
+		r.forwardReplies(keys.replies)
 	}
 	return nil
 }
 
-// awaitTurn waits until no other question shows and the keyboard can be had.
-func (r *relay) awaitTurn(ctx context.Context) bool {
+// lockDevice waits until no other question shows and the keyboard can be had.
+func (r *relay) lockDevice(ctx context.Context) bool {
 	for {
 		select {
-		case r.turn <- struct{}{}:
+		case r.deviceLock <- struct{}{}:
 		case <-ctx.Done():
 			return false
 		case <-r.closing:
 			return false
 		}
-		if ctx.Err() == nil && r.connected() {
+		if ctx.Err() == nil && r.Connected() {
 			return true
 		}
-		<-r.turn
+		<-r.deviceLock
 		if ctx.Err() != nil {
 			return false
 		}
@@ -98,19 +98,19 @@ func (r *relay) awaitTurn(ctx context.Context) bool {
 	}
 }
 
-// ask waits for a key, and returns the words that end the card.
-func (r *relay) ask(ctx context.Context, question approvals.Question, settle approvals.Settle, card *card, keys *keyFilter) (style, string) {
+// ask waits for a key, and returns the words that end the dialog.
+func (r *relay) ask(ctx context.Context, question approvals.Question, settle approvals.Settle, dialog *dialog, keys *keyFilter) (style, string) {
 	choices := choicesFor(question)
 	buffer := make([]byte, chunkBytes)
 	var shown string
-	for ctx.Err() == nil && r.connected() {
+	for ctx.Err() == nil && r.Connected() {
 		// A key that waits to be seen alone leaves the prompt as it is.
 		ready := keys.ready || keys.candidate != 0
-		if prompt := card.prompt(ready, time.Until(question.ExpiresAt)); prompt != shown {
+		if prompt := dialog.prompt(ready, time.Until(question.ExpiresAt)); prompt != shown {
 			r.device.print(prompt)
 			shown = prompt
 		}
-		await(tick, noFD, r.device.keyboard)
+		waitReady(tick, noFD, r.device.keyboard)
 		readAt := time.Now()
 		if typed, ok := r.device.read(buffer); ok {
 			keys.feed(typed, time.Now())
@@ -147,7 +147,7 @@ func describe(chosen choice, err error) (style, string) {
 func (r *relay) commandReadsKeys() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	modes, err := modesOf(r.master)
+	modes, err := getTermios(r.master)
 	return err == nil && !r.started.IsZero() && modes.Lflag&unix.ICANON == 0
 }
 
@@ -184,9 +184,9 @@ func (r *relay) interrupt(ctx context.Context, hadKeyboard bool) {
 	}
 }
 
-// passOn gives the command the terminal's replies. It gets no text that was typed
+// forwardReplies gives the command the terminal's replies. It gets no text that was typed
 // during the question, since that may be an answer that came early.
-func (r *relay) passOn(replies []byte) {
+func (r *relay) forwardReplies(replies []byte) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if len(r.input) < chunkBytes {

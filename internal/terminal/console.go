@@ -1,4 +1,5 @@
-// Package terminal stands between the user's terminal and a sandboxed command.
+// Package terminal relays between the user's terminal and a sandboxed command,
+// and asks questions there.
 //
 // The command gets a pty of its own, so it cannot read or answer a question that
 // is asked on the real terminal. The real one keeps its modes until the command
@@ -22,22 +23,65 @@ import (
 // A Console is the user's side of one run, and an [approvals.Approver]. If none
 // of its streams is a terminal it opens nothing and is never connected.
 type Console struct {
+	Relay
 	files [3]*os.File // the command's
-	relay *relay      // nil without a terminal
 
 	stderrMu sync.Mutex
 	stderr   io.Writer // nil if it is the terminal
 }
+
+// A Relay is the part of a [Console] that needs a terminal.
+type Relay interface {
+	// Pty returns the file that is to be the command's controlling terminal, or nil.
+	Pty() *os.File
+	// Start begins to relay keys, output, resizes and Ctrl-Z. Call it once, as the
+	// command starts on [Console.Files]; not for a command on the real terminal.
+	Start()
+	// Signal sends SIGINT or SIGQUIT to the pty's foreground job, as its key would,
+	// and reports whether it did. Until the command takes the keyboard, those keys
+	// signal this process, which should pass them on here.
+	Signal(os.Signal) bool
+	// Suspend is for when the command has stopped. It restores the terminal, stops
+	// this process's job, and returns once that is continued. It returns at once if
+	// there is no terminal, or no shell that could continue the job.
+	Suspend()
+	// Connected reports whether a question could be asked now: this job is in the
+	// foreground, and no other program, such as a pager, has the keyboard.
+	Connected() bool
+	// Present asks the question once the terminal is free, and waits for one key.
+	// Ctrl-C denies it, after doing what it would have done with no question showing.
+	Present(context.Context, approvals.Question, approvals.Settle) error
+	// Close shows the command's remaining output and the waiting notices, and
+	// restores the terminal. It may be called more than once.
+	Close()
+
+	shows(*os.File) bool
+	showNotice(line string)
+}
+
+// With noRelay the command gets the streams as they are, and nothing is asked.
+type noRelay struct{}
+
+func (noRelay) Pty() *os.File         { return nil }
+func (noRelay) Start()                {}
+func (noRelay) Signal(os.Signal) bool { return false }
+func (noRelay) Suspend()              {}
+func (noRelay) Connected() bool       { return false }
+func (noRelay) Close()                {}
+func (noRelay) shows(*os.File) bool   { return false }
+func (noRelay) showNotice(string)     {}
+
+func (noRelay) Present(context.Context, approvals.Question, approvals.Settle) error { return nil }
 
 // Open makes a pty if one of the streams is a terminal. It changes nothing on
 // that terminal yet, and questions can be asked at once.
 func Open(stdin, stdout, stderr *os.File) (*Console, error) {
 	console := &Console{files: [3]*os.File{stdin, stdout, stderr}}
 	var err error
-	if console.relay, err = openRelay(&console.files); err != nil {
+	if console.Relay, err = openRelay(&console.files); err != nil {
 		return nil, err
 	}
-	if console.files[2] == stderr || !console.relay.shows(stderr) {
+	if console.files[2] == stderr || !console.shows(stderr) {
 		console.stderr = stderr
 	}
 	return console, nil
@@ -49,68 +93,15 @@ func (c *Console) Files() (stdin, stdout, stderr *os.File) {
 	return c.files[0], c.files[1], c.files[2]
 }
 
-// Pty returns the file that is to be the command's controlling terminal, or nil.
-func (c *Console) Pty() *os.File {
-	if c.relay == nil {
-		return nil
-	}
-	return c.relay.pty()
-}
-
-// Start begins to relay keys, output, resizes and Ctrl-Z. Call it once, as the
-// command starts on [Console.Files]; not for a command on the real terminal.
-func (c *Console) Start() {
-	if c.relay != nil {
-		c.relay.start()
-	}
-}
-
-// Signal sends SIGINT or SIGQUIT to the pty's foreground job, as its key would,
-// and reports whether it did. Until the command takes the keyboard, those keys
-// signal this process, which should pass them on here.
-func (c *Console) Signal(signal os.Signal) bool {
-	return c.relay != nil && c.relay.signal(signal)
-}
-
-// Suspend is for when the command has stopped. It restores the terminal, stops
-// this process's job, and returns once that is continued. It returns at once if
-// there is no terminal, or no shell that could continue the job.
-func (c *Console) Suspend() {
-	if c.relay != nil {
-		c.relay.suspend()
-	}
-}
-
 // Notice writes line to standard error as printable text. On a terminal it waits
 // while a question or a full-screen program is showing. It works after Close.
 func (c *Console) Notice(line string) {
 	line = printable.Line(line)
 	if c.stderr == nil {
-		c.relay.notice(line)
+		c.showNotice(line)
 		return
 	}
 	c.stderrMu.Lock()
 	defer c.stderrMu.Unlock()
 	_, _ = io.WriteString(c.stderr, line+"\n")
-}
-
-// Connected reports whether a question could be asked now: this job is in the
-// foreground, and no other program, such as a pager, has the keyboard.
-func (c *Console) Connected() bool { return c.relay != nil && c.relay.connected() }
-
-// Present asks the question once the terminal is free, and waits for one key.
-// Ctrl-C denies it, after doing what it would have done with no question showing.
-func (c *Console) Present(ctx context.Context, question approvals.Question, settle approvals.Settle) error {
-	if c.relay == nil {
-		return nil
-	}
-	return c.relay.present(ctx, question, settle)
-}
-
-// Close shows the command's remaining output and the waiting notices, and
-// restores the terminal. It may be called more than once.
-func (c *Console) Close() {
-	if c.relay != nil {
-		c.relay.close()
-	}
 }

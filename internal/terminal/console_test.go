@@ -210,10 +210,10 @@ var scenarios = map[string]func(*shell){
 	},
 	"a program that draws in line gets its screen back": func(s *shell) {
 		s.run(`box 'stty raw -echo; ASK; read -n 1 a; printf "<$a>"'`)
-		s.expect(borrowScreen)
+		s.expect(enterAltScreen)
 		s.expect("Press a key")
 		s.send("y")
-		s.expect(leaveScreen)
+		s.expect(leaveAltScreen)
 		s.expect("verdict=approved/\r\n")
 		s.send("k")
 		s.expect("<k>")
@@ -224,8 +224,8 @@ var scenarios = map[string]func(*shell){
 			s.run(`box '` + setUp + `; echo go; read <cue' | cat`)
 			s.expect("go\r\n")
 			if setUp != "true" {
-				for editsLines(must(modesOf(descriptor(s.master)))) {
-					await(tick, noFD)
+				for isCooked(must(getTermios(descriptor(s.master)))) {
+					waitReady(tick, noFD)
 				}
 			}
 			s.send("\x1a")
@@ -257,14 +257,14 @@ func TestBlockedReaderIsSeen(t *testing.T) {
 	defer master.Close()
 	defer slave.Close()
 	slave.Fd() // makes it blocking
-	probe := must(openForPolling(slave.Name()))
-	defer os.NewFile(uintptr(probe), "").Close()
-	if hasBlockedReader(probe) {
+	slavePoll := must(openForPolling(slave.Name()))
+	defer os.NewFile(uintptr(slavePoll), "").Close()
+	if hasBlockedReader(slavePoll) {
 		t.Fatal("a reader was seen before there was one")
 	}
 	go func() { _, _ = slave.Read(make([]byte, 1)) }()
-	for tries := 0; !hasBlockedReader(probe); tries++ {
-		if await(tick, noFD); tries > 200 {
+	for tries := 0; !hasBlockedReader(slavePoll); tries++ {
+		if waitReady(tick, noFD); tries > 200 {
 			t.Fatal("the reader was not seen")
 		}
 	}

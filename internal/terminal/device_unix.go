@@ -15,7 +15,7 @@ const (
 	noFD = -1
 	// selectLimit is FD_SETSIZE. macOS cannot poll(2) a terminal, so select(2) it is.
 	selectLimit = 1024
-	lineModes   = unix.ICANON | unix.ECHO | unix.ISIG
+	cookedModes = unix.ICANON | unix.ECHO | unix.ISIG
 	newlineMode = unix.OPOST | unix.ONLCR
 )
 
@@ -35,11 +35,11 @@ type device struct {
 	saved, applied unix.Termios
 }
 
-func modesOf(fd int) (*unix.Termios, error) { return unix.IoctlGetTermios(fd, getModesRequest) }
+func getTermios(fd int) (*unix.Termios, error) { return unix.IoctlGetTermios(fd, getModesRequest) }
 
-func editsLines(modes *unix.Termios) bool { return modes.Lflag&lineModes == lineModes }
+func isCooked(modes *unix.Termios) bool { return modes.Lflag&cookedModes == cookedModes }
 
-func addsReturns(modes *unix.Termios) bool { return modes.Oflag&newlineMode == newlineMode }
+func mapsNewlines(modes *unix.Termios) bool { return modes.Oflag&newlineMode == newlineMode }
 
 // descriptor is File.Fd, but leaves the file's blocking mode alone.
 func descriptor(file *os.File) int {
@@ -50,7 +50,7 @@ func descriptor(file *os.File) int {
 	return fd
 }
 
-func (d *device) modes() (*unix.Termios, error) { return modesOf(descriptor(d.screen)) }
+func (d *device) modes() (*unix.Termios, error) { return getTermios(descriptor(d.screen)) }
 
 func (d *device) size() *unix.Winsize {
 	size, err := unix.IoctlGetWinsize(descriptor(d.screen), unix.TIOCGWINSZ)
@@ -78,11 +78,11 @@ func foregroundGroup(fd int) (int, error) {
 // else has changed mean a pager, a password prompt or a full-screen parent.
 func (d *device) available() bool {
 	modes, err := d.modes()
-	return err == nil && d.keyboard != noFD && d.inForeground() && (d.exclusive || d.raw.Load() || editsLines(modes))
+	return err == nil && d.keyboard != noFD && d.inForeground() && (d.exclusive || d.raw.Load() || isCooked(modes))
 }
 
-// makeRaw takes the keyboard. With keepReturns, other programs' lines still begin at the margin.
-func (d *device) makeRaw(keepReturns bool) error {
+// makeRaw takes the keyboard. With keepNewlineMapping, other programs' lines still begin at the margin.
+func (d *device) makeRaw(keepNewlineMapping bool) error {
 	if !d.raw.Load() {
 		modes, err := d.modes()
 		if err != nil {
@@ -92,9 +92,9 @@ func (d *device) makeRaw(keepReturns bool) error {
 	}
 	modes := d.saved
 	modes.Iflag &^= unix.BRKINT | unix.PARMRK | unix.ISTRIP | unix.INLCR | unix.IGNCR | unix.ICRNL | unix.IXON
-	modes.Lflag &^= lineModes | unix.ECHONL | unix.IEXTEN
+	modes.Lflag &^= cookedModes | unix.ECHONL | unix.IEXTEN
 	modes.Cc[unix.VMIN], modes.Cc[unix.VTIME] = 1, 0
-	if !keepReturns {
+	if !keepNewlineMapping {
 		modes.Oflag &^= unix.OPOST
 	}
 	if modes == d.applied {
@@ -118,7 +118,7 @@ func (d *device) write(text []byte) {
 	if len(text) == 0 {
 		return
 	}
-	if modes, err := d.modes(); err == nil && addsReturns(modes) {
+	if modes, err := d.modes(); err == nil && mapsNewlines(modes) {
 		text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 	}
 	for fd := descriptor(d.screen); len(text) > 0; {
@@ -127,7 +127,7 @@ func (d *device) write(text []byte) {
 			text = text[n:]
 		case unix.EINTR:
 		case unix.EAGAIN: // another program has made the shared descriptor non-blocking
-			await(tick, fd)
+			waitReady(tick, fd)
 		default:
 			return
 		}
@@ -138,15 +138,15 @@ func (d *device) print(text string) { d.write([]byte(text)) }
 
 // read returns what has been typed, without waiting. An empty read that is ok is Ctrl-D.
 func (d *device) read(buffer []byte) (typed []byte, ok bool) {
-	if !await(0, noFD, d.keyboard) || !d.inForeground() {
+	if !waitReady(0, noFD, d.keyboard) || !d.inForeground() {
 		return nil, false
 	}
 	n, err := unix.Read(d.keyboard, buffer)
 	return buffer[:max(n, 0)], err == nil
 }
 
-// await reports whether toWrite or one of toRead became ready in time. It skips noFD.
-func await(timeout time.Duration, toWrite int, toRead ...int) bool {
+// waitReady reports whether toWrite or one of toRead became ready in time. It skips noFD.
+func waitReady(timeout time.Duration, toWrite int, toRead ...int) bool {
 	var readable, writable unix.FdSet
 	highest := noFD
 	add := func(set *unix.FdSet, fd int) {

@@ -41,7 +41,7 @@ func runBox(script string) int {
 	console := must(Open(os.Stdin, os.Stdout, os.Stderr))
 	defer console.Close()
 	if os.Getenv("PATIENT") != "" {
-		console.relay.lineGrace = time.Hour
+		console.Relay.(*relay).lineGrace = time.Hour
 	}
 	timeout, _ := time.ParseDuration(os.Getenv("TIMEOUT"))
 	desk := approvals.NewDesk(approvals.Options{

@@ -46,7 +46,7 @@ func (r *relay) handle(received os.Signal) {
 	r.wake()
 }
 
-func (r *relay) signal(sent os.Signal) bool {
+func (r *relay) Signal(sent os.Signal) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if sent != unix.SIGINT && sent != unix.SIGQUIT {
@@ -60,10 +60,10 @@ func (r *relay) signal(sent os.Signal) bool {
 // terminal, as the kernel stops `vim &`. It does so once, so that bg and kill
 // still work. It needs r.mu.
 func (r *relay) yieldToShell() {
-	if !r.wasInBack || r.yielded || !r.device.exclusive || !r.device.controlling || r.isClosing() {
+	if !r.wasInBackground || r.yielded || !r.device.exclusive || !r.device.controlling || r.isClosing() {
 		return
 	}
-	if modes, err := modesOf(r.master); err != nil || editsLines(modes) {
+	if modes, err := getTermios(r.master); err != nil || isCooked(modes) {
 		return
 	}
 	r.yielded = true
@@ -72,15 +72,15 @@ func (r *relay) yieldToShell() {
 	r.followModes()
 }
 
-func (r *relay) suspend() {
+func (r *relay) Suspend() {
 	// The session leader's own group has no shell above it to continue it.
 	if session, err := unix.Getsid(0); err != nil || session == unix.Getpgrp() || !r.device.controlling {
 		return
 	}
 	// An open question goes first, or the command could hide it by stopping.
 	select {
-	case r.turn <- struct{}{}:
-		defer func() { <-r.turn }()
+	case r.deviceLock <- struct{}{}:
+		defer func() { <-r.deviceLock }()
 	case <-r.closing:
 		return
 	}

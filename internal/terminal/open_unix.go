@@ -11,24 +11,24 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// openRelay puts a new pty in place of each terminal among files. It returns nil if there is none.
-func openRelay(files *[3]*os.File) (*relay, error) {
+// openRelay puts a new pty in place of each terminal among files. It returns noRelay if there is none.
+func openRelay(files *[3]*os.File) (Relay, error) {
 	var isTerminal [3]bool
 	var screen *os.File
 	// The last that is a terminal shows the output: stdin may be open for reading only.
 	for _, i := range []int{0, 2, 1} {
-		if _, err := modesOf(descriptor(files[i])); err == nil {
+		if _, err := getTermios(descriptor(files[i])); err == nil {
 			isTerminal[i], screen = true, files[i]
 		}
 	}
 	if screen == nil {
-		return nil, nil
+		return noRelay{}, nil
 	}
 	r := &relay{
 		device:     device{screen: screen, keyboard: noFD, exclusive: isTerminal[0] && isTerminal[1]},
 		feedsStdin: isTerminal[0], lineGrace: typeAheadGrace,
-		master: noFD, probe: noFD,
-		turn: make(chan struct{}, 1), closing: make(chan struct{}),
+		master: noFD, slavePoll: noFD,
+		deviceLock: make(chan struct{}, 1), closing: make(chan struct{}),
 	}
 	if err := errors.Join(r.openKeyboard(files[0]), r.openPty()); err != nil {
 		r.closeFiles()
@@ -72,7 +72,7 @@ func (r *relay) openPty() error {
 	if r.master, err = unix.FcntlInt(master.Fd(), unix.F_DUPFD_CLOEXEC, 0); err != nil {
 		return err
 	}
-	if r.probe, err = openForPolling(slave.Name()); err != nil {
+	if r.slavePoll, err = openForPolling(slave.Name()); err != nil {
 		return err
 	}
 	if r.wakeReader, r.wakeWriter, err = os.Pipe(); err != nil {
@@ -85,9 +85,9 @@ func (r *relay) openPty() error {
 	if err != nil {
 		return err
 	}
-	if !editsLines(modes) && (!r.device.exclusive || !r.device.inForeground()) {
+	if !isCooked(modes) && (!r.device.exclusive || !r.device.inForeground()) {
 		// These are the passing modes of a pager or of the shell's prompt, not the user's.
-		modes.Lflag |= lineModes | unix.IEXTEN
+		modes.Lflag |= cookedModes | unix.IEXTEN
 		modes.Iflag = modes.Iflag&^unix.INLCR | unix.ICRNL
 		modes.Oflag |= newlineMode
 	}
@@ -102,11 +102,11 @@ func (r *relay) shows(file *os.File) bool {
 	return err == nil && otherErr == nil && os.SameFile(ours, theirs)
 }
 
-func (r *relay) pty() *os.File { return r.slave }
+func (r *relay) Pty() *os.File { return r.slave }
 
 func (r *relay) closeFiles() {
 	r.hangUp()
-	for _, fd := range []int{r.probe, r.device.keyboard} {
+	for _, fd := range []int{r.slavePoll, r.device.keyboard} {
 		if fd != noFD {
 			unix.Close(fd)
 		}

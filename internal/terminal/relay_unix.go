@@ -20,12 +20,12 @@ const (
 	// is not seen to read. After it they are passed on, since one that waits in
 	// poll(2) cannot be seen.
 	typeAheadGrace = time.Second
-	// echoPatience is how long the next line waits for the pty to echo the last.
-	echoPatience = time.Second
-	chunkBytes   = 32 << 10
+	// echoTimeout is how long the next line waits for the pty to echo the last.
+	echoTimeout = time.Second
+	chunkBytes  = 32 << 10
 	// maxDrainChunks is well above what a pty holds, and ends a drain against a live writer.
-	maxDrainChunks = 64
-	maxHeldNotices = 200
+	maxDrainChunks    = 64
+	maxPendingNotices = 200
 )
 
 // A relay joins the real terminal to the command's pty.
@@ -38,33 +38,33 @@ type relay struct {
 	feedsStdin bool          // the command's standard input is the pty
 	lineGrace  time.Duration // typeAheadGrace, but for tests
 	slave      *os.File
-	probe      int // the slave again, non-blocking
+	slavePoll  int // the slave again, non-blocking
 
 	wakeReader, wakeWriter *os.File
-	// turn is held for a question, a suspension or closing.
-	turn      chan struct{}
-	closing   chan struct{}
-	closeOnce sync.Once
-	workers   sync.WaitGroup
+	// deviceLock is held for a question, a suspension or closing.
+	deviceLock chan struct{}
+	closing    chan struct{}
+	closeOnce  sync.Once
+	workers    sync.WaitGroup
 
-	mu        sync.Mutex
-	master    int       // noFD after a hang-up
-	started   time.Time // zero until the command starts
-	signals   chan os.Signal
-	paused    bool // whoever has the turn has the device, and uses it without mu
-	claimed   bool // the command has shown that it is interactive
-	wasInBack bool
-	yielded   bool // the job has stopped once since it went to the background
-	screen    screenState
-	input     []byte // typed, and not yet taken by the pty
-	echo      []byte // what the pty will echo, though the real terminal already has
-	echoDue   time.Time
-	held      []string
-	dropped   int
-	buffer    []byte
+	mu              sync.Mutex
+	master          int       // noFD after a hang-up
+	started         time.Time // zero until the command starts
+	signals         chan os.Signal
+	paused          bool // whoever holds deviceLock has the device, and uses it without mu
+	interactive     bool // the command has shown that it is interactive
+	wasInBackground bool
+	yielded         bool // the job has stopped once since it went to the background
+	screen          screenState
+	input           []byte // typed, and not yet taken by the pty
+	echo            []byte // what the pty will echo, though the real terminal already has
+	echoDue         time.Time
+	pendingNotices  []string
+	droppedNotices  int
+	buffer          []byte
 }
 
-func (r *relay) start() {
+func (r *relay) Start() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.started = time.Now()
@@ -79,7 +79,7 @@ func (r *relay) run() {
 	var wakeUps [64]byte
 	for !r.isClosing() {
 		timeout, toWrite, master, keyboard := r.step()
-		if await(timeout, toWrite, master, keyboard, wake) {
+		if waitReady(timeout, toWrite, master, keyboard, wake) {
 			_, _ = unix.Read(wake, wakeUps[:])
 		}
 	}
@@ -116,7 +116,7 @@ func (r *relay) step() (timeout time.Duration, toWrite, master, keyboard int) {
 	if len(r.input) > 0 {
 		toWrite = r.master
 	}
-	if r.claimed && r.device.raw.Load() {
+	if r.interactive && r.device.raw.Load() {
 		timeout = time.Hour
 	}
 	return timeout, toWrite, r.master, keyboard
@@ -124,21 +124,21 @@ func (r *relay) step() (timeout time.Duration, toWrite, master, keyboard int) {
 
 // followModes takes the keyboard if the command wants it. In a pipeline it also gives it back.
 func (r *relay) followModes() {
-	modes, err := modesOf(r.master)
+	modes, err := getTermios(r.master)
 	if err != nil {
 		return
 	}
-	if inBack := !r.device.inForeground(); inBack != r.wasInBack {
-		r.wasInBack, r.yielded = inBack, false
+	if inBackground := !r.device.inForeground(); inBackground != r.wasInBackground {
+		r.wasInBackground, r.yielded = inBackground, false
 		r.followSize() // a job in the background hears of no resize
 	}
-	wanted := r.claimed || !editsLines(modes)
+	wanted := r.interactive || !isCooked(modes)
 	if r.device.exclusive {
-		wanted = wanted || hasBlockedReader(r.probe)
-		r.claimed = wanted
+		wanted = wanted || hasBlockedReader(r.slavePoll)
+		r.interactive = wanted
 	}
 	if wanted && r.device.available() {
-		_ = r.device.makeRaw(addsReturns(modes))
+		_ = r.device.makeRaw(mapsNewlines(modes))
 	} else {
 		r.device.restore()
 	}
@@ -167,7 +167,7 @@ func (r *relay) relayOutput() bool {
 		output, r.echo = bytes.Replace(output, r.echo, nil, 1), nil
 	}
 	r.device.write(output)
-	r.showNotices()
+	r.flushNotices()
 	return true
 }
 
@@ -198,49 +198,49 @@ func (r *relay) relayInput() bool {
 
 func (r *relay) wantsLines() bool {
 	return r.device.available() &&
-		(hasBlockedReader(r.probe) || r.feedsStdin && time.Since(r.started) > r.lineGrace)
+		(hasBlockedReader(r.slavePoll) || r.feedsStdin && time.Since(r.started) > r.lineGrace)
 }
 
 // queueLine passes on a line that the real terminal has edited and echoed.
 func (r *relay) queueLine(line []byte) {
 	r.input = append(r.input, line...)
 	r.echo = bytes.ReplaceAll(line, []byte("\n"), []byte("\r\n"))
-	r.echoDue = time.Now().Add(echoPatience)
-	if modes, err := modesOf(r.master); err == nil && !bytes.HasSuffix(line, []byte("\n")) {
+	r.echoDue = time.Now().Add(echoTimeout)
+	if modes, err := getTermios(r.master); err == nil && !bytes.HasSuffix(line, []byte("\n")) {
 		r.input = append(r.input, modes.Cc[unix.VEOF])
 	}
 }
 
-func (r *relay) notice(line string) {
+func (r *relay) showNotice(line string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !r.paused {
 		r.drainOutput() // what the command wrote earlier comes first
 	}
-	if len(r.held) < maxHeldNotices {
-		r.held = append(r.held, line)
+	if len(r.pendingNotices) < maxPendingNotices {
+		r.pendingNotices = append(r.pendingNotices, line)
 	} else {
-		r.dropped++
+		r.droppedNotices++
 	}
-	r.showNotices()
+	r.flushNotices()
 }
 
-func (r *relay) showNotices() {
-	if len(r.held) == 0 || r.paused || r.screen.isAlternate() || r.screen.isMidSequence() {
+func (r *relay) flushNotices() {
+	if len(r.pendingNotices) == 0 || r.paused || r.screen.isAlternate() || r.screen.isMidSequence() {
 		return
 	}
 	text := r.screen.freshLine()
-	for _, line := range r.held {
+	for _, line := range r.pendingNotices {
 		text += line + "\r\n"
 	}
-	if r.dropped > 0 {
-		text += fmt.Sprintf("egressbox: %d more notices are not shown; see `egressbox log`\r\n", r.dropped)
+	if r.droppedNotices > 0 {
+		text += fmt.Sprintf("egressbox: %d more notices are not shown; see `egressbox log`\r\n", r.droppedNotices)
 	}
-	r.held, r.dropped = nil, 0
+	r.pendingNotices, r.droppedNotices = nil, 0
 	r.device.print(text)
 }
 
-// pause hands the device to the holder of the turn, with the command's output shown so far.
+// pause hands the device to the holder of deviceLock, with the command's output shown so far.
 func (r *relay) pause() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -258,14 +258,14 @@ func (r *relay) resume() {
 	} else {
 		r.followModes()
 	}
-	r.showNotices()
+	r.flushNotices()
 	r.wake()
 }
 
-func (r *relay) close() {
+func (r *relay) Close() {
 	r.closeOnce.Do(func() {
 		close(r.closing)
-		r.turn <- struct{}{} // for good
+		r.deviceLock <- struct{}{} // for good
 		r.wake()
 		r.workers.Wait()
 
@@ -275,7 +275,7 @@ func (r *relay) close() {
 		r.device.print(r.screen.undo())
 		r.screen = screenState{midLine: r.screen.midLine}
 		r.device.restore()
-		r.showNotices()
+		r.flushNotices()
 		r.closeFiles()
 	})
 }

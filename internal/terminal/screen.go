@@ -12,13 +12,13 @@ import (
 const (
 	// endSequence ends whatever escape sequence or string is unfinished.
 	endSequence = "\x18\x1b\\"
-	// wholeScreen removes the scrolling region, and leaves the cursor where it is.
-	wholeScreen = "\x1b7\x1b[r\x1b8"
+	// resetScrollRegion removes the scrolling region, and leaves the cursor where it is.
+	resetScrollRegion = "\x1b7\x1b[r\x1b8"
 	// plainText leaves the modes in which text could be unseen or unreadable. It is
 	// sent whatever the command seemed to do, for terminals differ in what they parse.
 	plainText = endSequence +
 		"\x1b[4i\x1b<" + // printer and VT52 modes
-		"\x1b[?2026l\x1b[?69l" + wholeScreen + // frozen output, margins
+		"\x1b[?2026l\x1b[?69l" + resetScrollRegion + // frozen output, margins
 		"\x1b[0m\x1b(B\x0f" + // attributes, character set
 		"\x1b[2l\x1b[4l\x1b[?7h" // keyboard lock, insertion, wrapping
 	defaultColours = "\x1b]104\x1b\\\x1b]110\x1b\\\x1b]111\x1b\\"
@@ -46,12 +46,12 @@ type screenState struct {
 	lastByte byte
 	midLine  bool
 
-	changed        [len(privateModes)]bool
-	region         string   // the sequence that set a scrolling region
-	keyboardLevels []string // the sequences that pushed kitty keyboard flags
-	keyboardFlags  string   // the sequence that set such flags in place
-	otherKeys      string   // the sequence that set xterm's modifyOtherKeys
-	recoloured     bool
+	changed         [len(privateModes)]bool
+	region          string   // the sequence that set a scrolling region
+	keyboardLevels  []string // the sequences that pushed kitty keyboard flags
+	keyboardFlags   string   // the sequence that set such flags in place
+	modifyOtherKeys string   // the sequence that set xterm's modifyOtherKeys
+	recoloured      bool
 }
 
 func (s *screenState) observe(output []byte) {
@@ -109,9 +109,9 @@ func (s *screenState) applyControl(sequence []byte) {
 			s.keyboardFlags = string(sequence)
 		}
 	case final == 'm' && strings.HasPrefix(parameters, ">4"):
-		s.otherKeys = ""
+		s.modifyOtherKeys = ""
 		if strings.Trim(parameters[2:], ";0") != "" {
-			s.otherKeys = string(sequence)
+			s.modifyOtherKeys = string(sequence)
 		}
 	}
 }
@@ -167,18 +167,18 @@ func (s *screenState) undo() string {
 	if s.keyboardFlags != "" {
 		text += "\x1b[=0u"
 	}
-	if s.otherKeys != "" {
+	if s.modifyOtherKeys != "" {
 		text += "\x1b[>4m"
 	}
 	if s.region != "" {
-		text += wholeScreen
+		text += resetScrollRegion
 	}
 	return text + s.switchModes(false)
 }
 
 // redo is the reverse of undo.
 func (s *screenState) redo() string {
-	text := s.switchModes(true) + strings.Join(s.keyboardLevels, "") + s.keyboardFlags + s.otherKeys
+	text := s.switchModes(true) + strings.Join(s.keyboardLevels, "") + s.keyboardFlags + s.modifyOtherKeys
 	if s.region != "" {
 		text += "\x1b7" + s.region + "\x1b8"
 	}

@@ -68,7 +68,7 @@ func (s *shell) expect(text string) string {
 			s.unread = after
 			return before
 		}
-		if await(tick, noFD, descriptor(s.master)) {
+		if waitReady(tick, noFD, descriptor(s.master)) {
 			n, _ := s.master.Read(buffer)
 			s.unread += string(buffer[:n])
 		}
@@ -89,7 +89,7 @@ func (s *shell) expectExactly(text string) {
 func (s *shell) finish(status string) {
 	s.t.Helper()
 	s.expect(shellPrompt)
-	if modes := must(modesOf(descriptor(s.master))); !editsLines(modes) || !addsReturns(modes) {
+	if modes := must(getTermios(descriptor(s.master))); !isCooked(modes) || !mapsNewlines(modes) {
 		s.t.Fatalf("the terminal was left as %+v", modes)
 	}
 	s.run("echo $?")

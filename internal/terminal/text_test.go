@@ -77,7 +77,7 @@ func TestUndoAndRedo(t *testing.T) {
 		"\u009b?25l":                   {"\x1b[?25h", "\x1b[?25l"},
 		"\x1b[>1u\x1b[>4;2m":           {"\x1b[<1u\x1b[>4m", "\x1b[>1u\x1b[>4;2m"},
 		"\x1b[=5;1u":                   {"\x1b[=0u", "\x1b[=5;1u"},
-		"\x1b[2;5r":                    {wholeScreen, "\x1b7\x1b[2;5r\x1b8"},
+		"\x1b[2;5r":                    {resetScrollRegion, "\x1b7\x1b[2;5r\x1b8"},
 		"\x1b[38;5":                    {endSequence, "\x1b[38;5"},
 		"\x1bPq\aonly ST ends a sixel": {endSequence, "\x1bPq\aonly ST ends a sixel"},
 	} {
@@ -106,17 +106,17 @@ func TestPaletteChangesAreToldFromQueries(t *testing.T) {
 
 func TestHeldNoticesAreBounded(t *testing.T) {
 	r := &relay{paused: true}
-	for range maxHeldNotices + 5 {
-		r.notice("blocked")
+	for range maxPendingNotices + 5 {
+		r.showNotice("blocked")
 	}
-	if len(r.held) != maxHeldNotices || r.dropped != 5 {
-		t.Errorf("held %d, dropped %d", len(r.held), r.dropped)
+	if len(r.pendingNotices) != maxPendingNotices || r.droppedNotices != 5 {
+		t.Errorf("held %d, dropped %d", len(r.pendingNotices), r.droppedNotices)
 	}
 }
 
 func TestALongCommandIsShownWhole(t *testing.T) {
 	question := approvals.Question{Kind: approvals.KindCommand, Command: strings.Repeat("§", 5000) + "\nlast", Dangers: []string{"disks"}}
-	text := newCard(question, 80, 24, false).String()
+	text := newDialog(question, 80, 24, false).String()
 	_, tail, _ := strings.Cut(text, "last")
 	if strings.Count(text, "§") != 5000 || !strings.Contains(tail, "DANGER   disks") || !strings.Contains(tail, "scroll up") {
 		t.Error(text)
@@ -130,7 +130,7 @@ func FuzzCard(f *testing.F) {
 			Kind: approvals.KindAction, Command: text, Action: text, Repository: text, Detail: text,
 			Refs: []string{text}, Dangers: []string{text}, Sandbox: approvals.Sandbox{Name: text, Command: []string{text}},
 		}
-		for _, row := range newCard(question, 60, 24, false).rows {
+		for _, row := range newDialog(question, 60, 24, false).rows {
 			if printable.Line(row) != row || !strings.HasPrefix(row, "┃ ") || utf8.RuneCountInString(row) >= 60 {
 				t.Fatalf("row %q", row)
 			}

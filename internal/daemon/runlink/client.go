@@ -84,7 +84,7 @@ func newClient(sandbox approvals.Sandbox, connect func() (duplexConn, error), as
 		connect:    connect,
 		askHub:     askHub,
 		stateKnown: make(chan struct{}),
-		hello:      hello{Version: formatVersion, Sandbox: abridge(sandbox), StartedAt: time.Now()},
+		hello:      hello{Version: formatVersion, Sandbox: truncateCommand(sandbox), StartedAt: time.Now()},
 		urgent:     make(chan struct{}, 1),
 		routine:    make(chan struct{}, 1),
 		redial:     make(chan struct{}, 1),
@@ -101,8 +101,8 @@ func newClient(sandbox approvals.Sandbox, connect func() (duplexConn, error), as
 	return c
 }
 
-// abridge cuts a long command line, which only tells a person who is asking.
-func abridge(sandbox approvals.Sandbox) approvals.Sandbox {
+// truncateCommand cuts a long command line, which only tells a person who is asking.
+func truncateCommand(sandbox approvals.Sandbox) approvals.Sandbox {
 	words, room := []string{}, maxCommandShown
 	for _, word := range sandbox.Command {
 		if len(word) >= room {
@@ -125,7 +125,7 @@ func (c *Client) Record(event policy.Event) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	defer signal(c.routine)
+	defer wake(c.routine)
 	b := &c.batch
 	if i, repeated := b.index[key]; repeated {
 		b.decisions[i].Count++
@@ -174,7 +174,7 @@ func (c *Client) meter(change func(*usage)) {
 	defer c.mu.Unlock()
 	change(&c.batch.usage)
 	c.batch.metered = true
-	signal(c.routine)
+	wake(c.routine)
 }
 
 // Settled passes on how a question ended, whoever answered it.
@@ -191,7 +191,7 @@ func (c *Client) Settled(outcome approvals.Outcome) {
 
 // Present lists the question in serve until ctx ends, even in one that starts later.
 func (c *Client) Present(ctx context.Context, question approvals.Question, settle approvals.Settle) error {
-	question.Sandbox = abridge(question.Sandbox)
+	question.Sandbox = truncateCommand(question.Sandbox)
 	encoded, err := json.Marshal(question)
 	if err != nil {
 		return err
@@ -203,8 +203,8 @@ func (c *Client) Present(ctx context.Context, question approvals.Question, settl
 	c.mu.Lock()
 	c.questions[question.ID] = &openQuestion{encoded: encoded, settle: settle}
 	c.mu.Unlock()
-	signal(c.urgent)
-	signal(c.redial)
+	wake(c.urgent)
+	wake(c.redial)
 	select {
 	case <-ctx.Done():
 	case <-c.done:
@@ -212,7 +212,7 @@ func (c *Client) Present(ctx context.Context, question approvals.Question, settl
 	c.mu.Lock()
 	delete(c.questions, question.ID)
 	c.mu.Unlock()
-	signal(c.urgent)
+	wake(c.urgent)
 	return nil
 }
 
@@ -237,10 +237,10 @@ func (c *Client) Close() {
 	<-c.done
 }
 
-// signal wakes whoever waits on a channel with room for one.
-func signal(wake chan<- struct{}) {
+// wake wakes whoever waits on a channel with room for one.
+func wake(wakeUps chan<- struct{}) {
 	select {
-	case wake <- struct{}{}:
+	case wakeUps <- struct{}{}:
 	default:
 	}
 }

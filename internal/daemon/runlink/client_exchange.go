@@ -61,7 +61,7 @@ func (c *Client) exchange(ctx context.Context, conn duplexConn) {
 	c.mu.Lock()
 	c.batch.metered = c.batch.metered || c.connections != 0
 	c.mu.Unlock()
-	out := bufio.NewWriter(patientWriter{conn, c})
+	out := bufio.NewWriter(graceWriter{conn, c})
 	listed := map[string]bool{}
 	if send(out, append([]message{{Hello: &c.hello}}, c.takeMessages(listed)...)) != nil {
 		return
@@ -89,14 +89,14 @@ func (c *Client) exchange(ctx context.Context, conn duplexConn) {
 	}
 }
 
-// A patientWriter gives up only once the run is ending and serve takes nothing.
+// A graceWriter gives up only once the run is ending and serve takes nothing.
 // Our own slowness does not count against the grace.
-type patientWriter struct {
+type graceWriter struct {
 	conn   duplexConn
 	client *Client
 }
 
-func (w patientWriter) Write(data []byte) (written int, err error) {
+func (w graceWriter) Write(data []byte) (written int, err error) {
 	for {
 		if err := w.conn.SetWriteDeadline(time.Now().Add(closeGrace)); err != nil {
 			return written, err
@@ -207,7 +207,7 @@ func (c *Client) setConnected(connected bool) {
 func (c *Client) settle(given answer) {
 	reply := func(err error) {
 		c.results = append(c.results, newResult(given.Serial, err))
-		signal(c.urgent)
+		wake(c.urgent)
 	}
 	question := c.questions[given.ID]
 	if question == nil || c.closed {

@@ -55,7 +55,7 @@ func startServeAs(t testing.TB, dir string, uid int) *serve {
 	var err error
 	s.Hub, err = listenAs(dir, metrics.New(""), s, uid)
 	must(t, err)
-	s.patience = time.Minute
+	s.listingWait = time.Minute
 	t.Cleanup(func() { must(t, s.Close()) })
 	return s
 }

@@ -25,7 +25,7 @@ import (
 const (
 	maxRuns = 2048
 	// A run that looks for serve holds its lock for an instant.
-	lockPatience = 200 * time.Millisecond
+	lockTimeout  = 200 * time.Millisecond
 	acceptPause  = 50 * time.Millisecond
 	writeTimeout = 5 * time.Second
 )
@@ -70,14 +70,14 @@ type Sandbox struct {
 
 // A Hub is serve's end of the link. There is one for each state folder.
 type Hub struct {
-	stateDir string
-	uid      int
-	lock     *flock.Flock
-	listener *net.UnixListener
-	metrics  Metrics
-	observer Observer
-	workers  sync.WaitGroup
-	patience time.Duration // listingPatience, but for tests
+	stateDir    string
+	uid         int
+	lock        *flock.Flock
+	listener    *net.UnixListener
+	metrics     Metrics
+	observer    Observer
+	workers     sync.WaitGroup
+	listingWait time.Duration // listingTimeout, but for tests
 
 	mu        sync.Mutex // guards the runs' fields too; never held across I/O
 	runs      map[*run]bool
@@ -111,7 +111,7 @@ func listenAs(stateDir string, metrics Metrics, observer Observer, uid int) (*Hu
 	}
 	h := &Hub{
 		stateDir: stateDir, uid: uid, lock: lock, metrics: metrics, observer: observer,
-		patience: listingPatience, runs: map[*run]bool{}, questions: newQuestionTable(),
+		listingWait: listingTimeout, runs: map[*run]bool{}, questions: newQuestionTable(),
 	}
 	if err = h.removeFiles(); err == nil {
 		h.listener, err = listen(stateDir)
@@ -127,10 +127,10 @@ func lockState(stateDir string) (*flock.Flock, error) {
 	if err := os.MkdirAll(stateDir, 0o700); err != nil {
 		return nil, fmt.Errorf("cannot make the state folder: %w", err)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), lockPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), lockTimeout)
 	defer cancel()
 	lock := flock.New(filepath.Join(stateDir, lockName))
-	_, err := lock.TryLockContext(ctx, lockPatience/20)
+	_, err := lock.TryLockContext(ctx, lockTimeout/20)
 	if errors.Is(err, context.DeadlineExceeded) {
 		if address, err := ServeAddress(stateDir); err == nil {
 			return nil, fmt.Errorf("%w at %s; use that one, or stop it first", ErrRunning, address)

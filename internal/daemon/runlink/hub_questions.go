@@ -20,7 +20,7 @@ const (
 )
 
 // A webhook's receiver may answer through the API before the question has got here.
-const listingPatience = 2 * time.Second
+const listingTimeout = 2 * time.Second
 
 // Errors from [Hub.Answer], beside those of an [approvals.Settle].
 var (
@@ -33,7 +33,7 @@ type questionTable struct {
 	bytes      int
 	ended      map[string]bool
 	endedOrder []string
-	grown      chan struct{} // closed and replaced when an id becomes known
+	changed    chan struct{} // closed and replaced when an id becomes known
 }
 
 type listedQuestion struct {
@@ -43,12 +43,12 @@ type listedQuestion struct {
 }
 
 func newQuestionTable() questionTable {
-	return questionTable{open: map[string]listedQuestion{}, ended: map[string]bool{}, grown: make(chan struct{})}
+	return questionTable{open: map[string]listedQuestion{}, ended: map[string]bool{}, changed: make(chan struct{})}
 }
 
-func (t *questionTable) grow() {
-	close(t.grown)
-	t.grown = make(chan struct{})
+func (t *questionTable) notify() {
+	close(t.changed)
+	t.changed = make(chan struct{})
 }
 
 func (t *questionTable) noteEnded(id string) {
@@ -60,7 +60,7 @@ func (t *questionTable) noteEnded(id string) {
 		delete(t.ended, t.endedOrder[0])
 		t.endedOrder = t.endedOrder[1:]
 	}
-	t.grow()
+	t.notify()
 }
 
 // list needs h.mu.
@@ -75,7 +75,7 @@ func (h *Hub) list(asker *run, encoded json.RawMessage) {
 	h.withdraw(table.open[question.ID].asker, question.ID)
 	table.open[question.ID] = listedQuestion{Question: question, asker: asker, size: len(encoded)}
 	table.bytes += len(encoded)
-	table.grow()
+	table.notify()
 	h.metrics.Pending(1)
 	h.observer.Asked(question)
 }
@@ -149,18 +149,18 @@ func (h *Hub) Answer(ctx context.Context, id string, given approvals.Answer) err
 }
 
 func (h *Hub) awaitListing(id string) {
-	patience := time.After(h.patience)
+	listingWait := time.After(h.listingWait)
 	for {
 		h.mu.Lock()
 		_, open := h.questions.open[id]
-		known, grown := open || h.questions.ended[id], h.questions.grown
+		known, changed := open || h.questions.ended[id], h.questions.changed
 		h.mu.Unlock()
 		if known {
 			return
 		}
 		select {
-		case <-grown:
-		case <-patience:
+		case <-changed:
+		case <-listingWait:
 			return
 		}
 	}

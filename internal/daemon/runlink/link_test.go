@@ -177,7 +177,7 @@ func TestAnswerReturnsWhatSettleReturned(t *testing.T) {
 	stale.ExpiresAt = time.Now().Add(-time.Second)
 	present(t, run, stale, nil)
 	next(t, s.asked)
-	s.patience = 0
+	s.listingWait = 0
 	for id, want := range map[string]error{"0": approvals.ErrSettled, "stale": approvals.ErrSettled, "1": approvals.ErrBadAnswer, "none": ErrUnknown} {
 		if got := s.Answer(t.Context(), id, approvals.Save); !errors.Is(got, want) {
 			t.Errorf("%s: got %v, want %v", id, got, want)

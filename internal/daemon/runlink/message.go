@@ -1,4 +1,4 @@
-// Package runlink joins runs to serve, over a Unix socket in the state folder that
+// Package runlink connects runs to serve, over a Unix socket in the state folder that
 // only their own user can use.
 //
 // A run holds a [Client] and serve holds the [Hub]. Each sends JSON lines. A run

@@ -31,7 +31,7 @@ func (c *Client) Connected() bool {
 		return !closed && c.askHub()
 	}
 	if !last.connected {
-		signal(c.redial) // a serve may have started since the last try
+		wake(c.redial) // a serve may have started since the last try
 	}
 	return last.connected && (last.probedAt.IsZero() || time.Since(last.probedAt) < probeTimeout)
 }
@@ -59,7 +59,7 @@ func (c *Client) startProbing() (stop func()) {
 			c.mu.Lock()
 			if c.presence.probedAt.IsZero() {
 				c.presence.probedAt, c.presence.probeDue = time.Now(), true
-				signal(c.urgent)
+				wake(c.urgent)
 			}
 			c.mu.Unlock()
 			select {

@@ -53,44 +53,44 @@ func choicesFor(question approvals.Question) []choice {
 	}
 }
 
-// A card is a question laid out for a terminal. It breaks its own lines and
+// A dialog is a question laid out for a terminal. It breaks its own lines and
 // starts each with a bar, so that hostile text cannot pass for a row of ours.
-type card struct {
+type dialog struct {
 	columns int
 	colour  bool
 	accent  style
 	rows    []string
 }
 
-func newCard(question approvals.Question, columns, lines int, colour bool) *card {
-	c := &card{columns: cmp.Or(columns, 80), colour: colour, accent: yellow}
+func newDialog(question approvals.Question, columns, lines int, colour bool) *dialog {
+	d := &dialog{columns: cmp.Or(columns, 80), colour: colour, accent: yellow}
 	if len(question.Dangers) > 0 {
-		c.accent = red
+		d.accent = red
 	}
-	c.add(c.paint(c.accent, "egressbox") + "  " + c.paint(bold, title(question)))
-	c.add("")
-	c.field("Sandbox", plain, asker(question))
+	d.add(d.paint(d.accent, "egressbox") + "  " + d.paint(bold, title(question)))
+	d.add("")
+	d.field("Sandbox", plain, describeSandbox(question))
 	if question.Kind == approvals.KindNetwork {
-		c.field("Host", bold, policy.Target{Host: question.Host, Port: question.Port}.String())
-		c.field("Rule", plain, question.Rule)
+		d.field("Host", bold, policy.Target{Host: question.Host, Port: question.Port}.String())
+		d.field("Rule", plain, question.Rule)
 	}
-	c.field("Command", bold, strings.Split(question.Command, "\n")...)
-	c.field("Action", bold, question.Action)
-	c.field("Repo", plain, question.Repository)
-	c.field("Refs", plain, question.Refs...)
+	d.field("Command", bold, strings.Split(question.Command, "\n")...)
+	d.field("Action", bold, question.Action)
+	d.field("Repo", plain, question.Repository)
+	d.field("Refs", plain, question.Refs...)
 	// These follow the command, so that a long one cannot push them off the screen.
-	c.field("Why", plain, question.Detail)
-	c.field("DANGER", red, strings.Join(question.Dangers, ", "))
+	d.field("Why", plain, question.Detail)
+	d.field("DANGER", red, strings.Join(question.Dangers, ", "))
 	choices := choicesFor(question)
-	if len(c.rows)+len(choices)+3 > cmp.Or(lines, 24) {
-		c.field("Note", yellow, "This is taller than the window: scroll up and read all of it.")
+	if len(d.rows)+len(choices)+3 > cmp.Or(lines, 24) {
+		d.field("Note", yellow, "This is taller than the window: scroll up and read all of it.")
 	}
-	c.add("")
+	d.add("")
 	for _, choice := range choices {
-		c.add("  " + c.paint(cyan, string(choice.key)) + "  " + choice.offer)
+		d.add("  " + d.paint(cyan, string(choice.key)) + "  " + choice.offer)
 	}
-	c.add("")
-	return c
+	d.add("")
+	return d
 }
 
 func title(question approvals.Question) string {
@@ -106,7 +106,7 @@ func title(question approvals.Question) string {
 	}
 }
 
-func asker(question approvals.Question) string {
+func describeSandbox(question approvals.Question) string {
 	text := question.Sandbox.Name
 	if command := printable.Command(question.Sandbox.Command); question.Kind != approvals.KindCommand && command != "" {
 		text = strings.TrimPrefix(text+": "+command, ": ")
@@ -117,32 +117,32 @@ func asker(question approvals.Question) string {
 	return text
 }
 
-func (c *card) paint(look style, text string) string {
-	if !c.colour || look == plain {
+func (d *dialog) paint(textStyle style, text string) string {
+	if !d.colour || textStyle == plain {
 		return text
 	}
-	return "\x1b[" + string(look) + "m" + text + "\x1b[0m"
+	return "\x1b[" + string(textStyle) + "m" + text + "\x1b[0m"
 }
 
-func (c *card) bar() string { return c.paint(c.accent, "┃") + " " }
+func (d *dialog) bar() string { return d.paint(d.accent, "┃") + " " }
 
-func (c *card) add(row string) { c.rows = append(c.rows, c.bar()+row) }
+func (d *dialog) add(row string) { d.rows = append(d.rows, d.bar()+row) }
 
 // field adds hostile text under a label, unless there is none.
-func (c *card) field(label string, look style, lines ...string) {
+func (d *dialog) field(label string, textStyle style, lines ...string) {
 	if len(lines) == 1 && lines[0] == "" {
 		return
 	}
-	labelLook := faint
-	if look == red {
-		labelLook = red
+	labelStyle := faint
+	if textStyle == red {
+		labelStyle = red
 	}
 	for _, line := range lines {
-		for i, part := range wrap(printable.Line(line), max(c.columns-labelWidth-3, 8)) {
+		for i, part := range wrap(printable.Line(line), max(d.columns-labelWidth-3, 8)) {
 			if i > 0 {
 				label = "      ↪" // a line break here would be a different command
 			}
-			c.add(c.paint(labelLook, fmt.Sprintf("%-*s", labelWidth, label)) + c.paint(look, part))
+			d.add(d.paint(labelStyle, fmt.Sprintf("%-*s", labelWidth, label)) + d.paint(textStyle, part))
 			label = ""
 		}
 	}
@@ -166,16 +166,16 @@ func wrap(text string, width int) []string {
 	return append(rows, text[start:])
 }
 
-func (c *card) String() string { return strings.Join(c.rows, "\r\n") + "\r\n" }
+func (d *dialog) String() string { return strings.Join(d.rows, "\r\n") + "\r\n" }
 
-// status returns the card's last row, which is drawn over the one before.
-func (c *card) status(look style, text string) string {
-	return "\r\x1b[K" + c.bar() + c.paint(look, wrap(text, max(c.columns-3, 8))[0])
+// status returns the dialog's last row, which is drawn over the one before.
+func (d *dialog) status(textStyle style, text string) string {
+	return "\r\x1b[K" + d.bar() + d.paint(textStyle, wrap(text, max(d.columns-3, 8))[0])
 }
 
-func (c *card) prompt(ready bool, left time.Duration) string {
+func (d *dialog) prompt(ready bool, left time.Duration) string {
 	if !ready {
-		return c.status(faint, "One moment…")
+		return d.status(faint, "One moment…")
 	}
-	return c.status(plain, fmt.Sprintf("Press a key (denied in %v) ", max(left, 0).Round(time.Second)))
+	return d.status(plain, fmt.Sprintf("Press a key (denied in %v) ", max(left, 0).Round(time.Second)))
 }

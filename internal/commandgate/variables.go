@@ -7,16 +7,13 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// maxGuesses is how many values of one variable are tried. The rest count as unknown.
-const maxGuesses = 16
+// maxValues is how many values of one variable are tried. The rest count as unknown.
+const maxValues = 16
 
-// noteValues records all that a script assigns, wherever it stands, since a loop or a function can reorder it.
-func (f *findings) noteValues(file *syntax.File) {
+// recordAssignments records all that a script assigns, wherever it stands, since a loop or a function can reorder it.
+func (f *findings) recordAssignments(file *syntax.File) {
 	note := func(name, value string) {
-		if f.values == nil {
-			f.values = map[string][]string{}
-		}
-		if len(f.values[name]) >= maxGuesses {
+		if len(f.values[name]) >= maxValues {
 			value = unknown
 		}
 		if !slices.Contains(f.values[name], value) {
@@ -54,73 +51,73 @@ func (f *findings) noteValues(file *syntax.File) {
 func (f *findings) call(args []*syntax.Word, in input) {
 	before := len(f.dangers)
 	f.command(f.arguments(args), in)
-	var guessed [][]*syntax.Word
-	for turn := 0; f.guessedBytes <= maxExpansion; turn++ {
-		g := guesser{findings: f, turn: turn}
-		words := g.words(args)
-		if g.choices <= turn {
-			if turn > 0 && f.guessedBytes <= maxExpansion { // every value has had its turn
+	var substituted [][]*syntax.Word
+	for round := 0; f.substitutedBytes <= maxExpansion; round++ {
+		s := substituter{findings: f, round: round}
+		words := s.words(args)
+		if s.choices <= round {
+			if round > 0 && f.substitutedBytes <= maxExpansion { // every value has been tried
 				f.dangers = f.dangers[:before]
 			}
 			break
 		}
-		guessed = append(guessed, words)
+		substituted = append(substituted, words)
 	}
-	for _, words := range guessed {
+	for _, words := range substituted {
 		f.command(f.arguments(words), in)
 	}
 }
 
-// A guesser gives each expansion the value whose turn it is, or else its last.
-type guesser struct {
+// A substituter gives each expansion the value for this round, or else its last.
+type substituter struct {
 	*findings
-	turn, choices int
+	round, choices int
 }
 
-func (g *guesser) words(args []*syntax.Word) []*syntax.Word {
+func (s *substituter) words(args []*syntax.Word) []*syntax.Word {
 	var words []*syntax.Word
 	literal := func(text string) {
 		words = append(words, &syntax.Word{Parts: []syntax.WordPart{&syntax.SglQuoted{Value: text}}})
 	}
 	for _, word := range args {
-		if g.turn > 0 {
-			g.guessedBytes += int(word.End().Offset() - word.Pos().Offset())
+		if s.round > 0 {
+			s.substitutedBytes += int(word.End().Offset() - word.Pos().Offset())
 		}
 		if text := word.Lit(); oneOf(text, "* ./*") && args[0].Lit() == "git" {
-			g.choices = max(g.choices, 1)
+			s.choices = max(s.choices, 1)
 			literal(text)
-		} else if value, ok := g.value(word.Parts[0]); ok && len(word.Parts) == 1 {
+		} else if value, ok := s.value(word.Parts[0]); ok && len(word.Parts) == 1 {
 			for field := range strings.FieldsSeq(value) {
 				literal(field)
 			}
 		} else {
-			words = append(words, &syntax.Word{Parts: g.parts(word.Parts)})
+			words = append(words, &syntax.Word{Parts: s.parts(word.Parts)})
 		}
 	}
 	return words
 }
 
-func (g *guesser) parts(parts []syntax.WordPart) []syntax.WordPart {
+func (s *substituter) parts(parts []syntax.WordPart) []syntax.WordPart {
 	parts = slices.Clone(parts)
 	for i, part := range parts {
 		if quoted, ok := part.(*syntax.DblQuoted); ok {
-			parts[i] = &syntax.DblQuoted{Parts: g.parts(quoted.Parts)}
-		} else if value, ok := g.value(part); ok {
+			parts[i] = &syntax.DblQuoted{Parts: s.parts(quoted.Parts)}
+		} else if value, ok := s.value(part); ok {
 			parts[i] = &syntax.Lit{Value: value}
 		}
 	}
 	return parts
 }
 
-func (g *guesser) value(part syntax.WordPart) (string, bool) {
-	values := g.valuesOf(part)
-	if g.guessedBytes > maxExpansion || len(values) == 0 || len(values) == 1 && values[0] == unknown {
+func (s *substituter) value(part syntax.WordPart) (string, bool) {
+	values := s.valuesOf(part)
+	if s.substitutedBytes > maxExpansion || len(values) == 0 || len(values) == 1 && values[0] == unknown {
 		return "", false
 	}
-	value := values[min(g.turn, len(values)-1)]
-	g.choices = max(g.choices, len(values))
-	g.guessedBytes += len(value)
-	return value, g.guessedBytes <= maxExpansion
+	value := values[min(s.round, len(values)-1)]
+	s.choices = max(s.choices, len(values))
+	s.substitutedBytes += len(value)
+	return value, s.substitutedBytes <= maxExpansion
 }
 
 func (f *findings) valuesOf(part syntax.WordPart) []string {

@@ -38,14 +38,14 @@ type entry struct {
 // removes reports whether what was there has to go first.
 func (e entry) removes() bool { return e.Before.Kind != "" && e.Before.Kind != e.After.Kind }
 
-// sealed is the fixed list of a run's changes, with each folder before its contents.
-type sealed struct {
+// changeSet is the fixed list of a run's changes, with each folder before its contents.
+type changeSet struct {
 	Entries []entry `json:"entries"`
 	// Ignored are the special files that the run made.
 	Ignored []rawText `json:"ignored"`
 }
 
-func (s sealed) ignoredNote() string {
+func (s changeSet) ignoredNote() string {
 	if len(s.Ignored) == 0 {
 		return ""
 	}
@@ -53,7 +53,7 @@ func (s sealed) ignoredNote() string {
 }
 
 // steps returns the entries as they stood when the run ended.
-func (s sealed) steps() []step {
+func (s changeSet) steps() []step {
 	steps := make([]step, len(s.Entries))
 	for i, entry := range s.Entries {
 		steps[i] = step{entry: entry, now: entry.Before}
@@ -61,32 +61,36 @@ func (s sealed) steps() []step {
 	return steps
 }
 
-// open holds an overlay whose run has ended.
-func (s Store) open(id string, mode access) (*held, sealed, error) {
-	h, err := s.hold(id, mode)
+// open locks an overlay whose run has ended.
+func (s Store) open(id string, mode access) (*lockedRun, changeSet, error) {
+	h, err := s.lockRun(id, mode)
 	if err != nil {
-		return nil, sealed{}, err
+		return nil, changeSet{}, err
 	}
-	var changes sealed
-	if h.record, err = load[record](h.path(recordFile)); err == nil {
-		changes, err = h.seal()
-	}
+	changes, err := h.load()
 	if err != nil {
 		h.release()
-		return nil, sealed{}, err
+		return nil, changeSet{}, err
 	}
 	return h, changes, nil
 }
 
-// seal works the changes out once: at the run's end or, if egressbox was killed, at first use.
-func (h *held) seal() (sealed, error) {
-	changes, err := load[sealed](h.path(changesFile))
+func (h *lockedRun) load() (_ changeSet, err error) {
+	if h.record, err = load[record](h.path(recordFile)); err != nil {
+		return changeSet{}, err
+	}
+	return h.loadOrScan()
+}
+
+// loadOrScan works the changes out once: at the run's end or, if egressbox was killed, at first use.
+func (h *lockedRun) loadOrScan() (changeSet, error) {
+	changes, err := load[changeSet](h.path(changesFile))
 	if !errors.Is(err, fs.ErrNotExist) {
 		return changes, err
 	}
 	if changes, err = h.scan(); err != nil {
-		return sealed{}, fmt.Errorf("cannot read the changes of run %s: %w; its files are in %s until `egressbox changes discard %[1]s`",
-			h.id, plainError{err}, h.path(filesFolder))
+		return changeSet{}, fmt.Errorf("cannot read the changes of run %s: %w; its files are in %s until `egressbox changes discard %[1]s`",
+			h.id, printableError{err}, h.path(filesFolder))
 	}
 	if len(changes.Entries) == 0 {
 		return changes, nil
@@ -95,52 +99,58 @@ func (h *held) seal() (sealed, error) {
 }
 
 // openProject follows no link. The path had none when the run began, and a later run could plant one.
-func (h *held) openProject() (*tree, error) {
+func (h *lockedRun) openProject() (*tree, error) {
 	if resolved, err := filepath.EvalSymlinks(string(h.Project)); err == nil && resolved != string(h.Project) {
 		return nil, fmt.Errorf("the project %q now leads through a link to %q; put the folder back, or discard the run", h.Project, resolved)
 	}
 	return openTree(string(h.Project))
 }
 
-func (h *held) trees() (project, files *tree, err error) {
-	if project, err = h.openProject(); err != nil {
-		return nil, nil, err
+// trees are the two sides of an overlay: the project, and the run's own files.
+type trees struct{ project, files *tree }
+
+func (h *lockedRun) openTrees() (both trees, err error) {
+	if both.project, err = h.openProject(); err != nil {
+		return trees{}, err
 	}
-	if files, err = openTree(h.path(filesFolder)); err != nil {
-		project.close()
-		return nil, nil, err
+	if both.files, err = openTree(h.path(filesFolder)); err != nil {
+		both.project.close()
 	}
-	return project, files, nil
+	return both, err
+}
+
+func (t trees) close() {
+	t.project.close()
+	t.files.close()
 }
 
 // A scanner compares what a run left with the project.
 type scanner struct {
-	sealed
-	project, files *tree
-	started        time.Time
+	changeSet
+	trees
+	started time.Time
 
 	visited, pathBytes int
 	bytes              int64
 }
 
-func (h *held) scan() (sealed, error) {
-	if err := unlockFolder(h.path(filesFolder)); err != nil {
-		return sealed{}, err
+func (h *lockedRun) scan() (changeSet, error) {
+	if err := makeAccessible(h.path(filesFolder)); err != nil {
+		return changeSet{}, err
 	}
-	project, files, err := h.trees()
+	both, err := h.openTrees()
 	if err != nil {
-		return sealed{}, err
+		return changeSet{}, err
 	}
-	defer project.close()
-	defer files.close()
-	s := &scanner{project: project, files: files, started: h.Started}
+	defer both.close()
+	s := &scanner{trees: both, started: h.Started}
 	if h.Method == Overlayfs {
 		err = s.scanUpper()
 	} else {
 		err = s.scanCopy(h.path(manifestFile))
 	}
 	slices.SortFunc(s.Entries, func(a, b entry) int { return comparePaths(string(a.Path), string(b.Path)) })
-	return s.sealed, err
+	return s.changeSet, err
 }
 
 // count holds the limits on the number and depth of paths.
@@ -156,9 +166,9 @@ func (s *scanner) count(name string) error {
 	return nil
 }
 
-// readable lets the owner read what the run left, and returns it as it then is.
+// makeReadable lets the owner read what the run left, and returns it as it then is.
 // So that is also the least that an applied file or folder allows.
-func (s *scanner) readable(name string, info fs.FileInfo) (fs.FileInfo, error) {
+func (s *scanner) makeReadable(name string, info fs.FileInfo) (fs.FileInfo, error) {
 	var needed fs.FileMode
 	switch kindOf(info) {
 	case File:
@@ -172,11 +182,11 @@ func (s *scanner) readable(name string, info fs.FileInfo) (fs.FileInfo, error) {
 	if err := s.files.chmod(name, info.Mode().Perm()|needed); err != nil {
 		return nil, err
 	}
-	return s.left(name)
+	return s.lstatInRun(name)
 }
 
-// left describes a path that was listed among the run's files.
-func (s *scanner) left(name string) (fs.FileInfo, error) {
+// lstatInRun describes a path that was listed among the run's files.
+func (s *scanner) lstatInRun(name string) (fs.FileInfo, error) {
 	info, _, err := s.files.lstat(name)
 	if err == nil && info == nil {
 		err = replaced(name)
@@ -203,8 +213,8 @@ func (s *scanner) compare(name string, inProject, inRun fs.FileInfo, conflict st
 	return err
 }
 
-// touched reports whether a file in the project has changed since the run began.
-func (s *scanner) touched(info fs.FileInfo) bool {
+// changedSinceStart reports whether a file in the project has changed since the run began.
+func (s *scanner) changedSinceStart(info fs.FileInfo) bool {
 	if info == nil {
 		return false
 	}
