@@ -190,6 +190,7 @@ func (c *Client) Settled(outcome approvals.Outcome) {
 }
 
 // Present lists the question in serve until ctx ends, even in one that starts later.
+// If serve turns out to have stalled, it returns early so that nobody waits on serve alone.
 func (c *Client) Present(ctx context.Context, question approvals.Question, settle approvals.Settle) error {
 	question.Sandbox = truncateCommand(question.Sandbox)
 	encoded, err := json.Marshal(question)
@@ -202,17 +203,27 @@ func (c *Client) Present(ctx context.Context, question approvals.Question, settl
 	}
 	c.mu.Lock()
 	c.questions[question.ID] = &openQuestion{encoded: encoded, settle: settle}
+	c.probe()
 	c.mu.Unlock()
-	wake(c.urgent)
 	wake(c.redial)
-	select {
-	case <-ctx.Done():
-	case <-c.done:
+	context.AfterFunc(ctx, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.questions, question.ID)
+		wake(c.urgent)
+	})
+	for replyDue, stalled := time.After(probeTimeout), false; !stalled; {
+		select {
+		case <-replyDue:
+			c.mu.Lock()
+			stalled = c.presence.stalled()
+			c.mu.Unlock()
+		case <-ctx.Done():
+			return nil
+		case <-c.done:
+			return nil
+		}
 	}
-	c.mu.Lock()
-	delete(c.questions, question.ID)
-	c.mu.Unlock()
-	wake(c.urgent)
 	return nil
 }
 

@@ -21,6 +21,10 @@ type presence struct {
 	probeDue  bool      // that probe has yet to be sent
 }
 
+func (p presence) stalled() bool {
+	return !p.probedAt.IsZero() && time.Since(p.probedAt) >= probeTimeout
+}
+
 // Connected reports whether somebody is watching serve. It never waits. A serve
 // that leaves a probe unanswered for two seconds is not connected until it replies.
 func (c *Client) Connected() bool {
@@ -33,7 +37,7 @@ func (c *Client) Connected() bool {
 	if !last.connected {
 		wake(c.redial) // a serve may have started since the last try
 	}
-	return last.connected && (last.probedAt.IsZero() || time.Since(last.probedAt) < probeTimeout)
+	return last.connected && !last.stalled()
 }
 
 // AwaitState returns once Connected has its first answer: at once if there is no
@@ -44,6 +48,14 @@ func (c *Client) AwaitState(ctx context.Context) {
 	case <-ctx.Done():
 	case <-time.After(stateTimeout):
 	}
+}
+
+// probe needs c.mu.
+func (c *Client) probe() {
+	if c.presence.probedAt.IsZero() {
+		c.presence.probedAt, c.presence.probeDue = time.Now(), true
+	}
+	wake(c.urgent)
 }
 
 // startProbing probes at once and then at intervals, until stop is called. It
@@ -57,10 +69,7 @@ func (c *Client) startProbing() (stop func()) {
 	prober.Go(func() {
 		for {
 			c.mu.Lock()
-			if c.presence.probedAt.IsZero() {
-				c.presence.probedAt, c.presence.probeDue = time.Now(), true
-				wake(c.urgent)
-			}
+			c.probe()
 			c.mu.Unlock()
 			select {
 			case <-time.After(probeInterval):

@@ -85,6 +85,21 @@ func TestWaitsAreBounded(t *testing.T) {
 	})
 }
 
+func TestQuestionAskedAsAStallBeginsIsNotAwaitedButStaysListed(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	s, run := startServe(t, dir), startRun(t, dir)
+	testkit.Eventually(t, "serve to connect", run.Connected)
+	s.stall.Lock()
+	returned := make(chan error, 1)
+	go func() {
+		returned <- run.Present(t.Context(), question("q"), func(approvals.Answer) error { return nil })
+	}()
+	must(t, next(t, returned))
+	s.stall.Unlock()
+	must(t, s.Answer(t.Context(), "q", approvals.Once))
+}
+
 func TestJoinInProcess(t *testing.T) {
 	s := startServe(t, t.TempDir())
 	before := goleak.IgnoreCurrent()
