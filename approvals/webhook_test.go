@@ -3,6 +3,7 @@ package approvals
 import (
 	"encoding/json"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -11,6 +12,7 @@ import (
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -115,5 +117,33 @@ func TestWebhookSettings(t *testing.T) {
 	}
 	if stayOnLoopback("", "127.0.0.1:1", nil) != nil || stayOnLoopback("", "203.0.113.7:1", nil) == nil {
 		t.Error("an unsigned webhook is not held to loopback")
+	}
+}
+
+func TestCloseEndsWebhookCalls(t *testing.T) {
+	// The server stays silent: in the TLS handshake, or after the request.
+	for _, scheme := range []string{"https", "http"} {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer listener.Close()
+		check := testkit.NoLeaks(t)
+		hook, err := NewWebhook(scheme+"://"+listener.Addr().String(), "")
+		if err != nil {
+			t.Fatal(err)
+		}
+		desk := NewDesk(Options{Approvers: []Approver{hook}})
+		go desk.Decide(t.Context(), target("a.test:443"))
+		conn, err := listener.Accept()
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer conn.Close()
+		if _, err := conn.Read(make([]byte, 1)); err != nil {
+			t.Fatal(err)
+		}
+		desk.Close()
+		check(1)
 	}
 }

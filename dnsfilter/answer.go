@@ -117,11 +117,11 @@ func (f *Filter) answerRecords(question dns.Question, host policy.Host) (result,
 
 // later takes a slot for lookUp, or refuses the query if none is free.
 func (f *Filter) later(event policy.Event, lookUp func(context.Context) (result, error)) (result, func() result) {
-	if !f.lookups.take() {
+	if !f.lookups.TryAcquire(1) {
 		return overLimit(event.Host, fmt.Sprintf("more than %d look-ups at once", maxLookups)), nil
 	}
 	return result{}, func() result {
-		defer f.lookups.release()
+		defer f.lookups.Release(1)
 		ctx, cancel := context.WithTimeout(f.ctx, lookupTimeout)
 		defer cancel()
 		found, err := lookUp(ctx)

@@ -24,6 +24,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/egressbox/egressbox/internal/hostlookup"
 	"github.com/egressbox/egressbox/internal/notice"
 	"github.com/egressbox/egressbox/policy"
@@ -75,7 +77,7 @@ type Filter struct {
 	repeats   repeatFilter
 	notices   notice.Limiter
 
-	lookups, connections slots
+	lookups, connections *semaphore.Weighted
 
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -95,8 +97,8 @@ func New(options Options) *Filter {
 	f := &Filter{
 		options:     options,
 		notices:     notice.Limiter{Notify: options.Notify},
-		lookups:     make(slots, maxLookups),
-		connections: make(slots, maxConnections),
+		lookups:     semaphore.NewWeighted(maxLookups),
+		connections: semaphore.NewWeighted(maxConnections),
 	}
 	f.ctx, f.cancel = context.WithCancel(context.Background())
 	return f
@@ -117,17 +119,3 @@ func (f *Filter) Close() error {
 	f.running.Wait()
 	return nil
 }
-
-// slots bounds how much of something goes on at once.
-type slots chan struct{}
-
-func (s slots) take() bool {
-	select {
-	case s <- struct{}{}:
-		return true
-	default:
-		return false
-	}
-}
-
-func (s slots) release() { <-s }

@@ -80,7 +80,7 @@ func (f *Filter) ServeTCP(listener net.Listener) error {
 		if err != nil {
 			return err
 		}
-		if !f.connections.take() {
+		if !f.connections.TryAcquire(1) {
 			defer f.notices.Recover(droppedQuery)
 			defer conn.Close()
 			f.report(policy.Event{
@@ -92,7 +92,7 @@ func (f *Filter) ServeTCP(listener net.Listener) error {
 		f.running.Go(func() {
 			defer f.notices.Recover(droppedQuery)
 			defer f.closeWithFilter(conn)()
-			defer f.connections.release()
+			defer f.connections.Release(1)
 			for f.exchange(conn) {
 			}
 		})

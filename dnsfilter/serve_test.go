@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"net/netip"
 	"os"
 	"slices"
 	"syscall"
@@ -12,12 +13,13 @@ import (
 
 	"github.com/miekg/dns"
 
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/policy"
 )
 
 func (r *rig) serveOnLoopback() string {
 	udp, tcp := listen(r.t)
-	results := make(chan error)
+	results := make(chan error, 2)
 	go func() { results <- r.ServeUDP(udp) }()
 	go func() { results <- r.ServeTCP(tcp) }()
 	r.t.Cleanup(func() { check(r.t, errors.Join(r.Close(), <-results, <-results)) })
@@ -171,4 +173,21 @@ func TestAFailedAcceptIsReportedOnce(t *testing.T) {
 	if want := []string{"the DNS filter cannot take queries for now: " + syscall.EMFILE.Error()}; !slices.Equal(notices, want) {
 		t.Errorf("got %q, want %q", notices, want)
 	}
+}
+
+func TestCloseLeavesNothing(t *testing.T) {
+	silent, unused := listen(t)
+	defer silent.Close()
+	unused.Close()
+	noLeaks := testkit.NoLeaks(t)
+	r := newRig(t, Options{Nameservers: []netip.AddrPort{netip.MustParseAddrPort(silent.LocalAddr().String())}})
+	address := r.serveOnLoopback()
+	idle, waiting, udp := dial(t, "tcp", address), dial(t, "tcp", address), dial(t, "udp", address)
+	roundTrip(t, idle, "a.good.test", "NOERROR 198.18.0.2")
+	check(t, errors.Join(udp.WriteMsg(question("slow.good.test", dns.TypeA)), waiting.WriteMsg(question("a.good.test", dns.TypeTXT))))
+	_, _, err := silent.ReadFrom(make([]byte, maxQuerySize))
+	check(t, err)
+	roundTrip(t, udp, "a.good.test", "NOERROR 198.18.0.2")
+	check(t, r.Close())
+	noLeaks(3)
 }

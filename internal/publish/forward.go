@@ -1,92 +1,86 @@
 package publish
 
 import (
+	"context"
 	"errors"
-	"maps"
+	"fmt"
 	"net"
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/egressbox/egressbox/internal/relay"
 )
 
-// flushTimeout is how long a client has to take the rest of an answer once the sandbox has ended.
+// flushTimeout is how long a client has to take the rest of a response once the sandbox has ended.
 const flushTimeout = 2 * time.Second
 
-// answers holds the clients to which a server inside may still have bytes on their way.
-type answers struct {
-	mu   sync.Mutex
-	open map[net.Conn]chan struct{} // closed once the answer is delivered
-}
+// droppedConnection is all that a panic costs.
+const droppedConnection = "a published port dropped a connection"
 
-func (a *answers) forward(listener net.Listener, inside Inside, port uint16) {
-	places := make(chan struct{}, maxConnections)
+// serve passes the connections that come to listener on to port, until listener closes.
+func (p *Publisher) serve(listener net.Listener, inside Inside, port uint16) {
+	slots := semaphore.NewWeighted(maxConnections)
 	for {
 		client, err := listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
+		switch {
+		case errors.Is(err, net.ErrClosed):
 			return
-		}
-		if err != nil {
-			time.Sleep(pollInterval) // out of descriptors, for now
-			continue
-		}
-		select {
-		case places <- struct{}{}:
-			go func() {
-				defer func() { <-places }()
-				a.connect(client, inside, port)
-			}()
-		default:
+		case err != nil:
+			p.faults.Send("a published port cannot accept connections for now: " + err.Error())
+			time.Sleep(pollInterval)
+		case !slots.TryAcquire(1):
 			relay.Reset(client)
+			p.faults.Send(fmt.Sprintf("published port %d has %d connections, so more are reset", port, maxConnections))
+		default:
+			delivered := make(chan struct{})
+			p.clients.Store(client, delivered)
+			go func() {
+				defer slots.Release(1)
+				defer p.clients.Delete(client)
+				p.forward(client, inside, port, sync.OnceFunc(func() { close(delivered) }))
+			}()
 		}
 	}
 }
 
-func (a *answers) connect(client net.Conn, inside Inside, port uint16) {
-	delivered := a.expect(client)
+// forward calls delivered once the client has all that the server sent.
+func (p *Publisher) forward(client net.Conn, inside Inside, port uint16, delivered func()) {
+	defer delivered()
+	defer p.faults.Recover(droppedConnection)
+	defer relay.Reset(client) // It does nothing after a clean close.
 	server, err := inside.Dial(port)
 	if err != nil {
-		relay.Reset(client)
-		delivered()
-		return
+		return // The reset tells the client, as it would if nothing listened on the host.
 	}
 	defer client.Close()
 	defer server.Close()
-	var asking sync.WaitGroup
+	defer context.AfterFunc(p.closed, func() { server.Close() })()
+	var sending sync.WaitGroup
 	outer, inner := &relay.End{Conn: client}, &relay.End{Conn: server}
-	asking.Go(func() { outer.PassTo(inner, nil) })
+	sending.Go(func() {
+		defer p.faults.Recover(droppedConnection)
+		outer.PassTo(inner, nil)
+	})
 	inner.PassTo(outer, nil)
 	delivered()
-	asking.Wait()
+	sending.Wait()
 }
 
-func (a *answers) expect(client net.Conn) (delivered func()) {
-	done := make(chan struct{})
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.open == nil {
-		a.open = map[net.Conn]chan struct{}{}
-	}
-	a.open[client] = done
-	return func() {
-		close(done)
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		delete(a.open, client)
-	}
-}
-
-// flush resets the clients that are too slow, so that a cut answer never looks whole.
-func (a *answers) flush() {
-	a.mu.Lock()
-	open := maps.Clone(a.open)
-	a.mu.Unlock()
+// closeClients resets those that are too slow, so that a cut response never looks whole.
+func (p *Publisher) closeClients() {
 	deadline := time.Now().Add(flushTimeout)
-	for client, done := range open {
+	for client, delivered := range p.clients.Range {
 		select {
-		case <-done:
+		case <-delivered.(chan struct{}):
 		case <-time.After(time.Until(deadline)):
-			relay.Reset(client)
+		}
+		select {
+		case <-delivered.(chan struct{}):
+			client.(net.Conn).Close()
+		default:
+			relay.Reset(client.(net.Conn))
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/notice"
 )
 
 const (
@@ -36,14 +37,18 @@ type Publisher struct {
 	chosen   []config.PublishedPort
 	held     []net.Listener // one for each chosen port
 
-	stop    context.CancelFunc
-	running sync.WaitGroup
-	answers answers
+	stop       context.CancelFunc
+	running    sync.WaitGroup
+	clients    sync.Map // for each net.Conn, a channel that closes once its response is delivered
+	faults     notice.Limiter
+	closed     context.Context // ends after the last response
+	markClosed context.CancelFunc
 }
 
 // Open takes the chosen ports now, so that a busy one stops the launch.
 func Open(chosen []config.PublishedPort, reserved func(port uint16) error, notify func(string)) (*Publisher, error) {
-	p := &Publisher{reserved: reserved, notify: notify, chosen: chosen, stop: func() {}}
+	p := &Publisher{reserved: reserved, notify: notify, chosen: chosen, stop: func() {}, faults: notice.Limiter{Notify: notify}}
+	p.closed, p.markClosed = context.WithCancel(context.Background())
 	for _, port := range chosen {
 		listener, err := p.listen(port.Host)
 		if err != nil {
@@ -70,7 +75,7 @@ func (p *Publisher) listen(port uint16) (net.Listener, error) {
 // long as something inside listens on it.
 func (p *Publisher) Start(inside Inside, all bool) {
 	for i, listener := range p.held {
-		go p.answers.forward(listener, inside, p.chosen[i].Sandbox)
+		p.running.Go(func() { p.serve(listener, inside, p.chosen[i].Sandbox) })
 	}
 	if all {
 		var ctx context.Context
@@ -81,6 +86,7 @@ func (p *Publisher) Start(inside Inside, all bool) {
 
 func (p *Publisher) followListeners(ctx context.Context, inside Inside) {
 	found := foundPorts{publisher: p, inside: inside, open: map[uint16]net.Listener{}, told: map[string]bool{}}
+	defer p.faults.Recover("listening ports are no longer published")
 	defer found.match(nil)
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
@@ -130,7 +136,7 @@ func (f *foundPorts) match(ports []uint16) {
 			continue
 		}
 		f.open[port] = listener
-		go f.publisher.answers.forward(listener, f.inside, port)
+		f.publisher.running.Go(func() { f.publisher.serve(listener, f.inside, port) })
 	}
 }
 
@@ -141,12 +147,14 @@ func (f *foundPorts) tellOnce(line string) {
 	}
 }
 
-// Close gives the ports back, and passes on what the sandbox said before it ended.
+// Close gives the ports back, passes on what the sandbox sent before it ended,
+// and closes every connection.
 func (p *Publisher) Close() {
 	p.stop()
-	p.running.Wait()
 	for _, listener := range p.held {
 		listener.Close()
 	}
-	p.answers.flush()
+	p.running.Wait()
+	p.closeClients()
+	p.markClosed()
 }

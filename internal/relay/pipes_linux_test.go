@@ -53,3 +53,19 @@ func TestBuffersServeWhenPipesRunOut(t *testing.T) {
 	}
 	transfer(t, 'c')
 }
+
+func TestAStreamsEndClosesTheFreePipes(t *testing.T) {
+	client, server := joined(t)
+	go func() {
+		_, _ = server.Write(make([]byte, 8<<20))
+		server.Close()
+	}()
+	if _, err := io.Copy(io.Discard, client); err != nil {
+		t.Fatal(err)
+	}
+	pipes.mu.Lock()
+	defer pipes.mu.Unlock()
+	if len(pipes.free) > 0 {
+		t.Errorf("%d pipes are kept", len(pipes.free))
+	}
+}

@@ -10,7 +10,8 @@ import (
 
 // A socket reads a descriptor directly, so that it can wait without a buffer.
 type socket struct {
-	raw syscall.RawConn
+	raw     syscall.RawConn
+	spliced bool
 	// The outcome of the last read.
 	buffer *buffer
 	n      int
@@ -85,6 +86,7 @@ func (s *socket) appendTo(data []byte) ([]byte, error) {
 
 // copyTo uses a buffer for small messages, where that is cheaper than a pipe.
 func (s *socket) copyTo(dst *End, count func(int64)) error {
+	defer s.releasePipes()
 	tryRead := s.tryRead
 	for {
 		if err := s.outcome(s.raw.Read(tryRead)); err != nil {
@@ -97,6 +99,7 @@ func (s *socket) copyTo(dst *End, count func(int64)) error {
 		}
 		count(int64(s.n))
 		if s.n == bufferSize {
+			s.spliced = true
 			if err := s.spliceTo(dst, count); err != nil {
 				return err
 			}

@@ -62,6 +62,13 @@ func (s *socket) spliceTo(dst *End, count func(int64)) error {
 	}
 }
 
+// releasePipes is for a stream's end, so that the last one leaves no descriptor behind.
+func (s *socket) releasePipes() {
+	if s.spliced {
+		pipes.sweep()
+	}
+}
+
 func splice(from, to, limit int) (int, error) {
 	for {
 		n, err := unix.Splice(from, nil, to, nil, limit, unix.SPLICE_F_NONBLOCK)
