@@ -41,22 +41,26 @@ func (p *Proxy) parseTarget(text string, defaultPort uint16) (policy.Target, err
 	return policy.Target{Host: name, Port: target.Port}, nil
 }
 
-// open starts a flow to the HOST[:PORT] that a client asked for.
-func (p *Proxy) open(ctx context.Context, via policy.Via, text string, defaultPort uint16) (*flow, *refusal) {
+// open starts a flow to the HOST[:PORT] that c asked for. It ends when c closes.
+func (p *Proxy) open(ctx context.Context, c *client, text string, defaultPort uint16) (*flow, *refusal) {
 	target, err := p.parseTarget(text, defaultPort)
 	if err != nil {
 		refused := invalidHost(err)
-		p.front.report(via, target, refused.verdict, refused.detail)
+		p.front.emit(c.via, target, refused.verdict, refused.detail)
 		return nil, refused
 	}
-	return p.newFlow(ctx, via, target, false)
+	f, refused := p.newFlow(ctx, c.via, target, false)
+	if c.flow.Store(f); f != nil && c.closed.Load() {
+		f.end()
+	}
+	return f, refused
 }
 
 // admit takes the decision on a flow and reports it. If it has to wait for an
 // approver, it watches waiting, which may be nil, for a hang-up.
 func (f *flow) admit(waiting *client) (*route, *refusal) {
 	p := f.proxy
-	r := &route{target: f.target, epoch: p.flows.currentEpoch()}
+	r := &route{target: f.target, epoch: p.epoch.Load()}
 	r.verdict = f.decide(waiting)
 	if !r.verdict.Allows() {
 		return nil, f.report(blocked(f.target, r.verdict))
@@ -73,7 +77,7 @@ func (f *flow) admit(waiting *client) (*route, *refusal) {
 		refused = f.rest(r.epoch, func(g *grounds) { g.verdict = r.verdict })
 	}
 	if refused == nil || refused.verdict.Decision == "" {
-		p.front.report(f.via, f.target, r.verdict, "")
+		p.front.emit(f.via, f.target, r.verdict, "")
 	}
 	if refused != nil {
 		return nil, f.report(refused)
@@ -149,7 +153,7 @@ func (f *flow) checkAuthority(r *route, authority string) *refusal {
 	if r.isByAddress() {
 		return nil
 	}
-	epoch := p.flows.currentEpoch()
+	epoch := p.epoch.Load()
 	if !p.options.Decider.Check(named).Allows() {
 		return nameMismatch(f.target, "it names "+named.Host.String()+", which is not allowed")
 	}

@@ -24,6 +24,8 @@ func (u *upload) Read(space []byte) (int, error) {
 
 func (*upload) Close() error { return nil }
 
+func (u *upload) isUnfinished() bool { return u != nil && !u.finished.Load() }
+
 // A download is a response's body. It copies itself, because goproxy would hold
 // back the parts of a stream, and pass off a body that was cut short as whole.
 type download struct {

@@ -22,7 +22,7 @@ type client struct {
 	via   policy.Via
 
 	proxy     atomic.Pointer[Proxy]        // the one that its last credentials chose
-	tunnel    atomic.Pointer[flow]         // ends with the connection
+	flow      atomic.Pointer[flow]         // its tunnel or plain request, which ends with the connection
 	sendsTo   atomic.Pointer[peer]         // the far side, until it has all that the client sent
 	session   *session                     // set if the HTTP engine serves the tunnel
 	handshake atomic.Pointer[list.Element] // its place in front.handshakes, while it owes bytes
@@ -43,7 +43,7 @@ func (c *client) Close() error {
 	err := c.Conn.Close()
 	c.leaveHandshakes()
 	c.releaseRoom()
-	if f := c.tunnel.Load(); f != nil {
+	if f := c.flow.Load(); f != nil {
 		f.end()
 	}
 	return err
@@ -88,12 +88,12 @@ func (c *client) isIdle() bool { return c.handshake.Load() != nil || c.heads.idl
 
 func (c *client) report(refused *refusal) { c.reportAs(c.via, refused) }
 
-// reportAs uses via only if the client has no tunnel.
+// reportAs uses via only if the client has no flow.
 func (c *client) reportAs(via policy.Via, refused *refusal) {
-	if f := c.tunnel.Load(); f != nil {
+	if f := c.flow.Load(); f != nil {
 		_ = f.report(refused)
 	} else {
-		c.front.report(via, policy.Target{}, refused.verdict, refused.detail)
+		c.front.emit(via, policy.Target{}, refused.verdict, refused.detail)
 	}
 }
 

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"log"
@@ -27,17 +28,26 @@ type exchange struct {
 	upload   *upload
 	upgrade  string         // the protocol that the client asks to switch to
 	farConn  net.Conn       // carries a request to switch
-	response *http.Response // nil until the request has been sent
+	declined *http.Response // the answer to that request, if it was no switch
 }
 
 type exchangeKey struct{}
 
-// engine uses goproxy's plain path alone. It has no transport or dialer: its
-// one hook answers every request, so nothing can leave by goproxy's defaults.
-var engine = sync.OnceValue(func() *goproxy.ProxyHttpServer {
-	server := &goproxy.ProxyHttpServer{Logger: log.New(io.Discard, "", 0)}
-	server.OnRequest().DoFunc(func(request *http.Request, _ *goproxy.ProxyCtx) (*http.Request, *http.Response) {
-		return request, request.Context().Value(exchangeKey{}).(*exchange).answer(request)
+func exchangeOf(ctx context.Context) *exchange { return ctx.Value(exchangeKey{}).(*exchange) }
+
+// forwarder uses goproxy's plain path alone. It has no transport or dialer of
+// its own, so nothing can leave by goproxy's defaults.
+var forwarder = sync.OnceValue(func() *goproxy.ProxyHttpServer {
+	server := &goproxy.ProxyHttpServer{Logger: log.New(io.Discard, "", 0), KeepAcceptEncoding: true}
+	server.OnRequest().DoFunc(func(request *http.Request, ctx *goproxy.ProxyCtx) (*http.Request, *http.Response) {
+		ctx.RoundTripper = goproxy.RoundTripperFunc(func(request *http.Request, _ *goproxy.ProxyCtx) (*http.Response, error) {
+			return exchangeOf(request.Context()).send(request), nil
+		})
+		return request, exchangeOf(request.Context()).declined
+	})
+	server.OnResponse().DoFunc(func(response *http.Response, ctx *goproxy.ProxyCtx) *http.Response {
+		exchangeOf(ctx.Req.Context()).cleanHeader(response.Header)
+		return response
 	})
 	return server
 })
@@ -55,23 +65,20 @@ func (p *Proxy) servePlain(w http.ResponseWriter, request *http.Request) {
 		badRequest(http.StatusBadRequest, "this is a proxy: it takes CONNECT, or a whole http:// or https:// URL").ServeHTTP(w, request)
 		return
 	}
-	f, refused := p.open(request.Context(), policy.ViaHTTP, request.URL.Host, port)
+	c := request.Context().Value(clientKey{}).(*client)
+	f, refused := p.open(request.Context(), c, request.URL.Host, port)
 	if refused != nil {
 		refused.ServeHTTP(w, request)
 		return
 	}
+	defer c.flow.Store(nil)
 	defer f.end()
 	r, refused := f.admit(nil)
 	if refused != nil {
 		refused.ServeHTTP(w, request)
 		return
 	}
-	c := request.Context().Value(clientKey{}).(*client)
-	f.atEnd(func(aborted bool) {
-		if aborted {
-			c.reset() // Cancelling would not wake a write to a client that does not read.
-		}
-	})
+	f.resetOnAbort(c)
 	(&exchange{flow: f, route: r, scheme: request.URL.Scheme}).serve(w, request.WithContext(f.ctx))
 }
 
@@ -79,12 +86,14 @@ func (x *exchange) serve(w http.ResponseWriter, in *http.Request) {
 	x.writer = w
 	request := x.outgoing(in)
 	if x.upgrade != "" {
-		if x.send(request); x.response.StatusCode == http.StatusSwitchingProtocols {
-			x.switchProtocols()
+		response := x.send(request)
+		if response.StatusCode == http.StatusSwitchingProtocols {
+			x.switchProtocols(response)
 			return
 		}
+		x.declined = response
 	}
-	engine().ServeHTTP(w, request)
+	forwarder().ServeHTTP(w, request)
 }
 
 // outgoing returns the request as the far side should see it.
@@ -160,48 +169,46 @@ func removeHopByHop(header http.Header) {
 	}
 }
 
-// send sets the response, to one of our own if the request fails.
-func (x *exchange) send(request *http.Request) {
+// send returns a response of our own if the request fails: goproxy would show the error's text.
+func (x *exchange) send(request *http.Request) (response *http.Response) {
 	var err error
+	target := x.route.target
 	if x.route.intercept {
-		x.response, err = x.flow.proxy.options.Interceptor.RoundTrip(request, x.route.target, x.flow.via, x)
+		response, err = x.flow.proxy.options.Interceptor.RoundTrip(request, target, x.flow.via, x)
 	} else {
-		x.response, err = x.RoundTrip(request)
+		response, err = x.RoundTrip(request)
 	}
-	if err == nil && x.response.StatusCode < http.StatusOK && !x.isSwitch() {
-		x.response.Body.Close()
-		err = badGateway("http_protocol_error", x.route.target.String()+" switched to a protocol that was not asked for")
-	}
-	if err == nil && x.isSwitch() && x.upload != nil && !x.upload.finished.Load() {
+	switch {
+	case err != nil:
+		response = failure(target, err).response()
+	case response.StatusCode >= http.StatusOK:
+	case !x.isSwitch(response):
+		response.Body.Close()
+		response = badGateway("http_protocol_error", target.String()+" switched to a protocol that was not asked for").response()
+	case x.upload.isUnfinished():
 		// The transport still reads the client, so the relay may not.
-		x.response.Body.Close()
-		err = badGateway("http_protocol_error", x.route.target.String()+" switched protocols before the request had ended")
+		response.Body.Close()
+		response = badGateway("http_protocol_error", target.String()+" switched protocols before the request had ended").response()
+	default:
+		return response
 	}
-	if err != nil {
-		x.response = failure(x.route.target, err).response()
-	}
-}
-
-// answer returns the response as the client should see it.
-func (x *exchange) answer(request *http.Request) *http.Response {
-	if x.response == nil {
-		x.send(request)
-	}
-	response := x.response
 	if response.Header == nil {
 		response.Header = http.Header{}
 	}
-	if response.Body == nil {
-		response.Body = http.NoBody
-	}
-	removeHopByHop(response.Header)
-	if _, ok := response.Header["Content-Type"]; !ok {
-		response.Header["Content-Type"] = nil // Or Go would guess one.
+	// If the response hook changed the body, goproxy would drop Content-Length.
+	body := cmp.Or[io.ReadCloser](response.Body, http.NoBody)
+	response.Body = &download{ReadCloser: body, client: x.writer, isStream: response.ContentLength < 0}
+	return response
+}
+
+// cleanHeader leaves a response's header as the client should see it.
+func (x *exchange) cleanHeader(header http.Header) {
+	removeHopByHop(header)
+	if _, ok := header["Content-Type"]; !ok {
+		header["Content-Type"] = nil // Or Go would guess one.
 	}
 	// goproxy drops the headers set so far. The rest of an upload is in the way of a next request.
-	if x.writer.Header().Get("Connection") == "close" || x.upload != nil && !x.upload.finished.Load() {
-		response.Header.Set("Connection", "close")
+	if x.writer.Header().Get("Connection") == "close" || x.upload.isUnfinished() {
+		header.Set("Connection", "close")
 	}
-	response.Body = &download{ReadCloser: response.Body, client: x.writer, isStream: response.ContentLength < 0}
-	return response
 }

@@ -36,9 +36,7 @@ type grounds struct {
 type flowSet struct {
 	mu     sync.Mutex
 	open   map[*flow]struct{}
-	active int    // those that are not pooled
-	epoch  uint64 // counts the changes of rules
-	closed bool
+	active int // those that are not pooled
 }
 
 func (p *Proxy) newFlow(parent context.Context, via policy.Via, target policy.Target, pooled bool) (*flow, *refusal) {
@@ -58,7 +56,7 @@ func (s *flowSet) add(f *flow, limit int) *refusal {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case s.closed:
+	case f.proxy.ctx.Err() != nil:
 		return badGateway("proxy_internal_error", "the proxy has stopped")
 	case f.pooled:
 		// A dial or a TLS handshake goes on after its request was given up.
@@ -86,23 +84,9 @@ func (s *flowSet) remove(f *flow) {
 	}
 }
 
-func (s *flowSet) currentEpoch() uint64 {
+func (s *flowSet) all() []*flow {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.epoch
-}
-
-func (s *flowSet) nextEpoch() []*flow {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.epoch++
-	return slices.Collect(maps.Keys(s.open))
-}
-
-func (s *flowSet) close() []*flow {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.closed = true
 	return slices.Collect(maps.Keys(s.open))
 }
 
@@ -115,7 +99,7 @@ func (s *flowSet) isIdle() bool {
 // report makes an event of a refusal that is a decision, and returns the refusal.
 func (f *flow) report(refused *refusal) *refusal {
 	if refused.verdict.Decision != "" {
-		f.proxy.front.report(f.via, f.target, refused.verdict, refused.detail)
+		f.proxy.front.emit(f.via, f.target, refused.verdict, refused.detail)
 	}
 	return refused
 }
@@ -126,7 +110,7 @@ func (f *flow) rest(epoch uint64, record func(*grounds)) *refusal {
 	f.mu.Lock()
 	record(&f.grounds)
 	f.mu.Unlock()
-	if f.proxy.flows.currentEpoch() == epoch {
+	if f.proxy.epoch.Load() == epoch {
 		return nil
 	}
 	return f.recheck()
@@ -173,6 +157,15 @@ func (f *flow) atEnd(cleanup func(aborted bool)) {
 	if ended {
 		cleanup(true)
 	}
+}
+
+// resetOnAbort is needed because cancelling would not wake a write to a client that does not read.
+func (f *flow) resetOnAbort(c *client) {
+	f.atEnd(func(aborted bool) {
+		if aborted {
+			c.reset()
+		}
+	})
 }
 
 func (f *flow) end()   { f.finish(false) }

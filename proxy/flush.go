@@ -29,7 +29,7 @@ func (f *front) flush(ctx context.Context, listeners []net.Listener) error {
 	}
 	f.stop()
 	f.accepting.Lock() // The last connections to be accepted are now known.
-	clients, _ := f.stop()
+	clients := f.stop()
 	f.accepting.Unlock()
 	return waitUntil(ctx, func() bool {
 		clients = slices.DeleteFunc(clients, (*client).hasNothingToPass)

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"maps"
 	"net"
+	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -24,37 +26,29 @@ type front struct {
 	maxHandshakes    int
 	handshakeTimeout time.Duration
 	handshakes       handshakeQueue
+	httpServer       func() *http.Server
+	stopped          atomic.Bool // no listener may be served
 	// accepting is held for reading while a listener is served.
 	accepting sync.RWMutex
 
 	mu        sync.Mutex
-	stopped   chan struct{} // closed once no listener may be served
 	listeners map[*net.Listener]struct{}
 	clients   map[*client]struct{}
-	server    *httpServer // nil until first needed
 	closed    bool
 }
 
 func newFront(choose func(user, password string) *Proxy, events func(policy.Event), maxClients int) *front {
-	return &front{
+	f := &front{
 		choose:           choose,
 		events:           events,
 		maxClients:       maxClients,
 		maxHandshakes:    maxHandshakes,
 		handshakeTimeout: handshakeTimeout,
-		stopped:          make(chan struct{}),
 		listeners:        map[*net.Listener]struct{}{},
 		clients:          map[*client]struct{}{},
 	}
-}
-
-func (f *front) isStopped() bool {
-	select {
-	case <-f.stopped:
-		return true
-	default:
-		return false
-	}
+	f.httpServer = sync.OnceValue(f.newHTTPServer)
+	return f
 }
 
 func (f *front) serve(listener net.Listener, via policy.Via, handle func(*client)) error {
@@ -70,21 +64,23 @@ func (f *front) serve(listener net.Listener, via policy.Via, handle func(*client
 		delete(f.listeners, &listener)
 	}()
 	var pause time.Duration
-	for !f.isStopped() {
+	for !f.stopped.Load() {
 		conn, err := listener.Accept()
 		if err == nil {
 			pause = 0
 			f.accept(conn, via, handle)
 			continue
 		}
+		if f.stopped.Load() {
+			break
+		}
 		// An errno is about one connection or a passing shortage, such as EMFILE.
-		if _, passing := errors.AsType[syscall.Errno](err); !f.isStopped() && (!passing || errors.Is(err, syscall.EINVAL)) {
+		if _, passing := errors.AsType[syscall.Errno](err); !passing || errors.Is(err, syscall.EINVAL) {
 			return err
 		}
-		if pause = min(2*pause+time.Millisecond, 250*time.Millisecond); !f.isStopped() {
-			f.notices.Send("the proxy cannot accept connections for now: " + err.Error())
-			time.Sleep(pause)
-		}
+		f.notices.Send("the proxy cannot accept connections for now: " + err.Error())
+		pause = min(2*pause+time.Millisecond, 250*time.Millisecond)
+		time.Sleep(pause)
 	}
 	return nil
 }
@@ -118,7 +114,7 @@ func (f *front) forget(c *client) {
 	delete(f.clients, c)
 }
 
-func (f *front) report(via policy.Via, target policy.Target, verdict policy.Verdict, detail string) {
+func (f *front) emit(via policy.Via, target policy.Target, verdict policy.Verdict, detail string) {
 	if f.events != nil {
 		f.events(policy.Event{Time: time.Now(), Via: via, Host: target.Host, Port: target.Port, Verdict: verdict, Detail: detail})
 	}
@@ -127,27 +123,23 @@ func (f *front) report(via policy.Via, target policy.Target, verdict policy.Verd
 func (f *front) panicked(fault any) { f.notices.Panicked("the proxy dropped a connection", fault) }
 
 // stop closes the listeners, and returns what is still open.
-func (f *front) stop() ([]*client, *httpServer) {
+func (f *front) stop() []*client {
+	f.stopped.Store(true)
 	f.mu.Lock()
-	if !f.isStopped() {
-		close(f.stopped)
-	}
-	listeners, clients, server := slices.Collect(maps.Keys(f.listeners)), slices.Collect(maps.Keys(f.clients)), f.server
+	listeners, clients := slices.Collect(maps.Keys(f.listeners)), slices.Collect(maps.Keys(f.clients))
 	f.mu.Unlock()
 	for _, listener := range listeners {
 		(*listener).Close()
 	}
-	return clients, server
+	return clients
 }
 
 // drain waits for the clients, and closes those that are between requests.
 func (f *front) drain(ctx context.Context) error {
 	idleSince := map[*client]time.Time{}
 	return waitUntil(ctx, func() bool {
-		clients, server := f.stop()
-		if server != nil {
-			server.SetKeepAlivesEnabled(false)
-		}
+		clients := f.stop()
+		f.httpServer().SetKeepAlivesEnabled(false)
 		for _, c := range clients {
 			// The wait lets a request that is on its way arrive, and last frames leave.
 			if since, known := idleSince[c]; !c.isIdle() {
@@ -166,12 +158,8 @@ func (f *front) close() {
 	f.mu.Lock()
 	f.closed = true
 	f.mu.Unlock()
-	clients, server := f.stop()
-	for _, c := range clients {
+	for _, c := range f.stop() {
 		c.reset()
-	}
-	if server != nil {
-		server.Close()
 	}
 }
 

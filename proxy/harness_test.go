@@ -99,6 +99,7 @@ func newWorld(t testing.TB, origin string, adjust ...func(*world, *Options)) *wo
 	}
 	w.proxy = New(options)
 	w.proxy.roots = identity().roots
+	w.proxy.pool = w.proxy.newTransport()
 	w.proxy.dialAddress = func(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
 		record(w, &w.dials, to.String())
 		return dialAddress(ctx, netip.MustParseAddrPort(origin))

@@ -171,3 +171,23 @@ func TestUpgrades(t *testing.T) {
 	equal(t, "a refused upgrade", c.wantStatus(http.StatusUpgradeRequired), "no")
 	c.send(get("http://denied.test/", "x")).wantStatus(http.StatusForbidden)
 }
+
+func TestFailuresAreInOurOwnWords(t *testing.T) {
+	origin, _ := scripted(t, "not HTTP\r\n\r\n")
+	body := newWorld(t, origin).dial().send(get("http://allowed.test/", "x")).wantStatus(http.StatusBadGateway)
+	equal(t, "body", body, "egressbox: cannot reach allowed.test:80: the exchange failed\n")
+}
+
+func TestWholeHTTPSURLsAreVerified(t *testing.T) {
+	w := newWorld(t, tlsOrigin(t, sayHost))
+	w.setRules("allowed.test", "wrong.test")
+	equal(t, "the right name", w.dial().send(get("https://allowed.test/", "x")).wantStatus(http.StatusOK), "hello allowed.test")
+	contains(t, w.dial().send(get("https://wrong.test/", "x")).wantStatus(http.StatusBadGateway), "certificate is not trusted")
+}
+
+func TestHeadersAloneMakeNoWebSocket(t *testing.T) {
+	origin, _ := scripted(t, "HTTP/1.1 200 OK\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nContent-Length: 2\r\n\r\nno")
+	c := newWorld(t, origin).dial()
+	equal(t, "body", c.send(get("http://allowed.test/", "x")).wantStatus(http.StatusOK), "no")
+	c.send(get("http://denied.test/", "x")).wantStatus(http.StatusForbidden)
+}

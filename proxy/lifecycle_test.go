@@ -65,7 +65,7 @@ func TestRecheckHTTP(t *testing.T) {
 		t.Error("a revoked response was not cut:", err)
 	}
 	upgraded.rest()
-	testkit.Eventually(t, "the pool is empty", func() bool { return len(w.proxy.flows.nextEpoch()) == 0 })
+	testkit.Eventually(t, "the pool is empty", func() bool { return len(w.proxy.flows.all()) == 0 })
 }
 
 func TestRuleRevokedDuringADecision(t *testing.T) {
@@ -199,4 +199,21 @@ func TestShutdownDrainsAndCloseCuts(t *testing.T) {
 	cancel()
 	equal(t, "out of time", errors.Is(w.proxy.Shutdown(ctx), context.Canceled), true)
 	c.rest()
+}
+
+func TestRecheckClosesAllBeforeItReports(t *testing.T) {
+	reading := make(chan struct{})
+	w := newWorld(t, tcpOrigin(t, echo), func(_ *world, o *Options) {
+		o.Report = func(event policy.Event) {
+			if !event.Allows() {
+				<-reading
+			}
+		}
+	})
+	defer close(reading)
+	a, b := w.connect("allowed.test:7"), w.connect("allowed.test:7")
+	w.setRules("other.test")
+	go w.proxy.Recheck()
+	equal(t, "after the rule went", a.rest()+b.rest(), "")
+	w.connect("other.test:7").ping()
 }

@@ -17,7 +17,6 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -83,11 +82,12 @@ type Proxy struct {
 	cancel  context.CancelFunc
 
 	flows       flowSet
-	requests    atomic.Int64 // in flight inside tunnels
-	kept        atomic.Int64 // keep-alive connections at a Gate
+	epoch       atomic.Uint64 // counts the changes of rules
+	requests    atomic.Int64  // in flight inside tunnels
+	kept        atomic.Int64  // keep-alive connections at a Gate
 	names       nameCache
 	own         ownAddresses
-	pool        func() *http.Transport
+	pool        *http.Transport
 	dialAddress func(context.Context, netip.AddrPort) (net.Conn, error)
 	roots       *x509.CertPool // nil for the system's
 }
@@ -108,7 +108,7 @@ func New(options Options) *Proxy {
 	}
 	p := &Proxy{options: options, dialAddress: dialAddress}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
-	p.pool = sync.OnceValue(p.newTransport)
+	p.pool = p.newTransport()
 	p.front = newFront(func(string, string) *Proxy { return p }, options.Report, options.MaxConnections)
 	p.front.notices.Notify = options.Notify
 	return p
@@ -129,12 +129,13 @@ func (p *Proxy) ServeCaptured(listener net.Listener) error {
 // Recheck closes all that the Decider no longer allows. Call it after the rules
 // have changed. What was approved once stays, unless a rule now denies it.
 func (p *Proxy) Recheck() {
-	for _, f := range p.flows.nextEpoch() {
+	p.epoch.Add(1)
+	for _, f := range p.flows.all() {
 		if refused := f.recheck(); refused != nil {
 			f.abort()
 			if !f.pooled {
 				refused.detail = "closed after the rules changed"
-				_ = f.report(refused)
+				defer f.report(refused) //nolint:errcheck // Only once all are closed, since Report may wait.
 			}
 		}
 	}
@@ -153,7 +154,7 @@ func (p *Proxy) Shutdown(ctx context.Context) error {
 // Close ends all listeners and connections without waiting. It returns nil.
 func (p *Proxy) Close() error {
 	p.cancel()
-	for _, f := range p.flows.close() {
+	for _, f := range p.flows.all() {
 		f.abort()
 	}
 	p.front.close()

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"strconv"
@@ -152,9 +153,7 @@ func (r *refusal) bytes() []byte {
 func (r *refusal) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	response := r.response()
 	defer response.Body.Close()
-	for name, values := range response.Header {
-		w.Header()[name] = values
-	}
+	maps.Copy(w.Header(), response.Header)
 	w.WriteHeader(r.status)
 	_, _ = io.Copy(w, response.Body)
 }

@@ -9,14 +9,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
-	"sync"
 )
-
-// An httpServer is an [http.Server] that is handed its connections.
-type httpServer struct {
-	*http.Server
-	queue *connQueue
-}
 
 type clientKey struct{}
 
@@ -26,41 +19,24 @@ func (f *front) serveHTTP(conn net.Conn) {
 		// net/http does not forgive blank lines before a first request.
 		c.pending = bytes.TrimLeft(c.pending, "\r\n")
 	}
-	f.mu.Lock()
-	if f.server == nil && !f.closed {
-		f.server = f.startHTTPServer()
-	}
-	server := f.server
-	f.mu.Unlock()
-	if server == nil {
-		conn.Close()
-		return
-	}
-	select {
-	case server.queue.conns <- conn:
-	case <-server.queue.closed:
-		conn.Close()
-	}
+	// It returns at once, and serves conn on a goroutine of its own.
+	_ = f.httpServer().Serve(&singleListener{conn})
 }
 
-func (f *front) startHTTPServer() *httpServer {
-	server := &httpServer{
-		queue: &connQueue{conns: make(chan net.Conn), closed: make(chan struct{})},
-		Server: &http.Server{
-			Handler:                      f,
-			ReadHeaderTimeout:            f.handshakeTimeout,
-			IdleTimeout:                  keepAliveTimeout,
-			MaxHeaderBytes:               maxHeadSize,
-			DisableGeneralOptionsHandler: true,
-			ErrorLog:                     log.New(io.Discard, "", 0),
-			ConnState:                    func(conn net.Conn, state http.ConnState) { clientOf(conn).stateChanged(state) },
-			ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
-				return context.WithValue(ctx, clientKey{}, clientOf(conn))
-			},
+// newHTTPServer returns a server that needs no closing: it has no goroutine but its clients'.
+func (f *front) newHTTPServer() *http.Server {
+	return &http.Server{
+		Handler:                      f,
+		ReadHeaderTimeout:            f.handshakeTimeout,
+		IdleTimeout:                  keepAliveTimeout,
+		MaxHeaderBytes:               maxHeadSize,
+		DisableGeneralOptionsHandler: true,
+		ErrorLog:                     log.New(io.Discard, "", 0),
+		ConnState:                    func(conn net.Conn, state http.ConnState) { clientOf(conn).stateChanged(state) },
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, clientKey{}, clientOf(conn))
 		},
 	}
-	go func() { _ = server.Serve(server.queue) }() // It fails only once it is closed.
-	return server
 }
 
 func clientOf(conn net.Conn) *client {
@@ -119,25 +95,15 @@ func hijack(w http.ResponseWriter) (net.Conn, []byte, error) {
 	return conn, early, err
 }
 
-// A connQueue is a listener for connections that were accepted elsewhere.
-type connQueue struct {
-	conns  chan net.Conn
-	closed chan struct{}
-	once   sync.Once
-}
+// A singleListener yields one connection that was accepted elsewhere.
+type singleListener struct{ conn net.Conn }
 
-func (q *connQueue) Accept() (net.Conn, error) {
-	select {
-	case conn := <-q.conns:
-		return conn, nil
-	case <-q.closed:
+func (l *singleListener) Accept() (conn net.Conn, err error) {
+	if conn, l.conn = l.conn, nil; conn == nil {
 		return nil, net.ErrClosed
 	}
+	return conn, nil
 }
 
-func (q *connQueue) Close() error {
-	q.once.Do(func() { close(q.closed) })
-	return nil
-}
-
-func (*connQueue) Addr() net.Addr { return &net.TCPAddr{} }
+func (*singleListener) Close() error   { return nil }
+func (*singleListener) Addr() net.Addr { return &net.TCPAddr{} }

@@ -98,7 +98,7 @@ func (s *session) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		request = request.WithContext(ctx)
 	}
 	r := *s.route
-	r.epoch = p.flows.currentEpoch()
+	r.epoch = p.epoch.Load()
 	refused := s.flow.checkAuthority(&r, request.Host)
 	if refused == nil {
 		refused = s.flow.recheck()

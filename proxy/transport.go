@@ -8,12 +8,14 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/egressbox/egressbox/internal/notice"
 )
 
 func (p *Proxy) newTransport() *http.Transport {
 	return &http.Transport{
 		Proxy: func(request *http.Request) (*url.URL, error) {
-			x := request.Context().Value(exchangeKey{}).(*exchange)
+			x := exchangeOf(request.Context())
 			if !x.isForwarded() {
 				return nil, nil
 			}
@@ -21,7 +23,8 @@ func (p *Proxy) newTransport() *http.Transport {
 			return &url.URL{Scheme: "http", Host: x.route.upstream.Host, User: x.route.upstream.User}, nil
 		},
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return ctx.Value(exchangeKey{}).(*exchange).dial()
+			notice.MuteTransports()
+			return exchangeOf(ctx).dial()
 		},
 		TLSClientConfig:        &tls.Config{RootCAs: p.roots},
 		TLSHandshakeTimeout:    dialTimeout,
@@ -68,9 +71,9 @@ func (x *exchange) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	transport := p.pool
 	if x.session != nil && x.session.transport != nil {
-		transport = func() *http.Transport { return x.session.transport }
+		transport = x.session.transport
 	}
-	response, err := transport().RoundTrip(request)
+	response, err := transport.RoundTrip(request)
 	if err == nil && forwarded {
 		if refused := p.screenForwarded(x.route, response); refused != nil {
 			response.Body.Close()

@@ -36,13 +36,9 @@ type tunnel struct {
 // it returns a refusal, it has sent the client established and taken it over.
 func (p *Proxy) serveTunnel(c *client, authority string, established []byte) *refusal {
 	growStack()
-	f, refused := p.open(context.Background(), c.via, authority, 0)
+	f, refused := p.open(context.Background(), c, authority, 0)
 	if refused != nil {
 		return refused
-	}
-	c.tunnel.Store(f)
-	if c.closed.Load() {
-		f.end()
 	}
 	r, refused := f.admit(c)
 	var far *peer
@@ -56,11 +52,7 @@ func (p *Proxy) serveTunnel(c *client, authority string, established []byte) *re
 		f.end()
 		return refused
 	}
-	f.atEnd(func(aborted bool) {
-		if aborted {
-			c.reset()
-		}
-	})
+	f.resetOnAbort(c)
 	if len(established) > 0 {
 		if _, err := c.Write(established); err != nil {
 			c.reset()

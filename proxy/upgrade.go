@@ -12,12 +12,12 @@ import (
 	"github.com/egressbox/egressbox/internal/relay"
 )
 
-func (x *exchange) isSwitch() bool {
-	if x.response.StatusCode != http.StatusSwitchingProtocols || x.upgrade == "" {
+func (x *exchange) isSwitch(response *http.Response) bool {
+	if response.StatusCode != http.StatusSwitchingProtocols || x.upgrade == "" {
 		return false
 	}
-	_, isStream := x.response.Body.(io.ReadWriteCloser)
-	return isStream && httpguts.HeaderValuesContainsToken([]string{x.upgrade}, x.response.Header.Get("Upgrade"))
+	_, isStream := response.Body.(io.ReadWriteCloser)
+	return isStream && httpguts.HeaderValuesContainsToken([]string{x.upgrade}, response.Header.Get("Upgrade"))
 }
 
 // watchConn notes the request's connection, which the response's body hides.
@@ -41,8 +41,8 @@ func (b switchedBody) CloseWrite() error {
 	return nil
 }
 
-func (x *exchange) switchProtocols() {
-	far := x.response.Body.(io.ReadWriteCloser)
+func (x *exchange) switchProtocols(response *http.Response) {
+	far := response.Body.(io.ReadWriteCloser)
 	defer far.Close()
 	conn, early, err := hijack(x.writer)
 	if err != nil {
@@ -64,7 +64,7 @@ func (x *exchange) switchProtocols() {
 		}
 		go far.Close() // TLS may wait to say goodbye.
 	})
-	header, protocol := x.response.Header, x.response.Header.Get("Upgrade")
+	header, protocol := response.Header, response.Header.Get("Upgrade")
 	removeHopByHop(header)
 	header.Set("Connection", "Upgrade")
 	header.Set("Upgrade", protocol)
