@@ -25,7 +25,7 @@ func commitOn(repository, branch string) string {
 		"variables":{"i":{"branch":{"repositoryNameWithOwner":%q,"branchName":%q}}}}`, repository, branch)
 }
 
-func TestGate(t *testing.T) {
+func TestActionPolicy(t *testing.T) {
 	actions := everything(config.Allow)
 	actions.ReviewOrMerge = config.Deny
 	actions.Branches = []config.BranchRule{{Pattern: "main", Decision: config.Deny}, {Pattern: "refs/tags/*", Decision: config.Deny}}

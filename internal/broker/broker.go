@@ -51,7 +51,7 @@ type Broker struct {
 	bundle      []byte
 	credentials []*credential
 	requests    rules.Requests
-	gate        *gate // nil while actions are not in force
+	actions     *actionPolicy // nil while actions are not in force
 }
 
 var _ proxy.Interceptor = (*Broker)(nil)
@@ -74,7 +74,7 @@ func New(ctx context.Context, options Options) (*Broker, error) {
 	}
 	b := &Broker{options: options, requests: rules.CompileRequests(options.Settings.Network.Requests)}
 	var err error
-	if b.gate, err = newGate(options); err != nil {
+	if b.actions, err = newActionPolicy(options); err != nil {
 		return nil, err
 	}
 	if err := b.makeAuthority(); err != nil {
@@ -100,8 +100,8 @@ func (b *Broker) makeAuthority() (err error) {
 			b.options.Notify(`a rule in network.requests has the host "*", so every host is intercepted`)
 		}
 	}
-	if b.gate != nil {
-		b.hosts = append(b.hosts, b.gate.forges...)
+	if b.actions != nil {
+		b.hosts = append(b.hosts, b.actions.forges...)
 	}
 	if b.authority, err = authority.New(b.hosts); err != nil {
 		return err
@@ -118,9 +118,9 @@ func (b *Broker) makeAuthority() (err error) {
 func (b *Broker) Handling(target policy.Target) (proxy.Handling, string) {
 	const useHTTPS = "egressbox judges pushes to this host, and can read only HTTPS; use an https:// remote"
 	switch {
-	case b.gate != nil && b.gate.isUnseenTunnel(target):
+	case b.actions != nil && b.actions.isOpaqueTunnel(target):
 		return proxy.Refuse, useHTTPS
-	case b.gate != nil && matchesAny(b.gate.forges, target):
+	case b.actions != nil && matchesAny(b.actions.forges, target):
 		return proxy.Intercept, useHTTPS
 	case matchesAny(b.hosts, target):
 		return proxy.Intercept, "credentials or network.requests name this host, so it takes only HTTP and HTTPS; add a port to that entry to free the others"

@@ -56,10 +56,10 @@ func TestSwapping(t *testing.T) {
 }
 
 func TestHandling(t *testing.T) {
-	gated := newBench(t, withToken(nil), http.NotFoundHandler())
+	withActions := newBench(t, withToken(nil), http.NotFoundHandler())
 	settings := withToken(nil)
 	settings.Credentials[0].Hosts = hosts("api.example:443")
-	ungated := newBench(t, settings, http.NotFoundHandler())
+	withoutActions := newBench(t, settings, http.NotFoundHandler())
 	for target, want := range map[string][2]proxy.Handling{
 		"github.com:443":          {proxy.Intercept, proxy.Tunnel},
 		"github.com:8022":         {proxy.Intercept, proxy.Tunnel},
@@ -72,7 +72,7 @@ func TestHandling(t *testing.T) {
 		"api.example:443":         {proxy.Tunnel, proxy.Intercept},
 		"api.example:22":          {proxy.Tunnel, proxy.Tunnel},
 	} {
-		for i, b := range []*bench{gated, ungated} {
+		for i, b := range []*bench{withActions, withoutActions} {
 			if got, hint := b.Handling(must(policy.ParseTarget(target, 0))); got != want[i] || got == proxy.Refuse && !strings.Contains(hint, "HTTPS") {
 				t.Errorf("%s, bench %d: got %v (%q), want %v", target, i, got, hint, want[i])
 			}

@@ -73,8 +73,8 @@ func (b *Broker) openApp(ctx context.Context, source *config.GitHubApp) (*github
 		return nil, fmt.Errorf("privateKeyFile: %w", err)
 	}
 	var repositories []string
-	for _, own := range b.gate.repositories {
-		if own.host == githubHost && !slices.Contains(b.gate.doubted, own) {
+	for _, own := range b.actions.repositories {
+		if own.host == githubHost && !slices.Contains(b.actions.untrusted, own) {
 			repositories = append(repositories, own.path)
 		}
 	}

@@ -64,7 +64,7 @@ func (b *Broker) gitSettings() []gitSetting {
 				gitSetting{section + ".username", "x-access-token"})
 		}
 	}
-	if b.gate != nil {
+	if b.actions != nil {
 		for _, prefix := range []string{"git@github.com:", "ssh://git@github.com/", "ssh://git@ssh.github.com:443/"} {
 			settings = append(settings, gitSetting{"url.https://github.com/.insteadOf", prefix})
 		}

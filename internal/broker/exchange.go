@@ -20,7 +20,7 @@ type exchange struct {
 	via     policy.Via
 	next    http.RoundTripper
 	path    rules.Path // set once the request has to be judged
-	release func()     // gives back a place among the open writes, if one was taken
+	release func()     // gives back a slot among the open writes, if one was taken
 }
 
 // RoundTrip implements [proxy.Interceptor]. A refusal is a response, not an error.
@@ -33,7 +33,7 @@ func (b *Broker) RoundTrip(request *http.Request, target policy.Target, via poli
 	defer func() { x.release() }()
 	response, err := x.run()
 	if refused, ok := errors.AsType[*refusal](err); ok {
-		response, err = x.answer(refused), nil
+		response, err = x.respondRefused(refused), nil
 	}
 	if response != nil {
 		response.Request = request // ours holds the secret
@@ -42,13 +42,13 @@ func (b *Broker) RoundTrip(request *http.Request, target policy.Target, via poli
 }
 
 func (x *exchange) run() (*http.Response, error) {
-	hasRules, isGated := x.requests.Names(x.target), x.isGated()
-	if hasRules || isGated || x.onForge() {
+	hasRules, mayBeAction := x.requests.Names(x.target), x.mayBeAction()
+	if hasRules || mayBeAction || x.onForge() {
 		if err := checkPlain(x.request); err != nil {
 			return nil, err
 		}
 	}
-	if hasRules || isGated {
+	if hasRules || mayBeAction {
 		var err error
 		if x.path, err = rules.ParsePath(x.request.URL.EscapedPath()); err != nil {
 			return nil, refuse("the path is ambiguous: %v", err)
@@ -59,8 +59,8 @@ func (x *exchange) run() (*http.Response, error) {
 			return nil, err
 		}
 	}
-	if isGated {
-		return x.passGate()
+	if mayBeAction {
+		return x.routeAction()
 	}
 	return x.forward(nil)
 }

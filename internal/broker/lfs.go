@@ -43,7 +43,7 @@ func (x *exchange) transferLFS(repository string) (*http.Response, error) {
 		return response, err
 	}
 	var seen bytes.Buffer
-	x.gate.uploads.remember(io.TeeReader(io.LimitReader(response.Body, maxJSONBody), &seen), writes)
+	x.actions.uploads.remember(io.TeeReader(io.LimitReader(response.Body, maxJSONBody), &seen), writes)
 	response.Body = readCloser{io.MultiReader(&seen, response.Body), response.Body}
 	return response, nil
 }

@@ -30,13 +30,13 @@ func (x *exchange) writeToPullRequests(writes []github.Write, route []string) (*
 	}
 	// No edit of this run may change a base between the look-up and the merge.
 	select {
-	case x.gate.pullRequestTurn <- struct{}{}:
-		defer func() { <-x.gate.pullRequestTurn }()
+	case x.actions.pullRequestLock <- struct{}{}:
+		defer func() { <-x.actions.pullRequestLock }()
 	case <-x.request.Context().Done():
 		return nil, x.request.Context().Err()
 	}
 	for i, write := range writes {
-		if write.Merge == nil || x.gate.forbids(write) {
+		if write.Merge == nil || x.actions.forbids(write) {
 			continue
 		}
 		base, err := x.lookUpBase(*write.Merge, route)

@@ -29,7 +29,7 @@ func (x *exchange) mentionsPush() bool {
 }
 
 func (x *exchange) isForeign(repository string) bool {
-	return x.gate.checkDestination(newRepository(x.target.Host, repository)) != nil
+	return x.actions.checkDestination(newRepository(x.target.Host, repository)) != nil
 }
 
 func (x *exchange) usesApp() bool {

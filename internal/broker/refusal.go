@@ -50,8 +50,8 @@ func clip(text string) string {
 	return quoted[1 : len(quoted)-1]
 }
 
-// answer reports a refusal, and words it so that the client shows it.
-func (x *exchange) answer(refused *refusal) *http.Response {
+// respondRefused reports a refusal, and words it so that the client shows it.
+func (x *exchange) respondRefused(refused *refusal) *http.Response {
 	x.options.Report(policy.Event{
 		Time: time.Now(), Via: x.via, Host: x.target.Host, Port: x.target.Port, Verdict: refused.verdict, Detail: refused.detail,
 	})

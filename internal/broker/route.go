@@ -15,7 +15,7 @@ import (
 // maxJSONBody bounds a body that has to be read before it is judged.
 const maxJSONBody = 8 << 20
 
-func (x *exchange) onForge() bool { return x.gate != nil && matchesAny(x.gate.forges, x.target) }
+func (x *exchange) onForge() bool { return x.actions != nil && matchesAny(x.actions.forges, x.target) }
 
 func (x *exchange) isRead() bool {
 	return x.request.Method == http.MethodGet || x.request.Method == http.MethodHead || x.request.Method == http.MethodOptions
@@ -26,11 +26,11 @@ func (x *exchange) switchesProtocol() bool {
 	return x.onForge() && x.request.Header.Get("Upgrade") != ""
 }
 
-// isGated reports whether the request might be an action.
-func (x *exchange) isGated() bool {
+// mayBeAction reports whether the request might be an action.
+func (x *exchange) mayBeAction() bool {
 	path := strings.ToLower(x.request.URL.Path)
 	switch {
-	case x.gate == nil:
+	case x.actions == nil:
 		return false
 	case x.isRead() && !x.switchesProtocol():
 		return x.asksToPush() || x.onForge() && strings.Contains(path, "graphql")
@@ -39,8 +39,8 @@ func (x *exchange) isGated() bool {
 	}
 }
 
-// passGate sends a request to the judge of its kind.
-func (x *exchange) passGate() (*http.Response, error) {
+// routeAction hands a request to the handler for its kind of action.
+func (x *exchange) routeAction() (*http.Response, error) {
 	if x.switchesProtocol() {
 		if !x.isRead() {
 			return nil, refuse("%s both writes and switches protocol", x.summary())
@@ -77,7 +77,7 @@ func (x *exchange) passGate() (*http.Response, error) {
 	if x.mentionsPush() {
 		return nil, refuse("%s looks like a push, but not as git sends one", x.summary())
 	}
-	if approved, ok := x.gate.uploads.find(x.request.Method, x.target, x.request.URL); ok {
+	if approved, ok := x.actions.uploads.find(x.request.Method, x.target, x.request.URL); ok {
 		return x.forward(approved)
 	}
 	return x.write([]github.Write{{Action: github.OtherWrite}})
@@ -121,7 +121,7 @@ func (x *exchange) callAPI(route []string) (*http.Response, error) {
 	if err != nil {
 		return nil, asRefusal(x.summary(), err)
 	}
-	if len(x.gate.actions.Branches) > 0 {
+	if len(x.actions.settings.Branches) > 0 {
 		return x.writeToPullRequests(writes, route)
 	}
 	return x.write(writes)
@@ -156,14 +156,14 @@ func (x *exchange) readJSON() (github.Object, error) {
 	return github.ParseObject(body)
 }
 
-// beginReading waits for a place among the requests whose bodies are in memory.
+// beginReading waits for a slot among the requests whose bodies are in memory.
 func (x *exchange) beginReading() error {
 	if len(x.request.Header.Values("Content-Encoding")) > 0 {
 		return refuse("%s is refused: its body is compressed", x.summary())
 	}
 	select {
-	case x.gate.openWrites <- struct{}{}:
-		x.release = sync.OnceFunc(func() { <-x.gate.openWrites })
+	case x.actions.openWrites <- struct{}{}:
+		x.release = sync.OnceFunc(func() { <-x.actions.openWrites })
 		return nil
 	case <-x.request.Context().Done():
 		return x.request.Context().Err()

@@ -57,7 +57,7 @@ func (a *App) call(ctx context.Context, bearer, method, path string, body *scope
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode/100 != 2 {
-		return fmt.Errorf("GitHub answered %s %s with status %d%s", method, path, response.StatusCode, advice(response.StatusCode))
+		return fmt.Errorf("GitHub answered %s %s with status %d%s", method, path, response.StatusCode, hints[response.StatusCode])
 	}
 	if reply != nil && json.NewDecoder(io.LimitReader(response.Body, maxReply)).Decode(reply) != nil {
 		return fmt.Errorf("GitHub's answer to %s %s cannot be read", method, path)
@@ -65,15 +65,9 @@ func (a *App) call(ctx context.Context, bearer, method, path string, body *scope
 	return nil
 }
 
-func advice(status int) string {
-	switch status {
-	case http.StatusUnauthorized:
-		return "; check appId, privateKeyFile and this machine's clock"
-	case http.StatusNotFound:
-		return "; check installationId"
-	case http.StatusUnprocessableEntity:
-		return "; check that the App is installed on each of the run's repositories"
-	default:
-		return ""
-	}
+// hints say what to check after a status.
+var hints = map[int]string{
+	http.StatusUnauthorized:        "; check appId, privateKeyFile and this machine's clock",
+	http.StatusNotFound:            "; check installationId",
+	http.StatusUnprocessableEntity: "; check that the App is installed on each of the run's repositories",
 }

@@ -32,7 +32,7 @@ func TestBadGraphQL(t *testing.T) {
 
 func TestCommitOnBranchMustShowItsTarget(t *testing.T) {
 	const branch = `repositoryNameWithOwner:"a/b",branchName:"c"`
-	for arguments, blind := range map[string]bool{
+	for arguments, unknownRef := range map[string]bool{
 		"input:{branch:{" + branch + "}}":                false,
 		"input:{branch:{" + branch + `,id:"x"}}`:         true,
 		"input:{branch:{" + branch + `,branchName:"d"}}`: true,
@@ -40,7 +40,7 @@ func TestCommitOnBranchMustShowItsTarget(t *testing.T) {
 		"input:$unset": true,
 	} {
 		writes, err := ClassifyGraphQL(query("mutation{createCommitOnBranch(" + arguments + "){a}}"))
-		if err != nil || len(writes) != 1 || writes[0].Action != Push || writes[0].Blind != blind {
+		if err != nil || len(writes) != 1 || writes[0].Action != Push || writes[0].UnknownRef != unknownRef {
 			t.Errorf("%s: got %+v, %v", arguments, writes, err)
 		}
 	}

@@ -21,20 +21,14 @@ type scope struct {
 	Permissions  permissions `json:"permissions"`
 }
 
-func (a Action) needs() []string {
-	switch a {
-	case Push:
-		return []string{"contents", "workflows"}
-	case OpenPullRequest:
-		return []string{"pull_requests"}
-	case ReviewOrMerge:
-		return []string{"pull_requests", "contents"}
-	case Tracker:
-		return []string{"issues", "pull_requests"}
-	default:
-		// Not contents: a route that we do not know must not move a ref.
-		return []string{"actions", "checks", "statuses", "deployments", "discussions"}
-	}
+// writePermissions are those that each action needs.
+var writePermissions = map[Action][]string{
+	Push:            {"contents", "workflows"},
+	OpenPullRequest: {"pull_requests"},
+	ReviewOrMerge:   {"pull_requests", "contents"},
+	Tracker:         {"issues", "pull_requests"},
+	// Not contents: a route that we do not know must not move a ref.
+	OtherWrite: {"actions", "checks", "statuses", "deployments", "discussions"},
 }
 
 func (a *App) scopeFor(writes []Write) scope {
@@ -47,7 +41,7 @@ func (a *App) scopeFor(writes []Write) scope {
 	var named []string
 	for _, write := range writes {
 		named = append(named, strings.TrimSuffix(strings.ToLower(write.Repository), ".git"))
-		for _, name := range write.Action.needs() {
+		for _, name := range writePermissions[write.Action] {
 			if a.installed[name] == writeLevel {
 				wanted.Permissions[name] = writeLevel
 			}

@@ -29,20 +29,20 @@ type Write struct {
 	Refs []string
 	// Merge is set if it would merge a pull request, now or later.
 	Merge *Merge
-	// Blind marks a Push that moves a ref without showing which.
-	Blind bool
+	// UnknownRef marks a Push that moves a ref without showing which.
+	UnknownRef bool
 	// Mutation is the GraphQL field, if any.
 	Mutation string
 }
 
-// pushTo returns the write that moves refs. It is blind unless each is a valid name.
+// pushTo returns the write that moves refs. They count as unknown unless each is a valid name.
 func pushTo(repository string, refs ...string) Write {
 	for _, ref := range refs {
 		if !gitwire.ValidRef(ref) {
-			return Write{Action: Push, Repository: repository, Blind: true}
+			return Write{Action: Push, Repository: repository, UnknownRef: true}
 		}
 	}
-	return Write{Action: Push, Repository: repository, Refs: refs, Blind: len(refs) == 0}
+	return Write{Action: Push, Repository: repository, Refs: refs, UnknownRef: len(refs) == 0}
 }
 
 // branchRef returns the ref of a branch, or "" if the name might be resolved to another.

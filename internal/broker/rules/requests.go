@@ -17,9 +17,9 @@ type Requests []requestRule
 type requestRule struct {
 	config.RequestRule
 	segments []string
-	// lists marks an allow that is no exception to any other rule. It can only
+	// impliesDeny marks an allow that is no exception to any other rule. It can only
 	// mean that what is not listed is denied.
-	lists bool
+	impliesDeny bool
 }
 
 // CompileRequests prepares the rules for use.
@@ -29,7 +29,7 @@ func CompileRequests(written []config.RequestRule) Requests {
 		all[i] = requestRule{RequestRule: rule, segments: splitPattern(rule.Path)}
 	}
 	for i, rule := range all {
-		all[i].lists = rule.Decision == config.Allow && !slices.ContainsFunc(all, func(wide requestRule) bool {
+		all[i].impliesDeny = rule.Decision == config.Allow && !slices.ContainsFunc(all, func(wide requestRule) bool {
 			return wide.Decision != config.Allow && !wide.TightenOnly && wide.covers(rule)
 		})
 	}
@@ -61,7 +61,7 @@ func (r Requests) Judge(target policy.Target, method string, path Path) Ruling {
 		if !rule.Host.Matches(target) {
 			continue
 		}
-		if rule.lists {
+		if rule.impliesDeny {
 			fallback = Ruling{Choice: config.Deny, Rule: "network.requests", Source: rule.Source}
 		}
 		if rule.hasMethod(method) {

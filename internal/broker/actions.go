@@ -23,13 +23,13 @@ const (
 	maxOpenWrites = 16
 )
 
-// A gate holds what "actions" needs.
-type gate struct {
-	actions      config.Actions
+// An actionPolicy decides pushes and other writes to a forge, by the "actions" settings.
+type actionPolicy struct {
+	settings     config.Actions
 	readOnly     bool
 	repositories []repository
-	// doubted are those of them that a sandbox could have named. A push there always asks.
-	doubted []repository
+	// untrusted are those of them that a sandbox could have named. A push there always asks.
+	untrusted []repository
 	// forges are the hosts on which every write is judged, and not only pushes.
 	forges []policy.Rule
 	// tunnels are where the remotes that are not HTTP lead.
@@ -37,16 +37,16 @@ type gate struct {
 
 	openWrites chan struct{}
 	uploads    uploads
-	// pullRequestTurn is held by the one request that may edit or merge a pull request.
-	pullRequestTurn chan struct{}
+	// pullRequestLock is held by the one request that may edit or merge a pull request.
+	pullRequestLock chan struct{}
 }
 
-// newGate returns nil if actions are not in force.
-func newGate(options Options) (*gate, error) {
+// newActionPolicy returns nil if actions are not in force.
+func newActionPolicy(options Options) (*actionPolicy, error) {
 	settings := options.Settings
-	g := &gate{
+	p := &actionPolicy{
 		readOnly:   settings.Isolation.Mode.Value == config.ReadOnly,
-		openWrites: make(chan struct{}, maxOpenWrites), pullRequestTurn: make(chan struct{}, 1),
+		openWrites: make(chan struct{}, maxOpenWrites), pullRequestLock: make(chan struct{}, 1),
 	}
 	// All of GitHub's names, since one front end may answer for another.
 	for _, text := range []string{githubHost, "*." + githubHost} {
@@ -54,80 +54,80 @@ func newGate(options Options) (*gate, error) {
 		if err != nil {
 			return nil, err
 		}
-		g.forges = append(g.forges, rule)
+		p.forges = append(p.forges, rule)
 	}
 	if settings.Actions != nil {
-		g.actions = *settings.Actions
-	} else if !slices.ContainsFunc(settings.Credentials, g.isForGitHub) {
+		p.settings = *settings.Actions
+	} else if !slices.ContainsFunc(settings.Credentials, p.isForGitHub) {
 		return nil, nil
 	}
 	for _, choice := range []*config.Choice{
-		&g.actions.Push, &g.actions.OpenPullRequest, &g.actions.ReviewOrMerge, &g.actions.Tracker, &g.actions.OtherWrite,
+		&p.settings.Push, &p.settings.OpenPullRequest, &p.settings.ReviewOrMerge, &p.settings.Tracker, &p.settings.OtherWrite,
 	} {
 		if *choice == "" {
 			*choice = config.Ask
 		}
 	}
-	return g, g.addRepositories(options)
+	return p, p.addRepositories(options)
 }
 
-func (g *gate) isForGitHub(entry config.Credential) bool {
+func (p *actionPolicy) isForGitHub(entry config.Credential) bool {
 	return entry.From.GitHubApp != nil || slices.ContainsFunc(entry.Hosts, func(rule policy.Rule) bool {
-		return slices.ContainsFunc(g.forges, func(forge policy.Rule) bool { return forge.Covers(rule) || rule.Covers(forge) })
+		return slices.ContainsFunc(p.forges, func(forge policy.Rule) bool { return forge.Covers(rule) || rule.Covers(forge) })
 	})
 }
 
-func (g *gate) addRepositories(options Options) error {
+func (p *actionPolicy) addRepositories(options Options) error {
 	if len(options.Remotes) > maxRemotes {
 		return fmt.Errorf("the project has more than %d git remotes; remove some", maxRemotes)
 	}
-	for _, text := range g.actions.Repositories {
+	for _, text := range p.settings.Repositories {
 		listed, err := parseListed(text)
 		if err != nil {
 			return fmt.Errorf("actions.repositories: %q: %w; write OWNER/NAME or HOST/PATH", text, err)
 		}
-		g.add(listed)
+		p.add(listed)
 	}
-	listed := len(g.repositories)
+	listed := len(p.repositories)
 	for _, text := range options.Remotes {
 		found, err := parseRemote(text)
 		if err == nil {
-			g.add(found)
+			p.add(found)
 		} else if !errors.Is(err, errLocalRemote) {
 			options.Notify(fmt.Sprintf("a git remote takes no pushes, because %v; name it in actions.repositories", err))
 		}
 	}
 	// A sandbox cannot write its own project's git config, but it can make a repository in any folder below.
-	if len(g.repositories) > listed && (options.DoubtRemotes || options.Writable != nil && options.Writable(filepath.Dir(options.Project))) {
-		g.doubted = g.repositories[listed:]
+	if len(p.repositories) > listed && (options.DoubtRemotes || options.Writable != nil && options.Writable(filepath.Dir(options.Project))) {
+		p.untrusted = p.repositories[listed:]
 		options.Notify("a sandbox could have written this repository's config, so a push to its remotes always asks and no GitHub App's token covers them; name them in actions.repositories")
 	}
 	return nil
 }
 
-func (g *gate) add(found remote) {
-	if !slices.Contains(g.repositories, found.repository) {
-		g.repositories = append(g.repositories, found.repository)
+func (p *actionPolicy) add(found remote) {
+	if !slices.Contains(p.repositories, found.repository) {
+		p.repositories = append(p.repositories, found.repository)
 	}
 	if !found.isHTTP {
-		g.tunnels = append(g.tunnels, found.target)
+		p.tunnels = append(p.tunnels, found.target)
 	}
 	forge := policy.Target{Host: found.target.Host}
 	if forge.Host.IsLocalhost() {
 		forge = found.target // its other ports are other services
 	}
-	g.forges = append(g.forges, policy.RuleFor(forge))
+	p.forges = append(p.forges, policy.RuleFor(forge))
 }
 
-func (g *gate) isUnseenTunnel(target policy.Target) bool {
+func (p *actionPolicy) isOpaqueTunnel(target policy.Target) bool {
 	// Where SSH shares port 443 with HTTPS, interception refuses the former alone.
-	return target.Host.String() == "ssh.github.com" || target.Port != 443 && slices.Contains(g.tunnels, target) ||
-		(target.Port == sshPort || target.Port == gitPort) && matchesAny(g.forges, target)
+	return target.Host.String() == "ssh.github.com" || target.Port != 443 && slices.Contains(p.tunnels, target) ||
+		(target.Port == sshPort || target.Port == gitPort) && matchesAny(p.forges, target)
 }
 
 // checkDestination refuses a push to a repository that is not the run's.
-func (g *gate) checkDestination(destination repository) error {
-	if slices.Contains(g.repositories, destination) {
+func (p *actionPolicy) checkDestination(destination repository) error {
+	if slices.Contains(p.repositories, destination) {
 		return nil
 	}
 	denied := refuse("%s is not a remote of this project; to push there, add it to actions.repositories", clip(destination.String()))
@@ -136,39 +136,39 @@ func (g *gate) checkDestination(destination repository) error {
 }
 
 // judge returns the ruling on a write, and the ref that it turned on, if any.
-func (g *gate) judge(write github.Write) (ruling rules.Ruling, ref string) {
-	choice := g.actions.OtherWrite
+func (p *actionPolicy) judge(write github.Write) (ruling rules.Ruling, ref string) {
+	choice := p.settings.OtherWrite
 	switch write.Action {
 	case github.Push:
 		if len(write.Refs) == 0 {
-			return rules.JudgePush(&g.actions, ""), ""
+			return rules.JudgePush(&p.settings, ""), ""
 		}
 		for _, candidate := range write.Refs {
-			if stricter := ruling.Stricter(rules.JudgePush(&g.actions, candidate)); stricter != ruling {
+			if stricter := ruling.Stricter(rules.JudgePush(&p.settings, candidate)); stricter != ruling {
 				ruling, ref = stricter, candidate
 			}
 		}
 		return ruling, ref
 	case github.OpenPullRequest:
-		choice = g.actions.OpenPullRequest
+		choice = p.settings.OpenPullRequest
 	case github.ReviewOrMerge:
-		choice = g.actions.ReviewOrMerge
+		choice = p.settings.ReviewOrMerge
 	case github.Tracker:
-		choice = g.actions.Tracker
+		choice = p.settings.Tracker
 	case github.OtherWrite:
 	}
 	ruling = rules.Ruling{Choice: choice, Rule: "actions." + string(write.Action)}
 	// A branch rule can hold a merge back, but never frees one.
 	for _, base := range write.Refs {
-		ruling, ref = ruling.Stricter(rules.JudgeBranch(&g.actions, base, ruling)), base
+		ruling, ref = ruling.Stricter(rules.JudgeBranch(&p.settings, base, ruling)), base
 	}
 	return ruling, ref
 }
 
 // forbids reports whether a write is denied whichever ref it moves.
-func (g *gate) forbids(write github.Write) bool {
-	ruling, _ := g.judge(write)
-	return g.readOnly || ruling.Choice == config.Deny
+func (p *actionPolicy) forbids(write github.Write) bool {
+	ruling, _ := p.judge(write)
+	return p.readOnly || ruling.Choice == config.Deny
 }
 
 // approve returns nil if all the writes may go ahead. It asks nothing if any is
@@ -177,7 +177,7 @@ func (x *exchange) approve(writes []github.Write, detail string) error {
 	var questions []approvals.Question
 	for _, write := range writes {
 		destination := newRepository(x.target.Host, write.Repository)
-		mustAsk, err := x.gate.check(write, destination)
+		mustAsk, err := x.actions.check(write, destination)
 		if err != nil {
 			return err
 		}
@@ -205,19 +205,19 @@ func (x *exchange) approve(writes []github.Write, detail string) error {
 	return nil
 }
 
-func (g *gate) check(write github.Write, destination repository) (mustAsk bool, err error) {
-	if g.readOnly {
+func (p *actionPolicy) check(write github.Write, destination repository) (mustAsk bool, err error) {
+	if p.readOnly {
 		return false, refuse("%s is denied in read-only mode", write.Action)
 	}
 	if write.Action == github.Push {
-		if write.Blind || write.Repository == "" {
+		if write.UnknownRef || write.Repository == "" {
 			return false, refuse("this call does not show which ref or repository it would change; name the branch, or use git push")
 		}
-		if err := g.checkDestination(destination); err != nil {
+		if err := p.checkDestination(destination); err != nil {
 			return false, err
 		}
 	}
-	ruling, ref := g.judge(write)
+	ruling, ref := p.judge(write)
 	subject := string(write.Action)
 	if ref != "" {
 		subject += " to " + clip(ref)
@@ -225,5 +225,5 @@ func (g *gate) check(write github.Write, destination repository) (mustAsk bool, 
 	if ruling.Choice != config.Allow && ruling.Choice != config.Ask {
 		return false, denial(ruling, subject)
 	}
-	return ruling.Choice == config.Ask || write.Action == github.Push && slices.Contains(g.doubted, destination), nil
+	return ruling.Choice == config.Ask || write.Action == github.Push && slices.Contains(p.untrusted, destination), nil
 }
