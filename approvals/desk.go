@@ -1,6 +1,13 @@
 // Package approvals asks people and programs about what no rule decides, and
 // remembers their answers for as long as one sandbox runs.
 //
+//	hook, err := approvals.NewWebhook("https://example.com/approve", secret)
+//	desk := approvals.NewDesk(approvals.Options{Approvers: []approvals.Approver{hook}})
+//	defer desk.Close()
+//	allowed := desk.Decide(ctx, target).Allows()
+//
+// For the whole job of running a command, see [github.com/egressbox/egressbox].
+//
 // A [Desk] puts each question to every [Approver], and the first answer wins.
 // Silence, failure and nonsense allow nothing.
 package approvals
@@ -57,8 +64,8 @@ type Desk struct {
 	running sync.WaitGroup
 
 	mu          sync.Mutex
-	open        map[string]*inquiry // by rule; a command or an action by its id
-	memory      memory
+	open        map[string]*pendingQuestion // by rule; a command or an action by its id
+	cache       answerCache
 	lastFailure string
 	closed      bool
 }
@@ -71,7 +78,7 @@ func NewDesk(options Options) *Desk {
 	if options.Sandbox.Command == nil {
 		options.Sandbox.Command = []string{} // a list in JSON, never null
 	}
-	return &Desk{options: options, open: map[string]*inquiry{}}
+	return &Desk{options: options, open: map[string]*pendingQuestion{}}
 }
 
 // Check asks nobody. It returns the remembered answer if there is one, Deferred
@@ -81,7 +88,7 @@ func (d *Desk) Check(target policy.Target) policy.Verdict {
 		return policy.Block(policy.ReasonInvalidHost)
 	}
 	d.mu.Lock()
-	verdict, known := d.memory.recall(target)
+	verdict, known := d.cache.get(target)
 	closed := d.closed
 	d.mu.Unlock()
 	switch {
@@ -118,10 +125,10 @@ func (d *Desk) Confirm(ctx context.Context, question Question) policy.Verdict {
 	if question.Kind != KindCommand && question.Kind != KindAction || !d.connected() {
 		return unanswered()
 	}
-	asked, result := d.join(question, policy.Target{})
+	pending, result := d.join(question, policy.Target{})
 	verdict := result.wait(ctx)
-	if asked != nil {
-		d.abandon(asked, verdict)
+	if pending != nil {
+		d.cancel(pending, verdict)
 	}
 	return verdict
 }
@@ -129,8 +136,8 @@ func (d *Desk) Confirm(ctx context.Context, question Question) policy.Verdict {
 // Recheck releases the waiting connections that [Options.Rules] now decides, and
 // withdraws the questions that are left with none. Call it when the rules change.
 func (d *Desk) Recheck() {
-	for _, asked := range d.inquiries() {
-		d.recheck(asked)
+	for _, pending := range d.pendingQuestions() {
+		d.recheck(pending)
 	}
 }
 
@@ -140,8 +147,8 @@ func (d *Desk) Close() {
 	d.mu.Lock()
 	d.closed = true
 	d.mu.Unlock()
-	for _, asked := range d.inquiries() {
-		d.abandon(asked, unanswered())
+	for _, pending := range d.pendingQuestions() {
+		d.cancel(pending, unanswered())
 	}
 	withdrawn := make(chan struct{})
 	go func() {
@@ -162,15 +169,15 @@ func (d *Desk) connected() bool {
 	return reviewer != nil && reviewer.Connected() || slices.ContainsFunc(d.options.Approvers, Approver.Connected)
 }
 
-func (d *Desk) inquiries() []*inquiry {
+func (d *Desk) pendingQuestions() []*pendingQuestion {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return slices.Collect(maps.Values(d.open))
 }
 
-// join adds target to the inquiry for its rule, which it opens if need be. If
-// the result is known at once, there is no inquiry.
-func (d *Desk) join(question Question, target policy.Target) (*inquiry, *result) {
+// join adds target to the pending question for its rule, which it opens if need be. If
+// the result is known at once, none is pending.
+func (d *Desk) join(question Question, target policy.Target) (*pendingQuestion, *result) {
 	question.ID = strings.ToLower(rand.Text()[:16])
 	question.Sandbox = d.options.Sandbox
 	question.ExpiresAt = time.Now().Add(d.options.Timeout).UTC()
@@ -180,25 +187,25 @@ func (d *Desk) join(question Question, target policy.Target) (*inquiry, *result)
 	defer d.mu.Unlock()
 	if question.Kind == KindNetwork {
 		key = question.Rule
-		if verdict, known := d.memory.recall(target); known {
+		if verdict, known := d.cache.get(target); known {
 			return nil, resultOf(verdict)
 		}
 	}
-	asked := d.open[key]
+	pending := d.open[key]
 	switch {
 	case d.closed:
 		return nil, resultOf(unanswered())
-	case asked != nil:
+	case pending != nil:
 	case len(d.open) >= maxOpenQuestions,
-		question.Kind == KindNetwork && d.memory.size()+len(d.open) >= maxRemembered:
+		question.Kind == KindNetwork && d.cache.size()+len(d.open) >= maxRemembered:
 		return nil, resultOf(policy.Block(policy.ReasonLimit))
 	default:
-		asked = &inquiry{key: key, question: question, waiting: map[policy.Target]*result{}, ended: make(chan struct{})}
-		d.open[key] = asked
-		d.running.Go(func() { d.conduct(asked) })
+		pending = &pendingQuestion{key: key, question: question, waiting: map[policy.Target]*result{}, ended: make(chan struct{})}
+		d.open[key] = pending
+		d.running.Go(func() { d.ask(pending) })
 	}
-	if asked.waiting[target] == nil {
-		asked.waiting[target] = &result{ready: make(chan struct{})}
+	if pending.waiting[target] == nil {
+		pending.waiting[target] = &result{ready: make(chan struct{})}
 	}
-	return asked, asked.waiting[target]
+	return pending, pending.waiting[target]
 }

@@ -69,8 +69,8 @@ func Accept(conn *net.UnixConn, hostPorts []PortRange) (*Network, error) {
 	routes, routesErr := received.takeNetlink(roleRoutes)
 	if routesErr == nil {
 		defer routes.close()
-		widenLoopback(routes)
-		routesErr = raiseLoopback(routes)
+		enableBigTCP(routes)
+		routesErr = setLoopbackUp(routes)
 	}
 	if err := network.openProxy(received); err != nil {
 		network.Close()
@@ -123,7 +123,7 @@ func (n *Network) openCapture(received sockets, routes netlinkSocket, rules rule
 			return err
 		}
 	}
-	if err := divert(received, routes, rules); err != nil {
+	if err := installCapture(received, routes, rules); err != nil {
 		opened.Close()
 		return err
 	}
@@ -132,7 +132,7 @@ func (n *Network) openCapture(received sockets, routes netlinkSocket, rules rule
 	return nil
 }
 
-func divert(received sockets, routes netlinkSocket, rules ruleset) error {
+func installCapture(received sockets, routes netlinkSocket, rules ruleset) error {
 	netfilter, err := received.takeNetlink(roleNetfilter)
 	if err == nil {
 		err = netfilter.exchange(rules.batch, nil)

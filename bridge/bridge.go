@@ -1,5 +1,12 @@
 // Package bridge gives a process outside a sandbox the listening sockets inside it.
 //
+//	host, end, err := bridge.Pair() // init inherits end, and calls bridge.Offer(end)
+//	network, err := bridge.Accept(host, nil)
+//	defer network.Close()
+//	err = p.Serve(network.Proxy[0])
+//
+// For the whole job of running a command, see [github.com/egressbox/egressbox].
+//
 // On Linux the sandbox's init calls [Offer], which makes unbound sockets in the
 // sandbox's network namespace and passes them out over a socket pair. The
 // process that made the sandbox calls [Accept]: it owns the sandbox's user

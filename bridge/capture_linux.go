@@ -55,28 +55,28 @@ func buildBatch(families []family, hostPorts []PortRange) (batch []netlink.Messa
 	return batch, err
 }
 
-type steps = []expr.Any
+type expressions = []expr.Any
 
-func addChain(builder *nftables.Conn, table *nftables.Table, name string, hook *nftables.ChainHook, policy nftables.ChainPolicy, rules []steps) {
+func addChain(builder *nftables.Conn, table *nftables.Table, name string, hook *nftables.ChainHook, policy nftables.ChainPolicy, rules []expressions) {
 	chain := builder.AddChain(&nftables.Chain{
 		Table: table, Name: name, Type: nftables.ChainTypeFilter,
 		Hooknum: hook, Priority: nftables.ChainPriorityMangle, Policy: &policy,
 	})
 	for _, rule := range rules {
-		accepting := slices.Concat(rule, steps{&expr.Verdict{Kind: expr.VerdictAccept}})
+		accepting := slices.Concat(rule, expressions{&expr.Verdict{Kind: expr.VerdictAccept}})
 		builder.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: accepting})
 	}
 }
 
 // captureRules hands the capture port all TCP that is not the sandbox's own business.
-func captureRules(f family, hostPorts []PortRange) []steps {
+func captureRules(f family, hostPorts []PortRange) []expressions {
 	tcp := protocolIs(unix.IPPROTO_TCP)
-	toCapturePort := steps{
+	toCapturePort := expressions{
 		&expr.Immediate{Register: 1, Data: f.localhost.AsSlice()},
 		&expr.Immediate{Register: 2, Data: portBytes(capturePort)},
 		&expr.TProxy{Family: f.domain, RegAddr: 1, RegPort: 2},
 	}
-	rules := []steps{destinationIs(f, f.own), slices.Concat(tcp, portIs(dnsPort))}
+	rules := []expressions{destinationIs(f, f.own), slices.Concat(tcp, portIs(dnsPort))}
 	if len(hostPorts) > 0 {
 		rules = append(rules, slices.Concat(destinationIs(f, f.localhost), tcp, portIs(proxyPort)))
 	}
@@ -88,8 +88,8 @@ func captureRules(f family, hostPorts []PortRange) []steps {
 
 // outputRules lists what may be sent. The rest fails at once with EPERM, so QUIC
 // falls back to TCP without waiting, and ping does not answer for the whole world.
-func outputRules(f family) []steps {
-	return []steps{
+func outputRules(f family) []expressions {
+	return []expressions{
 		protocolIs(unix.IPPROTO_TCP),
 		slices.Concat(protocolIs(unix.IPPROTO_UDP), portIs(dnsPort)),
 		destinationIs(f, f.own),
@@ -97,29 +97,29 @@ func outputRules(f family) []steps {
 	}
 }
 
-func protocolIs(protocol byte) steps {
-	return steps{&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: 1}, &expr.Cmp{Register: 1, Data: []byte{protocol}}}
+func protocolIs(protocol byte) expressions {
+	return expressions{&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: 1}, &expr.Cmp{Register: 1, Data: []byte{protocol}}}
 }
 
-func destinationIs(f family, addr netip.Addr) steps {
+func destinationIs(f family, addr netip.Addr) expressions {
 	return destinationIn(f, netip.PrefixFrom(addr, addr.BitLen()))
 }
 
 // destinationIn takes only prefixes of whole bytes.
-func destinationIn(f family, prefix netip.Prefix) steps {
+func destinationIn(f family, prefix netip.Prefix) expressions {
 	length := prefix.Bits() / 8
-	return steps{
+	return expressions{
 		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: f.destinationOffset, Len: uint32(length)},
 		&expr.Cmp{Register: 1, Data: prefix.Addr().AsSlice()[:length]},
 	}
 }
 
-func portIs(port uint16) steps {
-	return steps{loadPort(), &expr.Cmp{Register: 1, Data: portBytes(port)}}
+func portIs(port uint16) expressions {
+	return expressions{loadPort(), &expr.Cmp{Register: 1, Data: portBytes(port)}}
 }
 
-func portIn(ports PortRange) steps {
-	return steps{loadPort(), &expr.Range{Register: 1, FromData: portBytes(ports.First), ToData: portBytes(ports.Last)}}
+func portIn(ports PortRange) expressions {
+	return expressions{loadPort(), &expr.Range{Register: 1, FromData: portBytes(ports.First), ToData: portBytes(ports.Last)}}
 }
 
 func loadPort() expr.Any {

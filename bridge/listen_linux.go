@@ -35,11 +35,11 @@ func listen(fd int, at netip.AddrPort) (net.Listener, error) {
 	// Loopback has no congestion, and BBR, where it is the default, would pace it
 	// with a timer for every packet. Reno is always there; without it we are only slower.
 	_ = unix.SetsockoptString(fd, unix.SOL_TCP, unix.TCP_CONGESTION, "reno")
-	return adopting(fd).Listen(context.Background(), "tcp"+version(at), at.String())
+	return listenConfigFor(fd).Listen(context.Background(), "tcp"+version(at), at.String())
 }
 
 func listenUDP(fd int, at netip.AddrPort) (*net.UDPConn, error) {
-	conn, err := adopting(fd).ListenPacket(context.Background(), "udp"+version(at), at.String())
+	conn, err := listenConfigFor(fd).ListenPacket(context.Background(), "udp"+version(at), at.String())
 	if err != nil {
 		return nil, err
 	}
@@ -53,10 +53,10 @@ func version(at netip.AddrPort) string {
 	return "6"
 }
 
-// adopting puts a copy of fd in the place of the socket that Go is about to
+// listenConfigFor puts a copy of fd in the place of the socket that Go is about to
 // bind. A net.FileListener would turn on keep-alive probes for each connection,
 // at four system calls each, and on loopback no peer vanishes in silence.
-func adopting(fd int) *net.ListenConfig {
+func listenConfigFor(fd int) *net.ListenConfig {
 	config := &net.ListenConfig{KeepAlive: -1, Control: func(_, _ string, own syscall.RawConn) error {
 		var dupErr error
 		err := own.Control(func(place uintptr) { dupErr = unix.Dup3(fd, int(place), unix.O_CLOEXEC) })

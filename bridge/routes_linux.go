@@ -11,7 +11,7 @@ import (
 // loopbackIndex is lo's number in every network namespace.
 const loopbackIndex uint32 = 1
 
-func raiseLoopback(routes netlinkSocket) error {
+func setLoopbackUp(routes netlinkSocket) error {
 	link := unix.IfInfomsg{Index: int32(loopbackIndex), Flags: unix.IFF_UP, Change: unix.IFF_UP}
 	if err := routes.request(unix.RTM_NEWLINK, 0, encode(link)); err != nil {
 		return fmt.Errorf("cannot configure the sandbox's loopback: %w", err)
@@ -19,9 +19,9 @@ func raiseLoopback(routes netlinkSocket) error {
 	return nil
 }
 
-// widenLoopback lets IPv4 carry bulk data in packets of up to 512 KiB (BIG TCP),
+// enableBigTCP lets IPv4 carry bulk data in packets of up to 512 KiB (BIG TCP),
 // since the cost of a download is nearly all per packet. Before Linux 6.3 it does nothing.
-func widenLoopback(routes netlinkSocket) {
+func enableBigTCP(routes netlinkSocket) {
 	const largest uint32 = 8 * math.MaxUint16
 	_ = routes.request(unix.RTM_NEWLINK, 0, encode(unix.IfInfomsg{Index: int32(loopbackIndex)}),
 		netlink.Attribute{Type: unix.IFLA_GSO_IPV4_MAX_SIZE, Data: encode(largest)})

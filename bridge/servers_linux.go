@@ -26,7 +26,7 @@ type servers struct {
 	dialing sync.Mutex // init answers one request at a time
 	init    *net.UnixConn
 
-	asking      sync.Mutex
+	querying    sync.Mutex
 	diagnostics netlinkSocket // -1 if closed or missing
 }
 
@@ -111,8 +111,8 @@ type diagRequest struct {
 
 func (s *servers) listening() ([]uint16, error) {
 	const stateListen, portOffset = 10, 4
-	s.asking.Lock()
-	defer s.asking.Unlock()
+	s.querying.Lock()
+	defer s.querying.Unlock()
 	var ports []uint16
 	found := func(socket []byte) {
 		if port := binary.BigEndian.Uint16(socket[portOffset:]); s.belongsToCommand(port) {
@@ -134,8 +134,8 @@ func (s *servers) listening() ([]uint16, error) {
 }
 
 func (s *servers) Close() error {
-	s.asking.Lock()
-	defer s.asking.Unlock()
+	s.querying.Lock()
+	defer s.querying.Unlock()
 	if s.diagnostics >= 0 {
 		s.diagnostics.close()
 		s.diagnostics = -1

@@ -46,8 +46,8 @@ func isForwarded(qtype uint16) bool {
 	return qtype == dns.TypeSRV || qtype == dns.TypeTXT || qtype == dns.TypeMX
 }
 
-// judge returns a decision that is one of the three, whatever the Decider says.
-func (f *Filter) judge(host policy.Host) policy.Event {
+// check returns a decision that is one of the three, whatever the Decider says.
+func (f *Filter) check(host policy.Host) policy.Event {
 	verdict := f.options.Decider.Check(policy.Target{Host: host})
 	if !verdict.Allows() && verdict.Decision != policy.Deferred {
 		verdict.Decision = policy.Blocked
@@ -56,7 +56,7 @@ func (f *Filter) judge(host policy.Host) policy.Event {
 }
 
 func (f *Filter) answerAddress(question dns.Question, host policy.Host) (result, func() result) {
-	event := f.judge(host)
+	event := f.check(host)
 	if event.Decision == policy.Blocked {
 		return blocked(event), nil
 	}
@@ -71,10 +71,10 @@ func (f *Filter) answerAddress(question dns.Question, host policy.Host) (result,
 	if !event.Allows() || !wantsAddress || f.options.Proxied != nil && f.options.Proxied(host) {
 		return f.synthesize(question, event, true), nil
 	}
-	if exists, known := f.existence.recall(host); known {
+	if exists, known := f.existence.get(host); known {
 		return f.synthesize(question, event, exists), nil
 	}
-	return f.later(event, func(ctx context.Context) (result, error) {
+	return f.asyncLookup(event, func(ctx context.Context) (result, error) {
 		exists, err := f.existence.find(ctx, f.options.Resolver, host)
 		return f.synthesize(question, event, exists), err
 	})
@@ -95,28 +95,28 @@ func (f *Filter) synthesize(question dns.Question, event policy.Event, exists bo
 }
 
 func (f *Filter) answerRecords(question dns.Question, host policy.Host) (result, func() result) {
-	event := f.judge(host)
+	event := f.check(host)
 	isRefused := event.Reason == policy.ReasonDenylist || event.Reason == policy.ReasonDeclined
 	if domain, ok := serviceDomain(host); ok && !event.Allows() && !isRefused {
-		event = f.judge(domain)
+		event = f.check(domain)
 	}
 	event.Detail = dns.Type(question.Qtype).String() + " records"
 	switch event.Decision {
 	case policy.Allowed:
-		return f.later(event, func(ctx context.Context) (result, error) {
+		return f.asyncLookup(event, func(ctx context.Context) (result, error) {
 			forwarded, err := f.forward(ctx, question, host)
 			forwarded.event = event
 			return forwarded, err
 		})
 	case policy.Deferred:
-		return result{note: note(dns.ExtendedErrorCodeFiltered, event.Detail+" need an allow rule"), event: event}, nil
+		return result{extendedError: extendedError(dns.ExtendedErrorCodeFiltered, event.Detail+" need an allow rule"), event: event}, nil
 	default:
 		return blocked(event), nil
 	}
 }
 
-// later takes a slot for lookUp, or refuses the query if none is free.
-func (f *Filter) later(event policy.Event, lookUp func(context.Context) (result, error)) (result, func() result) {
+// asyncLookup takes a slot for lookUp, or refuses the query if none is free.
+func (f *Filter) asyncLookup(event policy.Event, lookUp func(context.Context) (result, error)) (result, func() result) {
 	if !f.lookups.TryAcquire(1) {
 		return overLimit(event.Host, fmt.Sprintf("more than %d look-ups at once", maxLookups)), nil
 	}
@@ -126,8 +126,8 @@ func (f *Filter) later(event policy.Event, lookUp func(context.Context) (result,
 		defer cancel()
 		found, err := lookUp(ctx)
 		if err != nil {
-			failure := note(dns.ExtendedErrorCodeNetworkError, "the name is allowed, but the host's resolver failed")
-			return result{rcode: dns.RcodeServerFailure, note: failure, event: event}
+			failure := extendedError(dns.ExtendedErrorCodeNetworkError, "the name is allowed, but the host's resolver failed")
+			return result{rcode: dns.RcodeServerFailure, extendedError: failure, event: event}
 		}
 		return found
 	}
@@ -154,14 +154,14 @@ func (f *Filter) reverse(question dns.Question, name string) result {
 }
 
 func blocked(event policy.Event) result {
-	why := note(dns.ExtendedErrorCodeBlocked, "blocked ("+string(event.Reason)+")")
-	return result{rcode: dns.RcodeNameError, note: why, event: event}
+	why := extendedError(dns.ExtendedErrorCodeBlocked, "blocked ("+string(event.Reason)+")")
+	return result{rcode: dns.RcodeNameError, extendedError: why, event: event}
 }
 
 func overLimit(host policy.Host, detail string) result {
 	return result{
-		rcode: dns.RcodeRefused,
-		note:  note(dns.ExtendedErrorCodeProhibited, detail),
-		event: policy.Event{Host: host, Verdict: policy.Block(policy.ReasonLimit), Detail: detail},
+		rcode:         dns.RcodeRefused,
+		extendedError: extendedError(dns.ExtendedErrorCodeProhibited, detail),
+		event:         policy.Event{Host: host, Verdict: policy.Block(policy.ReasonLimit), Detail: detail},
 	}
 }

@@ -31,14 +31,14 @@ type existence struct {
 	until  time.Time
 }
 
-func (c *existenceCache) recall(host policy.Host) (exists, known bool) {
+func (c *existenceCache) get(host policy.Host) (exists, known bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	entry := c.entries[host]
 	return entry.exists, time.Now().Before(entry.until)
 }
 
-func (c *existenceCache) remember(host policy.Host, exists bool, lifetime time.Duration) {
+func (c *existenceCache) put(host policy.Host, exists bool, lifetime time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.entries == nil || len(c.entries) >= maxCachedNames {
@@ -50,7 +50,7 @@ func (c *existenceCache) remember(host policy.Host, exists bool, lifetime time.D
 // find asks the resolver once, however many queries wait for the name.
 func (c *existenceCache) find(ctx context.Context, resolver Resolver, host policy.Host) (bool, error) {
 	found, err, _ := c.flights.Do(host.String(), func() (any, error) {
-		if exists, known := c.recall(host); known {
+		if exists, known := c.get(host); known {
 			return exists, nil
 		}
 		addrs, err := resolver.LookupNetIP(ctx, "ip", host.String()+".")
@@ -58,10 +58,10 @@ func (c *existenceCache) find(ctx context.Context, resolver Resolver, host polic
 			return false, err
 		}
 		if len(addrs) == 0 {
-			c.remember(host, false, missingFor)
+			c.put(host, false, missingFor)
 			return false, nil
 		}
-		c.remember(host, true, existsFor)
+		c.put(host, true, existsFor)
 		return true, nil
 	})
 	return found == true, err

@@ -1,6 +1,13 @@
 // Package dnsfilter is a sandbox's DNS server. A name that is not allowed never
 // reaches another resolver, so look-ups cannot carry data out.
 //
+//	filter := dnsfilter.New(dnsfilter.Options{Decider: rules})
+//	defer filter.Close()
+//	go filter.ServeUDP(conn)
+//	p := proxy.New(proxy.Options{Decider: rules, NameOf: filter.NameOf})
+//
+// For the whole job of running a command, see [github.com/egressbox/egressbox].
+//
 // A name that is allowed, or that an approver could still allow, gets an address
 // of its own from 198.18.0.0/15. [Filter.NameOf] maps it back when the connection
 // comes. An address is never given to a second name. AAAA, HTTPS and all other

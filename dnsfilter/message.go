@@ -19,14 +19,14 @@ const (
 type result struct {
 	rcode   int
 	records []dns.RR
-	// note is the Extended DNS Error (RFC 8914). The sandbox reads it, so it
+	// extendedError is the Extended DNS Error (RFC 8914). The sandbox reads it, so it
 	// holds no rule, path or upstream error.
-	note *dns.EDNS0_EDE
+	extendedError *dns.EDNS0_EDE
 	// event has no Decision if nothing was decided.
 	event policy.Event
 }
 
-func note(code uint16, text string) *dns.EDNS0_EDE {
+func extendedError(code uint16, text string) *dns.EDNS0_EDE {
 	return &dns.EDNS0_EDE{InfoCode: code, ExtraText: "egressbox: " + text}
 }
 
@@ -76,8 +76,8 @@ func packReply(query *dns.Msg, r result, size int) []byte {
 	reply.Answer = r.records
 	if query.IsEdns0() != nil {
 		edns := reply.SetEdns0(ednsSize, false).IsEdns0()
-		if r.note != nil {
-			edns.Option = append(edns.Option, r.note)
+		if r.extendedError != nil {
+			edns.Option = append(edns.Option, r.extendedError)
 		}
 	}
 	reply.Truncate(size)

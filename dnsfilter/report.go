@@ -16,8 +16,8 @@ const (
 	lookupWindow = 2 * time.Second
 )
 
-// conclude reports the decision, and returns the reply.
-func (f *Filter) conclude(query *dns.Msg, r result, size int) []byte {
+// reportAndPack reports the decision, and returns the reply.
+func (f *Filter) reportAndPack(query *dns.Msg, r result, size int) []byte {
 	if r.event.Decision != "" && !f.repeats.isRepeat(r.event, query.Question[0].Qtype) {
 		f.report(r.event)
 	}

@@ -41,11 +41,11 @@ func (f *Filter) ServeUDP(conn net.PacketConn) error {
 		// Only a wait for the network gets a goroutine, so a flood of blocked or
 		// undecided names holds nothing that an allowed name needs.
 		if result, lookUp := f.answer(query); lookUp == nil {
-			send(f.conclude(query, result, udpSize(query)))
+			send(f.reportAndPack(query, result, udpSize(query)))
 		} else {
 			f.running.Go(func() {
 				defer f.notices.Recover(droppedQuery)
-				send(f.conclude(query, lookUp(), udpSize(query)))
+				send(f.reportAndPack(query, lookUp(), udpSize(query)))
 			})
 		}
 		return nil
@@ -118,7 +118,7 @@ func (f *Filter) exchange(conn net.Conn) bool {
 	if lookUp != nil {
 		result = lookUp()
 	}
-	reply := f.conclude(query, result, dns.MaxMsgSize)
+	reply := f.reportAndPack(query, result, dns.MaxMsgSize)
 	if conn.SetDeadline(time.Now().Add(idleTimeout)) != nil {
 		return false
 	}

@@ -55,14 +55,15 @@ func (b *blockedDomains) label(host policy.Host) string {
 		return other
 	}
 	now := time.Now()
-	if _, known := b.lastSeen[host]; !known && !b.makeRoom(now) {
+	if _, known := b.lastSeen[host]; !known && !b.evictIdle(now) {
 		return other
 	}
 	b.lastSeen[host] = now
 	return host.String()
 }
 
-func (b *blockedDomains) makeRoom(now time.Time) bool {
+// evictIdle reports whether a new domain can have a label.
+func (b *blockedDomains) evictIdle(now time.Time) bool {
 	if len(b.lastSeen) >= maxDomains && now.Sub(b.swept) >= sweepInterval {
 		b.swept = now
 		for host, seen := range b.lastSeen {

@@ -1,5 +1,11 @@
 // Package metrics turns egressbox's events into Prometheus metrics.
 //
+//	collector := metrics.New(version)
+//	prometheus.MustRegister(collector)
+//	p := proxy.New(proxy.Options{Decider: rules, Report: collector.Record, Meter: collector})
+//
+// For the whole job of running a command, see [github.com/egressbox/egressbox].
+//
 // Every label comes from a closed set, except the blocked domain, which is a
 // parsed host and is capped. No sandbox can make the series grow without bound.
 package metrics

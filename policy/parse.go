@@ -69,7 +69,7 @@ func parseRule(text string) (Rule, error) {
 		text = strings.TrimSuffix(rest, "/")
 		// In a URL /24 is a path. Taking it for a range would widen the rule.
 		if authority, _, hasPath := strings.Cut(text, "/"); hasPath {
-			return Rule{}, offer(notPlain, authority[strings.LastIndexByte(authority, '@')+1:])
+			return Rule{}, suggest(notPlain, authority[strings.LastIndexByte(authority, '@')+1:])
 		}
 	}
 	if err := checkPlain(text); err != nil {
@@ -104,10 +104,10 @@ func checkPlain(text string) error {
 	}
 	authority = authority[strings.LastIndexByte(authority, '@')+1:]
 	if authority != text {
-		return offer(notPlain, authority)
+		return suggest(notPlain, authority)
 	}
 	if domain, ok := strings.CutPrefix(text, "."); ok && domain != "" && domain[0] != '.' {
-		return offer("a leading dot is ambiguous", "*."+domain, domain)
+		return suggest("a leading dot is ambiguous", "*."+domain, domain)
 	}
 	return nil
 }
@@ -118,8 +118,8 @@ func startsWithAddress(head, tail string) bool {
 	return err == nil && len(tail) > 1 && tail[0] == '/' && '0' <= tail[1] && tail[1] <= '9'
 }
 
-// offer returns an error that proposes the spellings, provided that they parse.
-func offer(problem string, spellings ...string) error {
+// suggest returns an error that proposes the spellings, provided that they parse.
+func suggest(problem string, spellings ...string) error {
 	var quoted []string
 	for _, spelling := range spellings {
 		if rule, err := parseRule(spelling); err == nil {
@@ -143,7 +143,7 @@ func parsePattern(text string) (pattern, error) {
 	if star := strings.LastIndexByte(name, '*'); star >= 0 {
 		const problem = `a wildcard is a leading "*." and nothing else`
 		if domain := strings.TrimLeft(name[star+1:], ".-"); strings.Contains(domain, ".") {
-			return pattern{}, offer(problem, "*."+domain)
+			return pattern{}, suggest(problem, "*."+domain)
 		}
 		return pattern{}, errors.New(problem)
 	}
@@ -190,7 +190,7 @@ func parseRange(text string) (pattern, error) {
 		return pattern{}, errors.New("a range is written as 203.0.113.0/24, 2001:db8::/32 or [2001:db8::/32]:443")
 	}
 	if prefix != prefix.Masked() {
-		return pattern{}, offer("the address is not the first of its range", prefix.Masked().String(), prefix.Addr().String())
+		return pattern{}, suggest("the address is not the first of its range", prefix.Masked().String(), prefix.Addr().String())
 	}
 	if prefix.Addr().Is4In6() {
 		prefix = netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-96)

@@ -1,5 +1,12 @@
 // Package policy decides which hosts a sandbox may reach. It does no I/O.
 //
+//	rule, err := policy.ParseAllowRule("*.example.com:443")
+//	rules := policy.Compile(policy.Settings{Allow: []policy.Rule{rule}})
+//	target, err := policy.ParseTarget("api.example.com", 443)
+//	allowed := rules.Check(target).Allows()
+//
+// For the whole job of running a command, see [github.com/egressbox/egressbox].
+//
 // Parse what a client sent with [ParseHost] or [ParseTarget], and what a person
 // wrote with [ParseAllowRule] or [ParseDenyRule]. [Compile] turns rules into a
 // [Decider]. Deny wins, and an empty allowlist allows nothing.
@@ -113,7 +120,7 @@ func (r *Rules) checkPort(host Host, port uint16) Verdict {
 	}
 }
 
-// checkAnyPort visits one port of each stretch over which the verdict cannot change.
+// checkAnyPort visits one port of each range over which the verdict cannot change.
 func (r *Rules) checkAnyPort(host Host) Verdict {
 	var best Verdict
 	for port := allPorts.first; ; {
@@ -124,7 +131,7 @@ func (r *Rules) checkAnyPort(host Host) Verdict {
 		if best.Decision == "" || best.Decision == Blocked && verdict.Decision == Deferred {
 			best = verdict
 		}
-		last := r.endOfStretch(host, port)
+		last := r.lastPortWithSameVerdict(host, port)
 		if last == allPorts.last {
 			return best
 		}
@@ -132,7 +139,7 @@ func (r *Rules) checkAnyPort(host Host) Verdict {
 	}
 }
 
-func (r *Rules) endOfStretch(host Host, port uint16) uint16 {
+func (r *Rules) lastPortWithSameVerdict(host Host, port uint16) uint16 {
 	if entry, ok := r.deny.at(denyQuery(host), port); ok {
 		return entry.last
 	}
@@ -178,7 +185,7 @@ func (r *Rules) CheckAddress(target Target, address Address) Verdict {
 	return Block(ReasonPrivateAddress)
 }
 
-// denyQuery casts wide: every address that host might stand for.
+// denyQuery holds every address that host might stand for.
 func denyQuery(host Host) query {
 	if host.IsLocalhost() {
 		return query{name: host.name, addrs: [2]netip.Addr{loopback4, loopback6}}

@@ -36,7 +36,7 @@ const (
 	ReasonRequestRule    Reason = "request_rule"
 )
 
-// A Verdict is a decision and its grounds.
+// A Verdict is a decision and its reason.
 type Verdict struct {
 	Decision Decision `json:"decision"`
 	Reason   Reason   `json:"reason"`

@@ -46,7 +46,7 @@ func (p *Proxy) open(ctx context.Context, c *client, text string, defaultPort ui
 	target, err := p.parseTarget(text, defaultPort)
 	if err != nil {
 		refused := invalidHost(err)
-		p.front.emit(c.via, target, refused.verdict, refused.detail)
+		p.server.emit(c.via, target, refused.verdict, refused.detail)
 		return nil, refused
 	}
 	f, refused := p.newFlow(ctx, c.via, target, false)
@@ -68,16 +68,16 @@ func (f *flow) admit(waiting *client) (*route, *refusal) {
 	if p.options.Interceptor != nil {
 		handling, hint := p.options.Interceptor.Handling(f.target)
 		if handling != Tunnel && handling != Intercept {
-			return nil, f.report(unreadable(f.target, hint))
+			return nil, f.report(notInterceptable(f.target, hint))
 		}
 		r.intercept, r.hint = handling == Intercept, hint
 	}
-	refused := p.locate(f.ctx, r)
+	refused := p.resolveRoute(f.ctx, r)
 	if refused == nil {
-		refused = f.rest(r.epoch, func(g *grounds) { g.verdict = r.verdict })
+		refused = f.recordGrant(r.epoch, func(g *grant) { g.verdict = r.verdict })
 	}
 	if refused == nil || refused.verdict.Decision == "" {
-		p.front.emit(f.via, f.target, r.verdict, "")
+		p.server.emit(f.via, f.target, r.verdict, "")
 	}
 	if refused != nil {
 		return nil, f.report(refused)
@@ -93,8 +93,8 @@ func (f *flow) decide(waiting *client) policy.Verdict {
 	return decider.Decide(f.ctx, f.target)
 }
 
-// locate fills in the upstream proxy or the allowed addresses.
-func (p *Proxy) locate(ctx context.Context, r *route) *refusal {
+// resolveRoute fills in the upstream proxy or the allowed addresses.
+func (p *Proxy) resolveRoute(ctx context.Context, r *route) *refusal {
 	host := r.target.Host
 	r.upstream, r.addresses = nil, nil
 	if p.options.Upstream != nil && !host.IsLocalhost() && !strings.HasSuffix(host.String(), ".localhost") {
@@ -108,7 +108,7 @@ func (p *Proxy) locate(ctx context.Context, r *route) *refusal {
 	}
 	own, err := p.own.current()
 	if err != nil {
-		p.front.notices.Send("the proxy cannot list this machine's addresses, so it dials nothing: " + err.Error())
+		p.server.notices.Send("the proxy cannot list this machine's addresses, so it dials nothing: " + err.Error())
 		return badGateway("proxy_internal_error", "the proxy cannot tell whether "+r.target.String()+" is safe to dial")
 	}
 	var refused *refusal
@@ -150,14 +150,14 @@ func (f *flow) checkAuthority(r *route, authority string) *refusal {
 	if p.isClaimed(named) || p.isClaimed(policy.Target{Host: named.Host, Port: httpsPort}) {
 		return nameMismatch(f.target, "it names "+named.Host.String()+", which must be reached directly")
 	}
-	if r.isByAddress() {
+	if r.isAllowedByAddress() {
 		return nil
 	}
 	epoch := p.epoch.Load()
 	if !p.options.Decider.Check(named).Allows() {
 		return nameMismatch(f.target, "it names "+named.Host.String()+", which is not allowed")
 	}
-	return f.rest(epoch, func(g *grounds) {
+	return f.recordGrant(epoch, func(g *grant) {
 		// A head can name two hosts. Older names belong to requests that are over.
 		g.aliases = append([]policy.Host{named.Host}, g.aliases[:min(len(g.aliases), 1)]...)
 	})
@@ -171,7 +171,7 @@ func (p *Proxy) isClaimed(target policy.Target) bool {
 	return handling != Tunnel
 }
 
-// isByAddress reports whether someone allowed this very address, whatever it serves.
-func (r *route) isByAddress() bool {
+// isAllowedByAddress reports whether someone allowed this very address, whatever it serves.
+func (r *route) isAllowedByAddress() bool {
 	return !r.target.Host.IsName() && r.verdict.Reason != policy.ReasonOpen
 }

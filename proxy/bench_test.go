@@ -86,10 +86,10 @@ func BenchmarkIdleTunnelMemory(b *testing.B) {
 		var ends []net.Conn
 		for range tunnels {
 			c := w.connect("allowed.test:443").send(first)
-			far := must(origin.Accept())
-			must(io.ReadFull(far, make([]byte, len(first))))
-			must(far.Write([]byte("x")))
-			ends = append(ends, far, c.expect("x").Conn)
+			remote := must(origin.Accept())
+			must(io.ReadFull(remote, make([]byte, len(first))))
+			must(remote.Write([]byte("x")))
+			ends = append(ends, remote, c.expect("x").Conn)
 		}
 		b.ReportMetric((inUse()-before)/tunnels, "B/tunnel")
 		for _, end := range ends {

@@ -17,32 +17,32 @@ import (
 // A client is an accepted connection. One goroutine at a time reads it, and
 // whichever holds it last closes it.
 type client struct {
-	peer
-	front *front
-	via   policy.Via
+	bufferedConn
+	server *server
+	via    policy.Via
 
-	proxy     atomic.Pointer[Proxy]        // the one that its last credentials chose
-	flow      atomic.Pointer[flow]         // its tunnel or plain request, which ends with the connection
-	sendsTo   atomic.Pointer[peer]         // the far side, until it has all that the client sent
-	session   *session                     // set if the HTTP engine serves the tunnel
-	handshake atomic.Pointer[list.Element] // its place in front.handshakes, while it owes bytes
-	keptBy    atomic.Pointer[Proxy]        // whose room it takes between requests, behind a Gate
-	closed    atomic.Bool
-	heads     headWatch
+	proxy          atomic.Pointer[Proxy]        // the one that its last credentials chose
+	flow           atomic.Pointer[flow]         // its tunnel or plain request, which ends with the connection
+	sendsTo        atomic.Pointer[bufferedConn] // the remote end, until it has all that the client sent
+	session        *session                     // set if net/http serves the tunnel
+	handshake      atomic.Pointer[list.Element] // its entry in server.handshakes, during a handshake
+	keepAliveOwner atomic.Pointer[Proxy]        // whose limit it counts against between requests, behind a Gate
+	closed         atomic.Bool
+	heads          headWatch
 
-	hasEnded  atomic.Bool  // the HTTP engine has read the end of its stream
-	answers   atomic.Int64 // writes to it since its last request began
-	isFlushed atomic.Bool  // its tunnel holds nothing for the far side
+	sawEOF    atomic.Bool  // net/http has read the end of its stream
+	writes    atomic.Int64 // writes to it since its last request began
+	isFlushed atomic.Bool  // its tunnel holds nothing for the remote end
 }
 
 func (c *client) Close() error {
 	if c.closed.Swap(true) {
 		return nil
 	}
-	defer c.front.forget(c)
+	defer c.server.forget(c)
 	err := c.Conn.Close()
 	c.leaveHandshakes()
-	c.releaseRoom()
+	c.releaseKeepAlive()
 	if f := c.flow.Load(); f != nil {
 		f.end()
 	}
@@ -51,35 +51,35 @@ func (c *client) Close() error {
 
 // reset ends the connection so that neither side takes a cut stream for a whole one.
 func (c *client) reset() {
-	if far := c.sendsTo.Load(); far != nil {
-		relay.ResetOnClose(far)
+	if remote := c.sendsTo.Load(); remote != nil {
+		relay.ResetOnClose(remote)
 	}
 	relay.Reset(c.Conn)
 	c.Close()
 }
 
-// contain is deferred by each goroutine, so that a panic ends one connection only.
-func (c *client) contain() {
-	if fault := recover(); fault != nil {
-		defer c.panicked(fault)
+// recoverPanic is deferred by each goroutine, so that a panic ends one connection only.
+func (c *client) recoverPanic() {
+	if panicValue := recover(); panicValue != nil {
+		defer c.reportPanic(panicValue)
 		defer func() { _ = recover() }() // Closing calls the Meter, which may be what failed.
 		c.reset()
 	}
 }
 
-// panicked tells the client's own proxy, once that is known.
-func (c *client) panicked(fault any) {
+// reportPanic tells the client's own proxy, once that is known.
+func (c *client) reportPanic(panicValue any) {
 	if p := c.proxy.Load(); p != nil {
-		p.front.panicked(fault)
+		p.server.notices.Panicked(droppedConnection, panicValue)
 	} else {
-		c.front.panicked(fault)
+		c.server.notices.Panicked(droppedConnection, panicValue)
 	}
 }
 
 // authenticate returns the proxy that serves these credentials, or nil.
 func (c *client) authenticate(user, password string) *Proxy {
 	c.proxy.Store(nil) // A panic in choose is not the last proxy's to hear of.
-	p := c.front.choose(user, password)
+	p := c.server.choose(user, password)
 	c.proxy.Store(p)
 	return p
 }
@@ -93,12 +93,12 @@ func (c *client) reportAs(via policy.Via, refused *refusal) {
 	if f := c.flow.Load(); f != nil {
 		_ = f.report(refused)
 	} else {
-		c.front.emit(via, policy.Target{}, refused.verdict, refused.detail)
+		c.server.emit(via, policy.Target{}, refused.verdict, refused.detail)
 	}
 }
 
-// abandon ends a handshake that failed with err.
-func (c *client) abandon(err error) {
+// failHandshake ends a handshake that failed with err.
+func (c *client) failHandshake(err error) {
 	if refused := limitBehind(err); refused != nil {
 		c.report(refused)
 	}
@@ -117,13 +117,13 @@ func limitBehind(err error) *refusal {
 	return nil
 }
 
-// farewell sends last words and closes. Closing over unread bytes would reset
-// the connection, which can destroy those words, so it reads on for a moment.
-func (c *client) farewell(words []byte) {
+// replyAndClose sends a last reply and closes. Closing over unread bytes would reset
+// the connection, which can destroy that reply, so it reads on for a moment.
+func (c *client) replyAndClose(reply []byte) {
 	defer c.Close()
 	c.leaveHandshakes()
-	_ = c.SetDeadline(time.Now().Add(farewellTimeout))
-	if _, err := c.Write(words); err == nil {
+	_ = c.SetDeadline(time.Now().Add(lingerTimeout))
+	if _, err := c.Write(reply); err == nil {
 		relay.CloseWrite(c.Conn)
 		_, _ = io.Copy(io.Discard, c.Conn)
 	}
@@ -142,7 +142,7 @@ func (c *client) watchHangUp(gone func()) (stop func()) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		defer c.contain()
+		defer c.recoverPanic()
 		var err error
 		for err == nil {
 			err = c.fill()

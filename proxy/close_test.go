@@ -70,7 +70,7 @@ func TestCloseLeavesNothing(t *testing.T) {
 			upgraded := dial(get("http://allowed.test/", "x", "Connection: Upgrade", "Upgrade: tcp"))
 			server := answer(switched)
 			upgraded.expect(switched).closeWrite()
-			server.rest()
+			server.readAll()
 			dial(get("http://allowed.test:81/", "x"))
 			answer("")
 			inTunnel := dial(connectTo("allowed.test:80") + get("/", "allowed.test")).expect(established)

@@ -77,7 +77,7 @@ func TestASwitchWaitsForTheRequestsBody(t *testing.T) {
 	w.dial().send(head + "{}").expect(switched).ping()
 
 	hasty := newWorld(t, tcpOrigin(t, func(conn net.Conn) {
-		_, _ = (&peer{Conn: conn}).peekHead()
+		_, _ = (&bufferedConn{Conn: conn}).peekHead()
 		fmt.Fprint(conn, switched)
 		_, _ = io.Copy(io.Discard, conn)
 	}))

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/egressbox/egressbox/internal/relay"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -22,47 +23,42 @@ func newDialer() *net.Dialer {
 
 // dial connects a flow along its route, and closes the connection when the flow
 // ends. With forward, it stops at the upstream proxy and asks for no tunnel.
-func (f *flow) dial(ctx context.Context, r *route, forward bool) (*peer, *refusal) {
+func (f *flow) dial(ctx context.Context, r *route, forward bool) (*bufferedConn, *refusal) {
 	var (
-		far     *peer
+		remote  *bufferedConn
 		address policy.Address
 		err     error
 	)
 	started := time.Now()
 	if r.upstream != nil {
-		far, err = f.proxy.dialUpstream(ctx, r, forward)
+		remote, err = f.proxy.dialUpstream(ctx, r, forward)
 		if len(r.addresses) > 0 {
 			address = r.addresses[0]
 		}
 	} else {
-		far = new(peer)
-		far.Conn, address, err = dialFirst(ctx, r.addresses, r.target.Port, f.proxy.dialAddress)
+		remote = new(bufferedConn)
+		remote.Conn, address, err = dialFirst(ctx, r.addresses, r.target.Port, f.proxy.dialAddress)
 	}
 	if err != nil {
 		return nil, failure(r.target, err)
 	}
-	f.closeAtEnd(far.Conn)
+	f.closeAtEnd(remote.Conn)
 	f.proxy.options.Meter.Dialed(time.Since(started))
 	if forward {
-		return far, nil // It will carry requests for other targets too, each a flow itself.
+		return remote, nil // It will carry requests for other targets too, each a flow itself.
 	}
-	if refused := f.rest(r.epoch, func(g *grounds) { g.verdict, g.address = r.verdict, address }); refused != nil {
+	if refused := f.recordGrant(r.epoch, func(g *grant) { g.verdict, g.address = r.verdict, address }); refused != nil {
 		return nil, f.report(refused)
 	}
-	return far, nil
+	return remote, nil
 }
 
 func (f *flow) closeAtEnd(conn net.Conn) {
 	f.atEnd(func(bool) { closeNow(conn) })
 }
 
-// closeNow skips TLS's goodbye, which can wait for seconds on a stalled peer.
-func closeNow(conn net.Conn) {
-	if layered, ok := conn.(interface{ NetConn() net.Conn }); ok {
-		conn = layered.NetConn()
-	}
-	conn.Close()
-}
+// closeNow skips TLS's close_notify, which can wait for seconds on a stalled peer.
+func closeNow(conn net.Conn) { relay.Innermost(conn).Close() }
 
 // dialAddress avoids Dialer.DialTCP, which binds first. A port bound that way is
 // closed to every other destination until its TIME_WAIT ends, so they soon run out.

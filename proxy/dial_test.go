@@ -56,7 +56,7 @@ func TestLookupsAreSharedCachedAndBounded(t *testing.T) {
 	})
 }
 
-// locate opens no socket, so any address can stand in this table.
+// resolveRoute opens no socket, so any address can stand in this table.
 func TestOnlyAllowedAddressesAreKept(t *testing.T) {
 	p := New(Options{
 		Decider: policy.Compile(policy.Settings{Mode: policy.Open}),
@@ -68,9 +68,9 @@ func TestOnlyAllowedAddressesAreKept(t *testing.T) {
 	equal(t, "loopback is our own", must(p.own.current())[netip.MustParseAddr("127.0.0.1")], true)
 	p.own.set, p.own.expires = map[netip.Addr]bool{netip.MustParseAddr("203.0.113.2"): true}, time.Now().Add(time.Hour)
 	r := &route{target: must(policy.ParseTarget("a.test", 443))}
-	equal(t, "refusal", p.locate(t.Context(), r), nil)
+	equal(t, "refusal", p.resolveRoute(t.Context(), r), nil)
 	equal(t, "addresses", fmt.Sprint(r.addresses), "[{2001:db8::1 false} {203.0.113.1 false} {2001:db8::2 false} {203.0.113.3 false}]")
-	equal(t, "own literal", p.locate(t.Context(), &route{target: must(policy.ParseTarget("203.0.113.2", 443))}).verdict.Reason, policy.ReasonPrivateAddress)
+	equal(t, "own literal", p.resolveRoute(t.Context(), &route{target: must(policy.ParseTarget("203.0.113.2", 443))}).verdict.Reason, policy.ReasonPrivateAddress)
 }
 
 func TestHappyEyeballs(t *testing.T) {

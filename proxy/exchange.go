@@ -24,11 +24,11 @@ type exchange struct {
 	session *session // nil outside tunnels
 	scheme  string
 
-	writer   http.ResponseWriter
-	upload   *upload
-	upgrade  string         // the protocol that the client asks to switch to
-	farConn  net.Conn       // carries a request to switch
-	declined *http.Response // the answer to that request, if it was no switch
+	writer     http.ResponseWriter
+	upload     *upload
+	upgrade    string         // the protocol that the client asks to switch to
+	remoteConn net.Conn       // carries a request to switch
+	declined   *http.Response // the answer to that request, if it was no switch
 }
 
 type exchangeKey struct{}
@@ -96,7 +96,7 @@ func (x *exchange) serve(w http.ResponseWriter, in *http.Request) {
 	forwarder().ServeHTTP(w, request)
 }
 
-// outgoing returns the request as the far side should see it.
+// outgoing returns the request as the remote end should see it.
 func (x *exchange) outgoing(in *http.Request) *http.Request {
 	out := in.WithContext(context.WithValue(in.Context(), exchangeKey{}, x))
 	out.RequestURI, out.Close = "", false
@@ -104,7 +104,7 @@ func (x *exchange) outgoing(in *http.Request) *http.Request {
 		Scheme: x.scheme, Host: authorityOf(x.route.target, x.scheme),
 		Path: in.URL.Path, RawPath: in.URL.RawPath, RawQuery: in.URL.RawQuery, ForceQuery: in.URL.ForceQuery,
 	}
-	if x.route.intercept || x.isStandIn(in.Host) {
+	if x.route.intercept || x.isSynthetic(in.Host) {
 		out.Host = out.URL.Host
 	}
 	if httpguts.HeaderValuesContainsToken(in.Header["Connection"], "upgrade") && in.ProtoAtLeast(1, 1) {
@@ -136,9 +136,9 @@ func (x *exchange) outgoing(in *http.Request) *http.Request {
 	return out
 }
 
-// isStandIn reports whether authority is the target's address in 198.18.0.0/15,
-// which means nothing to the far side.
-func (x *exchange) isStandIn(authority string) bool {
+// isSynthetic reports whether authority is the target's address in 198.18.0.0/15,
+// which means nothing to the remote end.
+func (x *exchange) isSynthetic(authority string) bool {
 	return strings.HasPrefix(authority, "198.") && x.isTarget(authority)
 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/egressbox/egressbox/policy"
 )
 
-// A flow is something open that rests on a decision: a tunnel, a request, or a
+// A flow is something open that depends on a decision: a tunnel, a request, or a
 // pooled connection. A change of rules can end it.
 type flow struct {
 	proxy  *Proxy
@@ -20,13 +20,13 @@ type flow struct {
 	cancel context.CancelFunc
 
 	mu       sync.Mutex
-	grounds  grounds
+	grant    grant
 	ended    bool
 	cleanups []func(aborted bool)
 }
 
-// grounds are what must stay allowed for a flow to stay open.
-type grounds struct {
+// A grant is what must stay allowed for a flow to stay open.
+type grant struct {
 	verdict policy.Verdict // zero until the flow is admitted
 	address policy.Address // zero unless we dialled the target ourselves
 	aliases []policy.Host  // other names that a tunnel has asked for
@@ -68,9 +68,6 @@ func (s *flowSet) add(f *flow, limit int) *refusal {
 	default:
 		s.active++
 	}
-	if s.open == nil {
-		s.open = map[*flow]struct{}{}
-	}
 	s.open[f] = struct{}{}
 	return nil
 }
@@ -99,16 +96,16 @@ func (s *flowSet) isIdle() bool {
 // report makes an event of a refusal that is a decision, and returns the refusal.
 func (f *flow) report(refused *refusal) *refusal {
 	if refused.verdict.Decision != "" {
-		f.proxy.front.emit(f.via, f.target, refused.verdict, refused.detail)
+		f.proxy.server.emit(f.via, f.target, refused.verdict, refused.detail)
 	}
 	return refused
 }
 
-// rest records grounds that were judged during epoch. A Recheck since then may
-// have missed them, so they are then judged again.
-func (f *flow) rest(epoch uint64, record func(*grounds)) *refusal {
+// recordGrant records what was judged during epoch. A Recheck since then may
+// have missed it, so it is then judged again.
+func (f *flow) recordGrant(epoch uint64, record func(*grant)) *refusal {
 	f.mu.Lock()
-	record(&f.grounds)
+	record(&f.grant)
 	f.mu.Unlock()
 	if f.proxy.epoch.Load() == epoch {
 		return nil
@@ -118,21 +115,21 @@ func (f *flow) rest(epoch uint64, record func(*grounds)) *refusal {
 
 func (f *flow) recheck() *refusal {
 	f.mu.Lock()
-	held := f.grounds
+	granted := f.grant
 	f.mu.Unlock()
-	if !held.verdict.Allows() {
+	if !granted.verdict.Allows() {
 		return nil
 	}
 	decider := f.proxy.options.Decider
-	if now := decider.Check(f.target); !now.Allows() && !outlasts(held.verdict, now) {
+	if now := decider.Check(f.target); !now.Allows() && !approvalStillHolds(granted.verdict, now) {
 		return blocked(f.target, now)
 	}
-	if held.address.IP.IsValid() {
-		if now := decider.CheckAddress(f.target, held.address); !now.Allows() && !outlasts(held.verdict, now) {
+	if granted.address.IP.IsValid() {
+		if now := decider.CheckAddress(f.target, granted.address); !now.Allows() && !approvalStillHolds(granted.verdict, now) {
 			return blocked(f.target, now)
 		}
 	}
-	for _, alias := range held.aliases {
+	for _, alias := range granted.aliases {
 		if !decider.Check(policy.Target{Host: alias, Port: f.target.Port}).Allows() {
 			return nameMismatch(f.target, "it names "+alias.String()+", which is not allowed")
 		}
@@ -140,8 +137,8 @@ func (f *flow) recheck() *refusal {
 	return nil
 }
 
-// outlasts reports whether then was an approval for once that no rule has overruled.
-func outlasts(then, now policy.Verdict) bool {
+// approvalStillHolds reports whether then was an approval for once that no rule has overruled.
+func approvalStillHolds(then, now policy.Verdict) bool {
 	return then.Reason == policy.ReasonApproved && then.Rule == "" &&
 		(now.Reason == policy.ReasonNotListed || now.Reason == policy.ReasonDeclined || now.Reason == policy.ReasonTimeout)
 }
@@ -181,7 +178,7 @@ func (f *flow) finish(aborted bool) {
 	}
 	defer f.proxy.flows.remove(f)
 	f.cancel()
-	// The client is reset before the far side closes, or it would see a clean end.
+	// The client is reset before the remote end closes, or it would see a clean end.
 	for _, cleanup := range slices.Backward(cleanups) {
 		cleanup(aborted)
 	}

@@ -15,28 +15,28 @@ import (
 // The caller names the listeners because the goroutine that is to serve one may
 // not have started yet, while connections already wait there.
 func (p *Proxy) Flush(ctx context.Context, listeners ...net.Listener) error {
-	return p.front.flush(ctx, listeners)
+	return p.server.flush(ctx, listeners)
 }
 
 // Flush is like [Proxy.Flush].
 func (g *Gate) Flush(ctx context.Context, listeners ...net.Listener) error {
-	return g.front.flush(ctx, listeners)
+	return g.server.flush(ctx, listeners)
 }
 
-func (f *front) flush(ctx context.Context, listeners []net.Listener) error {
+func (s *server) flush(ctx context.Context, listeners []net.Listener) error {
 	if err := waitUntil(ctx, func() bool { return !slices.ContainsFunc(listeners, hasBacklog) }); err != nil {
 		return err
 	}
-	f.stop()
-	f.accepting.Lock() // The last connections to be accepted are now known.
-	clients := f.stop()
-	f.accepting.Unlock()
+	s.stop()
+	s.accepting.Lock() // The last connections to be accepted are now known.
+	clients := s.stop()
+	s.accepting.Unlock()
 	return waitUntil(ctx, func() bool {
-		clients = slices.DeleteFunc(clients, (*client).hasNothingToPass)
+		clients = slices.DeleteFunc(clients, (*client).isDrained)
 		return len(clients) == 0
 	})
 }
 
-func (c *client) hasNothingToPass() bool {
-	return c.closed.Load() || c.isFlushed.Load() || c.hasEnded.Load() && c.answers.Load() > 0 && c.sendsTo.Load() == nil
+func (c *client) isDrained() bool {
+	return c.closed.Load() || c.isFlushed.Load() || c.sawEOF.Load() && c.writes.Load() > 0 && c.sendsTo.Load() == nil
 }

@@ -24,7 +24,7 @@ func FuzzProxyPort(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		w := newWorld(t, tcpOrigin(t, echo))
 		w.setRules("allowed.test")
-		w.dial().send(string(data)).closeWrite().rest()
+		w.dial().send(string(data)).closeWrite().readAll()
 		for _, name := range recorded(w, &w.lookups) {
 			equal(t, "look-up", name, "allowed.test.")
 		}
@@ -36,14 +36,14 @@ func FuzzSOCKSMessage(f *testing.F) {
 	f.Add(socksReply(socksSucceeded))
 	f.Add([]byte(socksTo("::1", 80)[3:]))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		whole := &peer{pending: append(bytes.Clone(data), make([]byte, 300)...)}
+		whole := &bufferedConn{pending: append(bytes.Clone(data), make([]byte, 300)...)}
 		size := len(whole.pending)
 		code, authority, err := readSOCKSMessage(whole)
 		if err != nil {
 			return
 		}
 		// A message must need no byte beyond those that it took.
-		exact := &peer{pending: append(bytes.Clone(data), make([]byte, 300)...)[:size-len(whole.pending)]}
+		exact := &bufferedConn{pending: append(bytes.Clone(data), make([]byte, 300)...)[:size-len(whole.pending)]}
 		again, same, _ := readSOCKSMessage(exact)
 		equal(t, "code", again, code)
 		equal(t, "authority", same, authority)
@@ -70,22 +70,22 @@ func FuzzUpstreamReply(f *testing.F) {
 	}
 	target := must(policy.ParseTarget("allowed.test", 443))
 	f.Fuzz(func(t *testing.T, reply []byte) {
-		for start, request := range map[string]func(*peer, *url.Userinfo, policy.Target) error{"HTTP/": requestTunnel, "\x05": requestSOCKS} {
-			open := func(reply []byte) (rest []byte, err error) {
-				far := &peer{Conn: recording{reply: bytes.NewReader(reply)}}
-				err = request(far, url.UserPassword("me", "secret"), target)
-				return must(io.ReadAll(far)), err
+		for start, request := range map[string]func(*bufferedConn, *url.Userinfo, policy.Target) error{"HTTP/": requestTunnel, "\x05": requestSOCKS} {
+			open := func(reply []byte) (unread []byte, err error) {
+				remote := &bufferedConn{Conn: recording{reply: bytes.NewReader(reply)}}
+				err = request(remote, url.UserPassword("me", "secret"), target)
+				return must(io.ReadAll(remote)), err
 			}
-			rest, err := open(reply)
+			unread, err := open(reply)
 			if err != nil {
 				equal(t, "a secret in "+err.Error(), strings.Contains(err.Error(), "secret"), false)
 				continue
 			}
 			equal(t, "the reply is of this protocol", bytes.HasPrefix(reply, []byte(start)), true)
-			equal(t, "the rest is unchanged", bytes.HasSuffix(reply, rest), true)
-			_, err = open(reply[:len(reply)-len(rest)])
+			equal(t, "the rest is unchanged", bytes.HasSuffix(reply, unread), true)
+			_, err = open(reply[:len(reply)-len(unread)])
 			equal(t, "error for the reply alone", err, nil)
-			_, err = open(reply[:len(reply)-len(rest)-1])
+			_, err = open(reply[:len(reply)-len(unread)-1])
 			equal(t, "a cut reply opens a tunnel", err == nil, false)
 		}
 	})

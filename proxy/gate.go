@@ -11,7 +11,7 @@ import (
 
 // A Gate serves many proxies on one port, to clients that give a password by
 // Basic proxy authorization or SOCKS5.
-type Gate struct{ front *front }
+type Gate struct{ server *server }
 
 // NewGate returns a gate that calls choose for each request and tunnel, with
 // empty strings if the client gave no password. choose returns nil to refuse,
@@ -25,31 +25,31 @@ func NewGate(choose func(user, password string) *Proxy, report func(policy.Event
 	if choose == nil {
 		choose = func(string, string) *Proxy { return nil }
 	}
-	f := newFront(choose, report, defaultMaxConnections())
-	f.maxHandshakes = min(maxHandshakes, f.maxClients/4) // Strangers must leave room for clients.
-	return &Gate{f}
+	s := newServer(choose, report, defaultMaxConnections())
+	s.maxHandshakes = min(maxHandshakes, s.maxClients/4) // Unauthenticated connections must not crowd out the others.
+	return &Gate{s}
 }
 
 // SetNotify names the function that hears, as [Options.Notify] does, of faults
 // at the gate's listeners and of those met before a client was known. A later
 // fault goes to the client's own proxy. Call it before [Gate.Serve].
-func (g *Gate) SetNotify(notify func(string)) { g.front.notices.Notify = notify }
+func (g *Gate) SetNotify(notify func(string)) { g.server.notices.Notify = notify }
 
 // Serve is like [Proxy.Serve].
 func (g *Gate) Serve(listener net.Listener) error {
-	return g.front.serve(listener, policy.ViaHTTP, g.front.greet)
+	return g.server.serve(listener, policy.ViaHTTP, g.server.dispatch)
 }
 
 // Shutdown stops listening and waits for the tunnels and requests in progress.
 // When they or ctx end, it calls Close.
 func (g *Gate) Shutdown(ctx context.Context) error {
 	defer g.Close()
-	return g.front.drain(ctx)
+	return g.server.drain(ctx)
 }
 
 // Close ends the gate's listeners and connections, but not the proxies. It returns nil.
 func (g *Gate) Close() error {
-	g.front.close()
+	g.server.close()
 	return nil
 }
 
@@ -62,4 +62,24 @@ func basicCredentials(header string) (user, password string) {
 	}
 	user, password, _ = strings.Cut(string(decoded), ":")
 	return user, password
+}
+
+// acquireKeepAlive charges a Gate's connection to p, and reports whether it may stay open between requests.
+func (c *client) acquireKeepAlive(p *Proxy) bool {
+	if c.keepAliveOwner.Load() == p {
+		return true
+	}
+	c.releaseKeepAlive()
+	acquired := p.keepAlives.Add(1) <= int64(p.options.MaxConnections)
+	c.keepAliveOwner.Store(p)
+	if !acquired || c.closed.Load() {
+		c.releaseKeepAlive()
+	}
+	return acquired
+}
+
+func (c *client) releaseKeepAlive() {
+	if p := c.keepAliveOwner.Swap(nil); p != nil {
+		p.keepAlives.Add(-1)
+	}
 }

@@ -39,7 +39,7 @@ func TestGate(t *testing.T) {
 		stranger := dialWire(t, address)
 		stranger.send(get("http://allowed.test/", "x", basic("dev:pw"))).wantStatus(http.StatusForbidden)
 		stranger.send(get("http://allowed.test/", "x", headers...)).wantStatus(http.StatusProxyAuthRequired)
-		equal(t, "after 407", stranger.rest(), "")
+		equal(t, "after 407", stranger.readAll(), "")
 	}
 	response, _ := dialWire(t, address).send(connectTo("allowed.test:80")).response()
 	contains(t, response.Header.Get("Proxy-Authenticate"), "Basic")
@@ -54,7 +54,7 @@ func TestGate(t *testing.T) {
 	done := make(chan error)
 	go func() { done <- ci.proxy.Shutdown(t.Context()) }()
 	go func() { done <- gate.Shutdown(t.Context()) }()
-	c.rest()
+	c.readAll()
 	tunnel.send(get("/", "allowed.test", "Connection: close")).wantStatus(http.StatusOK)
 	tunnel.Close()
 	for range 2 {
@@ -77,7 +77,7 @@ func TestGateKeepsOnlyAClientsShareOfIdleConnections(t *testing.T) {
 	equal(t, "one too many", isKept(dialWire(t, address)), false)
 	equal(t, "the first again", isKept(first), true)
 	first.Close()
-	testkit.Eventually(t, "its room is free", func() bool { return isKept(dialWire(t, address)) })
+	testkit.Eventually(t, "its slot is free", func() bool { return isKept(dialWire(t, address)) })
 }
 
 func TestGateReportsFaults(t *testing.T) {
@@ -93,11 +93,11 @@ func TestGateReportsFaults(t *testing.T) {
 	gate.SetNotify(func(line string) { record(w, &notices, line) })
 	address := serveOn(t, gate.Serve, &starvedListener{listen(t), 3})
 	for _, request := range []string{connectTo("ask.test:7"), get("http://ask.test/", "x"), socksTo("ask.test", 7)} {
-		dialWire(t, address).send(request).rest()
+		dialWire(t, address).send(request).readAll()
 	}
 	known := dialWire(t, address)
 	known.send(get("http://allowed.test/", "x")).wantStatus(http.StatusOK)
-	known.send(get("http://allowed.test/", "x", basic("odd:x"))).rest()
+	known.send(get("http://allowed.test/", "x", basic("odd:x"))).readAll()
 
 	const dropped = "the proxy dropped a connection after an internal error: "
 	equal(t, "the client's", strings.Join(recorded(w, &w.notices), "; "), dropped+"in the approver")

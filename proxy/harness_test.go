@@ -107,7 +107,7 @@ func newWorld(t testing.TB, origin string, adjust ...func(*world, *Options)) *wo
 	w.address = serveOn(t, w.proxy.Serve, listen(t))
 	t.Cleanup(func() {
 		w.proxy.Close()
-		testkit.Eventually(t, "all is released", func() bool { return w.open.Load() == 0 && w.proxy.front.handshakes.length() == 0 })
+		testkit.Eventually(t, "all is released", func() bool { return w.open.Load() == 0 && w.proxy.server.handshakes.length() == 0 })
 	})
 	return w
 }
@@ -297,8 +297,8 @@ func (c *wire) ping() *wire {
 	return c.send("ping\n").expect("ping\n")
 }
 
-// rest reads until the connection ends, well or badly.
-func (c *wire) rest() string {
+// readAll reads until the connection ends, well or badly.
+func (c *wire) readAll() string {
 	c.t.Helper()
 	data, err := io.ReadAll(c)
 	if os.IsTimeout(err) {
@@ -388,12 +388,12 @@ func (w *world) client() *http.Client { return clientVia(w.TB, "http://"+w.addre
 
 // hello returns a real TLS hello, in records of at most size bytes.
 func hello(name string, size int) string {
-	near, far := net.Pipe()
-	defer far.Close()
-	go func() { _ = tls.Client(near, &tls.Config{ServerName: name, InsecureSkipVerify: true}).Handshake() }()
+	local, remote := net.Pipe()
+	defer remote.Close()
+	go func() { _ = tls.Client(local, &tls.Config{ServerName: name, InsecureSkipVerify: true}).Handshake() }()
 	record := make([]byte, 16<<10)
 	var records []byte
-	for part := range slices.Chunk(record[5:must(far.Read(record))], size) {
+	for part := range slices.Chunk(record[5:must(remote.Read(record))], size) {
 		records = append(append(records, 22, 3, 1, byte(len(part)>>8), byte(len(part))), part...)
 	}
 	return string(records)

@@ -18,17 +18,17 @@ type headWatch struct {
 }
 
 func (c *client) Read(space []byte) (int, error) {
-	n, err := c.peer.Read(space)
+	n, err := c.bufferedConn.Read(space)
 	c.heads.size.Add(int64(n))
 	c.heads.timedOut.Store(err != nil && errors.Is(err, os.ErrDeadlineExceeded))
 	if errors.Is(err, io.EOF) {
-		c.hasEnded.Store(true)
+		c.sawEOF.Store(true)
 	}
 	return n, err
 }
 
 func (c *client) Write(data []byte) (int, error) {
-	c.answers.Add(1)
+	c.writes.Add(1)
 	return c.Conn.Write(data)
 }
 

@@ -15,7 +15,7 @@ import (
 func scripted(t *testing.T, reply string) (string, <-chan string) {
 	heads := make(chan string, 8)
 	return tcpOrigin(t, func(conn net.Conn) {
-		head, _ := (&peer{Conn: conn}).peekHead()
+		head, _ := (&bufferedConn{Conn: conn}).peekHead()
 		heads <- string(head)
 		fmt.Fprint(conn, reply)
 	}), heads
@@ -160,8 +160,8 @@ func upgrade(c *wire, target, protocol string) *wire {
 func TestUpgrades(t *testing.T) {
 	w := newWorld(t, httpOrigin(t, switching))
 	for _, protocol := range []string{"websocket", "SPDY/3.1"} {
-		equal(t, "after a half-close", upgrade(w.dial(), "http://allowed.test/", protocol).closeWrite().rest(), "bye")
-		equal(t, "in a tunnel", upgrade(w.connect("allowed.test:80"), "/", protocol).closeWrite().rest(), "bye")
+		equal(t, "after a half-close", upgrade(w.dial(), "http://allowed.test/", protocol).closeWrite().readAll(), "bye")
+		equal(t, "in a tunnel", upgrade(w.connect("allowed.test:80"), "/", protocol).closeWrite().readAll(), "bye")
 	}
 	testkit.Eventually(t, "upgraded connections end", func() bool { return w.open.Load() == 0 })
 	w.dial().send(get("http://allowed.test/", "x")).wantStatus(http.StatusBadGateway)

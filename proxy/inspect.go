@@ -13,7 +13,7 @@ import (
 // inspect holds back the client's first bytes until the names in them have passed.
 func (t *tunnel) inspect() {
 	c := t.client
-	defer c.contain()
+	defer c.recoverPanic()
 	protocol, err := t.classify()
 	switch {
 	case err != nil && !errors.Is(err, io.EOF):
@@ -21,7 +21,7 @@ func (t *tunnel) inspect() {
 	case protocol != sniff.TLS && protocol != sniff.HTTP:
 		t.send()
 	case t.dropped:
-		c.abandon(errTooLarge)
+		c.failHandshake(errTooLarge)
 	default:
 		growStack()
 		c.beginHandshake()
@@ -56,7 +56,7 @@ func (t *tunnel) passUpTo(end int) error {
 	if end <= t.passed {
 		return nil
 	}
-	n, err := t.farEnd.Write(t.client.pending[t.passed:end])
+	n, err := t.remoteEnd.Write(t.client.pending[t.passed:end])
 	t.flow.proxy.countSent(int64(n))
 	t.passed = end
 	return err
@@ -69,12 +69,12 @@ func (t *tunnel) checkNames(protocol sniff.Protocol) bool {
 	var refused *refusal
 	switch {
 	case limitBehind(err) != nil, isHangUp(err):
-		c.abandon(err)
+		c.failHandshake(err)
 		return false
 	case err != nil:
 		refused = nameMismatch(t.flow.target, "its TLS hello or request is malformed")
 	case isHTTP1 && t.released != nil:
-		if t.handToEngine() {
+		if t.serveAsHTTP() {
 			return false
 		}
 		refused = nameMismatch(t.flow.target, "the server spoke before the first request")
@@ -87,7 +87,7 @@ func (t *tunnel) checkNames(protocol sniff.Protocol) bool {
 	}
 	_ = t.flow.report(refused)
 	if isHTTP1 {
-		c.farewell(refused.bytes())
+		c.replyAndClose(refused.bytes())
 	} else {
 		c.reset()
 	}
@@ -96,7 +96,7 @@ func (t *tunnel) checkNames(protocol sniff.Protocol) bool {
 
 func (t *tunnel) readNames(protocol sniff.Protocol) (authorities []string, isHTTP1 bool, err error) {
 	c := t.client
-	ahead := &lookahead{peer: &c.peer}
+	ahead := &lookahead{conn: &c.bufferedConn}
 	if protocol == sniff.TLS {
 		name, err := sniff.ServerName(ahead)
 		return []string{name}, false, err
@@ -113,7 +113,7 @@ func (t *tunnel) readNames(protocol sniff.Protocol) (authorities []string, isHTT
 		return head.Authorities(), true, err
 	}
 	authorities, err = sniff.HTTP2Authorities(ahead, func() error {
-		// Between frames the client owes nothing, and may idle as in any tunnel.
+		// Between frames no handshake is open, and may idle as in any tunnel.
 		c.endHandshake()
 		if err := t.passUpTo(ahead.offset); err != nil {
 			return err
@@ -131,20 +131,20 @@ func (t *tunnel) readNames(protocol sniff.Protocol) (authorities []string, isHTT
 	return authorities, false, err
 }
 
-// handToEngine has each request checked, and not the first alone.
-func (t *tunnel) handToEngine() bool {
+// serveAsHTTP has each request checked, and not the first alone.
+func (t *tunnel) serveAsHTTP() bool {
 	if !t.taken.CompareAndSwap(false, true) {
 		return false
 	}
-	_ = t.far.SetReadDeadline(time.Unix(1, 0))
+	_ = t.remote.SetReadDeadline(time.Unix(1, 0))
 	<-t.released
-	_ = t.far.SetReadDeadline(time.Time{})
+	_ = t.remote.SetReadDeadline(time.Time{})
 	p := t.flow.proxy
 	s := &session{flow: t.flow, route: t.route, transport: p.newTransport()}
-	if t.passed == 0 && len(t.far.pending) == 0 {
-		s.spare.Store(t.far)
+	if t.passed == 0 && len(t.remote.pending) == 0 {
+		s.firstConn.Store(t.remote)
 	} else {
-		closeNow(t.far.Conn) // It has seen part of a line.
+		closeNow(t.remote.Conn) // It has seen part of a line.
 	}
 	t.flow.atEnd(func(bool) { s.transport.CloseIdleConnections() })
 	t.client.endHandshake()

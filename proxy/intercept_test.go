@@ -64,7 +64,7 @@ func TestInterception(t *testing.T) {
 	for _, request := range []string{get("/", "other.test"), get("/", "allowed.test:444"), get("https://other.test/", "allowed.test"), get("/", "")} {
 		c.send(request).wantStatus(http.StatusForbidden)
 	}
-	equal(t, "after a panic", c.send(get("/panic", "allowed.test")).rest(), "")
+	equal(t, "after a panic", c.send(get("/panic", "allowed.test")).readAll(), "")
 	contains(t, fmt.Sprint(recorded(w, &w.notices)), "on purpose")
 
 	request := must(http.NewRequest(http.MethodGet, "https://allowed.test/", nil))
@@ -85,15 +85,15 @@ func TestInterceptedCleartextSaysSo(t *testing.T) {
 func TestInterceptionCannotBeAvoided(t *testing.T) {
 	w := newWorld(t, tcpOrigin(t, echo), intercepting)
 	contains(t, w.dial().send(connectTo("allowed.test:22")).wantStatus(http.StatusForbidden), "use HTTPS")
-	equal(t, "another protocol", w.connect("allowed.test:443").send("SSH-2.0-x\r\n").rest(), "")
-	equal(t, "another name", w.connect("allowed.test:443").send(hello("other.test", 16000)).rest(), "")
+	equal(t, "another protocol", w.connect("allowed.test:443").send("SSH-2.0-x\r\n").readAll(), "")
+	equal(t, "another name", w.connect("allowed.test:443").send(hello("other.test", 16000)).readAll(), "")
 	w.wantEvents("connect allowed.test:22 request_rule", "connect allowed.test:443 allowlist", "connect allowed.test:443 request_rule",
 		"connect allowed.test:443 allowlist", "connect allowed.test:443 name_mismatch")
 	equal(t, "dials", len(recorded(w, &w.dials)), 0)
 	for _, host := range []string{"other.test", "203.0.113.9"} {
 		first := hello("other.test", 16000)
 		w.connect(host + ":443").send(first).expect(first)
-		equal(t, "claimed name by way of "+host, w.connect(host+":443").send(hello("allowed.test", 16000)).rest(), "")
+		equal(t, "claimed name by way of "+host, w.connect(host+":443").send(hello("allowed.test", 16000)).readAll(), "")
 		w.connect(host + ":80").send(get("/", "allowed.test")).wantStatus(http.StatusForbidden)
 		w.connect(host + ":81").send(get("/", "allowed.test")).wantStatus(http.StatusForbidden)
 	}
@@ -105,5 +105,5 @@ func TestInterceptedStreams(t *testing.T) {
 	c := upgrade(secured(w.connect("allowed.test:443"), "allowed.test"), "/", "websocket")
 	w.setRules()
 	w.proxy.Recheck()
-	equal(t, "after revocation", c.rest(), "")
+	equal(t, "after revocation", c.readAll(), "")
 }

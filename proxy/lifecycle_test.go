@@ -40,7 +40,7 @@ func TestRecheckTunnels(t *testing.T) {
 	approved.ping()
 	w.setRules("b.test", "!203.0.113.0/24")
 	w.proxy.Recheck()
-	equal(t, "after the address is denied", b.rest()+approved.rest(), "")
+	equal(t, "after the address is denied", b.readAll()+approved.readAll(), "")
 }
 
 func TestRecheckHTTP(t *testing.T) {
@@ -64,7 +64,7 @@ func TestRecheckHTTP(t *testing.T) {
 	if _, err := io.ReadAll(endless.Body); err == nil || os.IsTimeout(err) {
 		t.Error("a revoked response was not cut:", err)
 	}
-	upgraded.rest()
+	upgraded.readAll()
 	testkit.Eventually(t, "the pool is empty", func() bool { return len(w.proxy.flows.all()) == 0 })
 }
 
@@ -110,17 +110,17 @@ func TestDeadlineSparesQuestionsAndIdleTunnels(t *testing.T) {
 			return policy.Verdict{}
 		}
 	}))
-	w.proxy.front.handshakeTimeout = 300 * time.Millisecond
+	w.proxy.server.handshakeTimeout = 300 * time.Millisecond
 	w.address = serveOn(t, w.proxy.Serve, listen(t))
 	idle, waiting := w.connect("allowed.test:7"), w.dial().send(connectTo("ask.test:7")+"early\n").closeWrite()
 	for _, stalled := range []*wire{
 		w.dial().send("CONN"), w.dial().send("\x05"), w.connect("allowed.test:7").send(hello("allowed.test", 16000)[:99]),
 	} {
-		stalled.rest()
+		stalled.readAll()
 	}
 	w.wantReason(policy.ReasonLimit)
 	answer <- once
-	equal(t, "after the answer", waiting.rest(), established+"early\n")
+	equal(t, "after the answer", waiting.readAll(), established+"early\n")
 	idle.ping()
 }
 
@@ -128,21 +128,21 @@ func TestLimits(t *testing.T) {
 	t.Run("connections", func(t *testing.T) {
 		w := newWorld(t, tcpOrigin(t, echo), func(_ *world, o *Options) { o.MaxConnections = 2 })
 		first, second := w.connect("allowed.test:7"), w.connect("allowed.test:7")
-		equal(t, "one too many", w.capture("198.18.0.1:7").rest(), "")
+		equal(t, "one too many", w.capture("198.18.0.1:7").readAll(), "")
 		w.wantReason(policy.ReasonLimit)
 		first.ping()
 		second.Close()
-		testkit.Eventually(t, "a place is free", func() bool { return w.capture("198.18.0.1:7").send("x").closeWrite().rest() == "x" })
+		testkit.Eventually(t, "a place is free", func() bool { return w.capture("198.18.0.1:7").send("x").closeWrite().readAll() == "x" })
 	})
 	t.Run("handshakes", func(t *testing.T) {
 		w := newWorld(t, tcpOrigin(t, echo))
-		w.proxy.front.mu.Lock()
-		w.proxy.front.maxHandshakes = 2
-		w.proxy.front.mu.Unlock()
+		w.proxy.server.mu.Lock()
+		w.proxy.server.maxHandshakes = 2
+		w.proxy.server.mu.Unlock()
 		slowest := w.dial().send("\x05\x01\x00").expect("\x05\x00")
 		slow := w.dial().send("\x05\x01\x00").expect("\x05\x00")
 		w.connect("allowed.test:7").ping()
-		equal(t, "the slowest", slowest.rest(), "")
+		equal(t, "the slowest", slowest.readAll(), "")
 		w.wantReason(policy.ReasonLimit)
 		slow.send(socksTo("allowed.test", 7)[3:]).expect(string(socksReply(socksSucceeded))).ping()
 	})
@@ -175,7 +175,7 @@ func (l *starvedListener) Accept() (net.Conn, error) {
 func TestFaultsDoNotStopTheProxy(t *testing.T) {
 	w := newWorld(t, tcpOrigin(t, echo), approving(func(context.Context) policy.Verdict { panic("on\npurpose") }))
 	w.address = serveOn(t, w.proxy.Serve, &starvedListener{listen(t), 3})
-	equal(t, "after a panic", w.dial().send(connectTo("ask.test:7")).rest()+w.dial().send(get("http://ask.test/", "x")).rest(), "")
+	equal(t, "after a panic", w.dial().send(connectTo("ask.test:7")).readAll()+w.dial().send(get("http://ask.test/", "x")).readAll(), "")
 	w.connect("allowed.test:7").ping()
 	notices := recorded(w, &w.notices)
 	equal(t, "notices", len(notices), 2)
@@ -188,7 +188,7 @@ func TestShutdownDrainsAndCloseCuts(t *testing.T) {
 	keptAlive.send(get("http://denied.test/", "x")).wantStatus(http.StatusForbidden)
 	done := make(chan error)
 	go func() { done <- w.proxy.Shutdown(t.Context()) }()
-	keptAlive.rest()
+	keptAlive.readAll()
 	c.ping().Close()
 	equal(t, "Shutdown", <-done, nil)
 	equal(t, "Serve after Shutdown", w.proxy.Serve(listen(t)), nil)
@@ -198,7 +198,7 @@ func TestShutdownDrainsAndCloseCuts(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	equal(t, "out of time", errors.Is(w.proxy.Shutdown(ctx), context.Canceled), true)
-	c.rest()
+	c.readAll()
 }
 
 func TestRecheckClosesAllBeforeItReports(t *testing.T) {
@@ -214,6 +214,6 @@ func TestRecheckClosesAllBeforeItReports(t *testing.T) {
 	a, b := w.connect("allowed.test:7"), w.connect("allowed.test:7")
 	w.setRules("other.test")
 	go w.proxy.Recheck()
-	equal(t, "after the rule went", a.rest()+b.rest(), "")
+	equal(t, "after the rule went", a.readAll()+b.readAll(), "")
 	w.connect("other.test:7").ping()
 }

@@ -8,7 +8,7 @@ const (
 	maxHandshakes    = 2048     // connections part-way through a first head, greeting or hello
 	maxHeadSize      = 64 << 10 // a request's head, or a TLS hello with its records
 	maxResponseHead  = 1 << 20
-	maxPooled        = 256  // idle connections to the far side
+	maxPooled        = 256  // idle connections to the remote end
 	maxLookups       = 1024 // in flight
 	maxCachedNames   = 4096
 	maxAddresses     = 32 // of one name
@@ -19,7 +19,7 @@ const (
 	keepAliveTimeout = 10 * time.Minute // between a client's HTTP requests; tunnels have none
 	firstRequestWait = time.Second      // on port 80, where a request can be answered better than a stream
 	halfCloseTimeout = 30 * time.Second // of silence in the answer to an HTTP client that has finished sending
-	farewellTimeout  = time.Second      // to deliver a refusal
+	lingerTimeout    = time.Second      // to deliver a refusal
 )
 
 func defaultMaxConnections() int { return connectionsFor(openFileLimit()) }
@@ -27,6 +27,6 @@ func defaultMaxConnections() int { return connectionsFor(openFileLimit()) }
 // connectionsFor gives each connection two descriptors, after setting some
 // aside for pooled connections, look-ups and the rest of the program.
 func connectionsFor(descriptors uint64) int {
-	spare := min(descriptors/4, 1024)
-	return int(min((descriptors-spare)/2, maxConnections))
+	reserved := min(descriptors/4, 1024)
+	return int(min((descriptors-reserved)/2, maxConnections))
 }

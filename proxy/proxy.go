@@ -1,5 +1,12 @@
 // Package proxy is a filtering proxy for HTTP, CONNECT, SOCKS5 and captured TCP.
 //
+//	rule, err := policy.ParseAllowRule("example.com")
+//	p := proxy.New(proxy.Options{Decider: policy.Compile(policy.Settings{Allow: []policy.Rule{rule}})})
+//	defer p.Close()
+//	err = p.Serve(listener)
+//
+// For the whole job of running a command, see [github.com/egressbox/egressbox].
+//
 // Every way in takes the same path: parse the host, ask the [policy.Decider],
 // resolve once, judge each address, and dial that very address.
 //
@@ -8,6 +15,9 @@
 // or be allowed already. On port 80 each HTTP/1 request is checked. STARTTLS,
 // ECH, a second hello, later requests on other ports and all that is inside TLS
 // go unchecked, unless an [Interceptor] claims the host.
+//
+// net/http logs a server's stray bytes to the standard logger. Once a request is
+// forwarded, that logger's writer is wrapped to drop those lines and no others.
 package proxy
 
 import (
@@ -42,7 +52,7 @@ type Options struct {
 	Upstream func(policy.Target) *url.URL
 	// Interceptor reads the requests to the hosts that it claims.
 	Interceptor Interceptor
-	// Notify gets lines for the person on the host about faults that are not
+	// Notify gets lines for the user about faults that are not
 	// decisions. They are printable and few, and do not repeat within a minute.
 	Notify func(string)
 	// Meter measures the traffic.
@@ -62,7 +72,7 @@ type Resolver interface {
 type Meter interface {
 	// Connections hears of each tunnel or plain request that starts or ends.
 	Connections(delta int)
-	// Transferred hears of bytes to and from the far side as they move.
+	// Transferred hears of bytes to and from the remote end as they move.
 	Transferred(sent, received int64)
 	// Dialed hears how long each successful dial took.
 	Dialed(time.Duration)
@@ -77,14 +87,14 @@ func (noMeter) Dialed(time.Duration)     {}
 // A Proxy serves one sandbox or client. It shares no connection or cache with another.
 type Proxy struct {
 	options Options
-	front   *front
+	server  *server
 	ctx     context.Context // ends with Close
 	cancel  context.CancelFunc
 
 	flows       flowSet
 	epoch       atomic.Uint64 // counts the changes of rules
 	requests    atomic.Int64  // in flight inside tunnels
-	kept        atomic.Int64  // keep-alive connections at a Gate
+	keepAlives  atomic.Int64  // keep-alive connections at a Gate
 	names       nameCache
 	own         ownAddresses
 	pool        *http.Transport
@@ -108,22 +118,23 @@ func New(options Options) *Proxy {
 	}
 	p := &Proxy{options: options, dialAddress: dialAddress}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
+	p.flows.open, p.names.lookups = map[*flow]struct{}{}, map[policy.Host]*lookup{}
 	p.pool = p.newTransport()
-	p.front = newFront(func(string, string) *Proxy { return p }, options.Report, options.MaxConnections)
-	p.front.notices.Notify = options.Notify
+	p.server = newServer(func(string, string) *Proxy { return p }, options.Report, options.MaxConnections)
+	p.server.notices.Notify = options.Notify
 	return p
 }
 
 // Serve answers HTTP, CONNECT and SOCKS5 on listener, and closes it when it
 // returns. It returns nil after [Proxy.Shutdown] or [Proxy.Close].
 func (p *Proxy) Serve(listener net.Listener) error {
-	return p.front.serve(listener, policy.ViaHTTP, p.front.greet)
+	return p.server.serve(listener, policy.ViaHTTP, p.server.dispatch)
 }
 
 // ServeCaptured is like [Proxy.Serve] for connections whose local address is
 // their destination. A refused one is reset, but HTTP on port 80 gets an answer.
 func (p *Proxy) ServeCaptured(listener net.Listener) error {
-	return p.front.serve(listener, policy.ViaTransparent, p.serveCaptured)
+	return p.server.serve(listener, policy.ViaTransparent, p.serveCaptured)
 }
 
 // Recheck closes all that the Decider no longer allows. Call it after the rules
@@ -145,7 +156,7 @@ func (p *Proxy) Recheck() {
 // those that came through a [Gate] too. When they or ctx end, it calls Close.
 func (p *Proxy) Shutdown(ctx context.Context) error {
 	defer p.Close()
-	if err := p.front.drain(ctx); err != nil {
+	if err := p.server.drain(ctx); err != nil {
 		return err
 	}
 	return waitUntil(ctx, p.flows.isIdle)
@@ -157,7 +168,7 @@ func (p *Proxy) Close() error {
 	for _, f := range p.flows.all() {
 		f.abort()
 	}
-	p.front.close()
+	p.server.close()
 	return nil
 }
 

@@ -69,7 +69,7 @@ func nameMismatch(target policy.Target, detail string) *refusal {
 	return denial(policy.Block(policy.ReasonNameMismatch), "blocked a connection to "+target.String()+": "+detail, detail)
 }
 
-func unreadable(target policy.Target, hint string) *refusal {
+func notInterceptable(target policy.Target, hint string) *refusal {
 	if hint == "" {
 		hint = "only HTTP and HTTPS may go there"
 	}

@@ -56,14 +56,12 @@ func (p *Proxy) lookUp(host policy.Host, l *lookup) {
 	ctx, cancel := context.WithTimeout(p.ctx, lookupTimeout)
 	defer cancel()
 	defer func() {
-		if fault := recover(); fault != nil {
-			p.front.panicked(fault)
-		}
 		if len(l.addrs) == 0 && l.err == nil {
 			l.err = &net.DNSError{Name: host.String(), IsTimeout: ctx.Err() != nil}
 		}
-		p.names.settle(host, l)
+		p.names.finish(host, l)
 	}()
+	defer p.server.notices.Recover(droppedConnection)
 	addrs, err := p.options.Resolver.LookupNetIP(ctx, "ip", host.String()+".")
 	if err != nil {
 		network, isNetwork := errors.AsType[net.Error](err)
@@ -106,9 +104,6 @@ func (c *nameCache) join(host policy.Host) (l *lookup, isNew bool) {
 	if c.inFlight >= maxLookups {
 		return nil, false
 	}
-	if c.lookups == nil {
-		c.lookups = map[policy.Host]*lookup{}
-	}
 	if len(c.lookups) >= maxCachedNames {
 		maps.DeleteFunc(c.lookups, func(_ policy.Host, l *lookup) bool { return !l.expires.IsZero() })
 	}
@@ -118,7 +113,7 @@ func (c *nameCache) join(host policy.Host) (l *lookup, isNew bool) {
 	return l, true
 }
 
-func (c *nameCache) settle(host policy.Host, l *lookup) {
+func (c *nameCache) finish(host policy.Host, l *lookup) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.inFlight--

@@ -1,109 +1,176 @@
 package proxy
 
 import (
-	"bytes"
 	"context"
-	"crypto/tls"
-	"io"
-	"log"
+	"errors"
+	"maps"
 	"net"
 	"net/http"
 	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/egressbox/egressbox/internal/notice"
+	"github.com/egressbox/egressbox/internal/relay"
+	"github.com/egressbox/egressbox/policy"
 )
 
-type clientKey struct{}
+// droppedConnection is all that a panic costs.
+const droppedConnection = "the proxy dropped a connection"
 
-// serveHTTP gives conn, which is a client or TLS over one, to net/http.
-func (f *front) serveHTTP(conn net.Conn) {
-	if c, ok := conn.(*client); ok {
-		// net/http does not forgive blank lines before a first request.
-		c.pending = bytes.TrimLeft(c.pending, "\r\n")
-	}
-	// It returns at once, and serves conn on a goroutine of its own.
-	_ = f.httpServer().Serve(&singleListener{conn})
+// A server owns listeners and the connections that they accept.
+type server struct {
+	choose           func(user, password string) *Proxy
+	events           func(policy.Event)
+	notices          notice.Limiter
+	maxClients       int
+	maxHandshakes    int
+	handshakeTimeout time.Duration
+	handshakes       handshakeQueue
+	httpServer       func() *http.Server
+	stopped          atomic.Bool // no listener may be served
+	// accepting is held for reading while a listener is served.
+	accepting sync.RWMutex
+
+	mu        sync.Mutex
+	listeners map[*net.Listener]struct{}
+	clients   map[*client]struct{}
+	closed    bool
 }
 
-// newHTTPServer returns a server that needs no closing: it has no goroutine but its clients'.
-func (f *front) newHTTPServer() *http.Server {
-	return &http.Server{
-		Handler:                      f,
-		ReadHeaderTimeout:            f.handshakeTimeout,
-		IdleTimeout:                  keepAliveTimeout,
-		MaxHeaderBytes:               maxHeadSize,
-		DisableGeneralOptionsHandler: true,
-		ErrorLog:                     log.New(io.Discard, "", 0),
-		ConnState:                    func(conn net.Conn, state http.ConnState) { clientOf(conn).stateChanged(state) },
-		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
-			return context.WithValue(ctx, clientKey{}, clientOf(conn))
-		},
+func newServer(choose func(user, password string) *Proxy, events func(policy.Event), maxClients int) *server {
+	s := &server{
+		choose:           choose,
+		events:           events,
+		maxClients:       maxClients,
+		maxHandshakes:    maxHandshakes,
+		handshakeTimeout: handshakeTimeout,
+		listeners:        map[*net.Listener]struct{}{},
+		clients:          map[*client]struct{}{},
 	}
+	s.httpServer = sync.OnceValue(s.newHTTPServer)
+	return s
 }
 
-func clientOf(conn net.Conn) *client {
-	if c, ok := conn.(*client); ok {
-		return c
-	}
-	return conn.(*tls.Conn).NetConn().(*client)
-}
-
-func (f *front) ServeHTTP(w http.ResponseWriter, request *http.Request) {
-	c := request.Context().Value(clientKey{}).(*client)
-	c.heads.unanswered.Store(false)
-	c.answers.Store(0)
+func (s *server) serve(listener net.Listener, via policy.Via, handle func(*client)) error {
+	defer listener.Close()
+	s.accepting.RLock()
+	defer s.accepting.RUnlock()
+	s.mu.Lock()
+	s.listeners[&listener] = struct{}{}
+	s.mu.Unlock()
 	defer func() {
-		if fault := recover(); fault != nil {
-			if fault != http.ErrAbortHandler { //nolint:errorlint // net/http compares it so.
-				c.panicked(fault)
-			}
-			if request.ProtoMajor == 1 && request.ProtoMinor == 0 {
-				c.reset() // Closing is how a whole HTTP/1.0 body ends.
-			}
-			panic(http.ErrAbortHandler)
-		}
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.listeners, &listener)
 	}()
-	if c.session != nil {
-		c.session.ServeHTTP(w, request)
-		return
-	}
-	authorization := request.Header.Get("Proxy-Authorization")
-	if request.Method == http.MethodConnect {
-		if _, early, err := hijack(w); err == nil {
-			defer c.contain()
-			c.pending = slices.Concat(early, c.pending)
-			f.serveConnect(c, request.RequestURI, authorization)
+	var pause time.Duration
+	for !s.stopped.Load() {
+		conn, err := listener.Accept()
+		if err == nil {
+			pause = 0
+			s.accept(conn, via, handle)
+			continue
 		}
-		return
+		if s.stopped.Load() {
+			break
+		}
+		// An errno is about one connection or a passing shortage, such as EMFILE.
+		if _, passing := errors.AsType[syscall.Errno](err); !passing || errors.Is(err, syscall.EINVAL) {
+			return err
+		}
+		s.notices.Send("the proxy cannot accept connections for now: " + err.Error())
+		pause = min(2*pause+time.Millisecond, 250*time.Millisecond)
+		time.Sleep(pause)
 	}
-	p := c.authenticate(basicCredentials(authorization))
-	if p == nil || f != p.front && !c.takeRoom(p) {
-		w.Header().Set("Connection", "close")
-	}
-	if p == nil {
-		needsPassword().ServeHTTP(w, request)
-		return
-	}
-	p.servePlain(w, request)
+	return nil
 }
 
-// hijack takes a connection from net/http, with the bytes that it had read ahead.
-func hijack(w http.ResponseWriter) (net.Conn, []byte, error) {
-	conn, buffered, err := http.NewResponseController(w).Hijack()
-	if err != nil {
-		return nil, nil, err
+func (s *server) accept(conn net.Conn, via policy.Via, handle func(*client)) {
+	c := &client{bufferedConn: bufferedConn{Conn: conn}, server: s, via: via}
+	defer c.recoverPanic()
+	s.mu.Lock()
+	closed, full := s.closed, len(s.clients) >= s.maxClients
+	if !closed && !full {
+		s.clients[c] = struct{}{}
 	}
-	early, err := buffered.Peek(buffered.Reader.Buffered())
-	return conn, early, err
+	s.mu.Unlock()
+	switch {
+	case closed:
+		relay.Reset(conn)
+	case full:
+		c.report(overLimit("too many open connections"))
+		relay.Reset(conn)
+	default:
+		go func() {
+			defer c.recoverPanic()
+			handle(c)
+		}()
+	}
 }
 
-// A singleListener yields one connection that was accepted elsewhere.
-type singleListener struct{ conn net.Conn }
-
-func (l *singleListener) Accept() (conn net.Conn, err error) {
-	if conn, l.conn = l.conn, nil; conn == nil {
-		return nil, net.ErrClosed
-	}
-	return conn, nil
+func (s *server) forget(c *client) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.clients, c)
 }
 
-func (*singleListener) Close() error   { return nil }
-func (*singleListener) Addr() net.Addr { return &net.TCPAddr{} }
+func (s *server) emit(via policy.Via, target policy.Target, verdict policy.Verdict, detail string) {
+	if s.events != nil {
+		s.events(policy.Event{Time: time.Now(), Via: via, Host: target.Host, Port: target.Port, Verdict: verdict, Detail: detail})
+	}
+}
+
+// stop closes the listeners, and returns what is still open.
+func (s *server) stop() []*client {
+	s.stopped.Store(true)
+	s.mu.Lock()
+	listeners, clients := slices.Collect(maps.Keys(s.listeners)), slices.Collect(maps.Keys(s.clients))
+	s.mu.Unlock()
+	for _, listener := range listeners {
+		(*listener).Close()
+	}
+	return clients
+}
+
+// drain waits for the clients, and closes those that are between requests.
+func (s *server) drain(ctx context.Context) error {
+	idleSince := map[*client]time.Time{}
+	return waitUntil(ctx, func() bool {
+		clients := s.stop()
+		s.httpServer().SetKeepAlivesEnabled(false)
+		for _, c := range clients {
+			// The wait lets a request that is on its way arrive, and last frames leave.
+			if since, known := idleSince[c]; !c.isIdle() {
+				delete(idleSince, c)
+			} else if !known {
+				idleSince[c] = time.Now()
+			} else if time.Since(since) > lingerTimeout {
+				c.Close()
+			}
+		}
+		return len(clients) == 0
+	})
+}
+
+func (s *server) close() {
+	s.mu.Lock()
+	s.closed = true
+	s.mu.Unlock()
+	for _, c := range s.stop() {
+		c.reset()
+	}
+}
+
+func waitUntil(ctx context.Context, done func() bool) error {
+	for pause := time.Millisecond; !done(); pause = min(2*pause, 100*time.Millisecond) {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause):
+		}
+	}
+	return nil
+}

@@ -12,21 +12,21 @@ import (
 	"github.com/egressbox/egressbox/proxy/internal/sniff"
 )
 
-// A session is a tunnel whose requests the HTTP engine serves.
+// A session is a tunnel whose requests net/http serves.
 type session struct {
 	flow   *flow
 	route  *route
 	secure bool
 	// A tunnel that was dialled before it turned out to be HTTP has a transport
-	// of its own, which starts with that spare connection.
+	// of its own, which starts with that connection.
 	transport *http.Transport
-	spare     atomic.Pointer[peer]
+	firstConn atomic.Pointer[bufferedConn]
 }
 
-// serve hands conn, which is c or TLS over it, to the engine.
+// serve hands conn, which is c or TLS over it, to net/http.
 func (s *session) serve(c *client, conn net.Conn) {
 	c.session = s
-	s.flow.proxy.front.serveHTTP(conn)
+	s.flow.proxy.server.serveHTTP(conn)
 }
 
 // intercept serves a tunnel to a host that the Interceptor claims.
@@ -39,13 +39,13 @@ func (s *session) intercept(c *client) {
 		s.secure = true
 		conn, err = s.handshake(c)
 	case protocol == sniff.Other, limitBehind(err) != nil:
-		err = unreadable(s.flow.target, s.route.hint)
+		err = notInterceptable(s.flow.target, s.route.hint)
 	}
 	if refused, ok := errors.AsType[*refusal](err); ok {
 		_ = s.flow.report(refused)
 	}
 	if err != nil {
-		c.abandon(err)
+		c.failHandshake(err)
 		return
 	}
 	c.endHandshake()
@@ -54,7 +54,7 @@ func (s *session) intercept(c *client) {
 
 func (s *session) handshake(c *client) (*tls.Conn, error) {
 	p, target := s.flow.proxy, s.flow.target
-	name, err := sniff.ServerName(&lookahead{peer: &c.peer})
+	name, err := sniff.ServerName(&lookahead{conn: &c.bufferedConn})
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +65,7 @@ func (s *session) handshake(c *client) (*tls.Conn, error) {
 	}
 	certificate, err := p.options.Interceptor.Certificate(target.Host)
 	if err != nil {
-		p.front.notices.Send("cannot make a certificate for " + target.Host.String() + ": " + err.Error())
+		p.server.notices.Send("cannot make a certificate for " + target.Host.String() + ": " + err.Error())
 		return nil, err
 	}
 	conn := tls.Server(c, &tls.Config{
@@ -75,7 +75,7 @@ func (s *session) handshake(c *client) (*tls.Conn, error) {
 	})
 	err = conn.Handshake()
 	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" {
-		p.front.notices.Send("a client gave up on the intercepted host " + target.Host.String() + ", perhaps for not trusting the proxy's certificate: " + alert.Err.Error())
+		p.server.notices.Send("a client gave up on the intercepted host " + target.Host.String() + ", perhaps for not trusting the proxy's certificate: " + alert.Err.Error())
 	}
 	return conn, err
 }
@@ -93,7 +93,7 @@ func (s *session) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		return
 	}
 	if !s.route.intercept {
-		ctx, cancel := s.outlastHalfClose(request.Context())
+		ctx, cancel := s.ignoreHalfClose(request.Context())
 		defer cancel()
 		request = request.WithContext(ctx)
 	}
@@ -104,7 +104,7 @@ func (s *session) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		refused = s.flow.recheck()
 	}
 	if refused == nil {
-		refused = p.locate(request.Context(), &r)
+		refused = p.resolveRoute(request.Context(), &r)
 	}
 	if refused != nil {
 		s.flow.report(refused).ServeHTTP(w, request)
@@ -117,16 +117,16 @@ func (s *session) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	x.serve(w, request)
 }
 
-// outlastHalfClose keeps a request going after its client has finished sending,
+// ignoreHalfClose keeps a request going after its client has finished sending,
 // which net/http takes for a hang-up. The two look alike until a write fails, so
 // such a request ends once its answer stalls.
-func (s *session) outlastHalfClose(request context.Context) (context.Context, context.CancelFunc) {
+func (s *session) ignoreHalfClose(request context.Context) (context.Context, context.CancelFunc) {
 	c := request.Value(clientKey{}).(*client)
 	ctx, cancel := context.WithCancel(context.WithoutCancel(request))
 	stop := context.AfterFunc(request, func() {
 		defer cancel()
-		for seen := int64(-1); c.hasEnded.Load() && seen != c.answers.Load(); {
-			seen = c.answers.Load()
+		for seen := int64(-1); c.sawEOF.Load() && seen != c.writes.Load(); {
+			seen = c.writes.Load()
 			select {
 			case <-ctx.Done():
 				return

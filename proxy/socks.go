@@ -55,36 +55,36 @@ func (r *refusal) socksCode() byte {
 	return socksUnreachable
 }
 
-func (f *front) serveSOCKS(c *client) {
+func (s *server) serveSOCKS(c *client) {
 	c.via = policy.ViaSOCKS
-	p, rejection, err := f.authenticateSOCKS(c)
+	p, rejection, err := s.authenticateSOCKS(c)
 	if err != nil {
-		c.abandon(err)
+		c.failHandshake(err)
 		return
 	}
 	if p == nil {
-		c.farewell(rejection)
+		c.replyAndClose(rejection)
 		return
 	}
-	switch command, authority, err := readSOCKSMessage(&c.peer); {
+	switch command, authority, err := readSOCKSMessage(&c.bufferedConn); {
 	case errors.Is(err, errAddressType):
-		c.farewell(socksReply(socksBadAddress))
+		c.replyAndClose(socksReply(socksBadAddress))
 	case err != nil:
-		c.abandon(err)
+		c.failHandshake(err)
 	case command != socksConnect:
-		c.farewell(socksReply(socksBadCommand))
+		c.replyAndClose(socksReply(socksBadCommand))
 	default:
 		c.endHandshake()
 		if refused := p.serveTunnel(c, authority, socksReply(socksSucceeded)); refused != nil {
-			c.farewell(socksReply(refused.socksCode()))
+			c.replyAndClose(socksReply(refused.socksCode()))
 		}
 	}
 }
 
 // authenticateSOCKS returns the client's proxy, or else the reply that rejects it.
-func (f *front) authenticateSOCKS(c *client) (p *Proxy, rejection []byte, err error) {
+func (s *server) authenticateSOCKS(c *client) (p *Proxy, rejection []byte, err error) {
 	c.take(1)
-	methods, err := readCounted(&c.peer)
+	methods, err := readCounted(&c.bufferedConn)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -101,7 +101,7 @@ func (f *front) authenticateSOCKS(c *client) (p *Proxy, rejection []byte, err er
 	if _, err = c.Write([]byte{socksVersion, methodPassword}); err != nil {
 		return nil, nil, err
 	}
-	user, password, err := readPassword(&c.peer)
+	user, password, err := readPassword(&c.bufferedConn)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -112,7 +112,7 @@ func (f *front) authenticateSOCKS(c *client) (p *Proxy, rejection []byte, err er
 	return p, nil, err
 }
 
-func readPassword(from *peer) (user, password string, err error) {
+func readPassword(from *bufferedConn) (user, password string, err error) {
 	version, err := from.next(1)
 	if err != nil {
 		return "", "", err
@@ -128,7 +128,7 @@ func readPassword(from *peer) (user, password string, err error) {
 	return string(name), string(secret), err
 }
 
-func readCounted(from *peer) ([]byte, error) {
+func readCounted(from *bufferedConn) ([]byte, error) {
 	length, err := from.next(1)
 	if err != nil {
 		return nil, err
@@ -137,7 +137,7 @@ func readCounted(from *peer) ([]byte, error) {
 }
 
 // readSOCKSMessage reads a request or a reply, which have the same form.
-func readSOCKSMessage(from *peer) (code byte, authority string, err error) {
+func readSOCKSMessage(from *bufferedConn) (code byte, authority string, err error) {
 	start, err := from.next(4)
 	if err != nil {
 		return 0, "", err

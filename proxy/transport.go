@@ -75,7 +75,7 @@ func (x *exchange) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	response, err := transport.RoundTrip(request)
 	if err == nil && forwarded {
-		if refused := p.screenForwarded(x.route, response); refused != nil {
+		if refused := p.filterForwarded(x.route, response); refused != nil {
 			response.Body.Close()
 			return nil, refused
 		}
@@ -91,8 +91,8 @@ func (x *exchange) dial() (conn net.Conn, err error) {
 		return nil, refused
 	}
 	defer func() {
-		if fault := recover(); fault != nil {
-			p.front.panicked(fault)
+		if panicValue := recover(); panicValue != nil {
+			p.server.notices.Panicked(droppedConnection, panicValue)
 			err = badGateway("proxy_internal_error", "the proxy failed")
 		}
 		if err != nil {
@@ -100,32 +100,32 @@ func (x *exchange) dial() (conn net.Conn, err error) {
 		}
 	}()
 	if x.session != nil {
-		if spare := x.session.spare.Swap(nil); spare != nil {
-			f.closeAtEnd(spare.Conn)
-			return &pooledConn{spare, f}, nil
+		if firstConn := x.session.firstConn.Swap(nil); firstConn != nil {
+			f.closeAtEnd(firstConn.Conn)
+			return &pooledConn{firstConn, f}, nil
 		}
 	}
-	far, refused := f.dial(x.flow.ctx, x.route, x.isForwarded())
+	remote, refused := f.dial(x.flow.ctx, x.route, x.isForwarded())
 	if refused != nil {
 		return nil, refused
 	}
-	return &pooledConn{far, f}, nil
+	return &pooledConn{remote, f}, nil
 }
 
-// A pooledConn is a transport's connection to the far side.
+// A pooledConn is a transport's connection to the remote end.
 type pooledConn struct {
-	*peer
+	*bufferedConn
 	flow *flow
 }
 
 func (c *pooledConn) Read(space []byte) (int, error) {
-	n, err := c.peer.Read(space)
+	n, err := c.bufferedConn.Read(space)
 	c.count(0, n)
 	return n, err
 }
 
 func (c *pooledConn) Write(data []byte) (int, error) {
-	n, err := c.peer.Write(data)
+	n, err := c.bufferedConn.Write(data)
 	c.count(n, 0)
 	return n, err
 }
@@ -133,9 +133,9 @@ func (c *pooledConn) Write(data []byte) (int, error) {
 // count runs on net/http's goroutines, which recover from nothing.
 func (c *pooledConn) count(sent, received int) {
 	defer func() {
-		if fault := recover(); fault != nil {
+		if panicValue := recover(); panicValue != nil {
 			c.flow.end()
-			c.flow.proxy.front.panicked(fault)
+			c.flow.proxy.server.notices.Panicked(droppedConnection, panicValue)
 		}
 	}()
 	if sent+received > 0 {

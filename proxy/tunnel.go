@@ -10,23 +10,23 @@ import (
 	"github.com/egressbox/egressbox/internal/relay"
 )
 
-// A tunnel joins a client to the far side, with a goroutine for each direction.
+// A tunnel joins a client to the remote end, with a goroutine for each direction.
 type tunnel struct {
 	client   *client
-	far      *peer
+	remote   *bufferedConn
 	flow     *flow
 	route    *route
 	finished atomic.Int32 // directions
 
-	clientEnd, farEnd relay.End
+	clientEnd, remoteEnd relay.End
 
-	// On the HTTP port, the far side's first bytes and the client's first
-	// request race for taken. If the request wins, the HTTP engine gets the
+	// On the HTTP port, the remote end's first bytes and the client's first
+	// request race for taken. If the request wins, net/http gets the
 	// tunnel, once released has closed.
 	taken    atomic.Bool
 	released chan struct{}
 
-	// passed counts the client's pending bytes that the far side already has,
+	// passed counts the client's pending bytes that the remote end already has,
 	// and dropped says that some of those are no longer kept.
 	passed  int
 	dropped bool
@@ -41,11 +41,11 @@ func (p *Proxy) serveTunnel(c *client, authority string, established []byte) *re
 		return refused
 	}
 	r, refused := f.admit(c)
-	var far *peer
+	var remote *bufferedConn
 	if refused == nil && !r.intercept && !r.prefersForwarding() {
 		// A client that waits to hear of its tunnel has sent nothing through it.
 		c.isFlushed.Store(len(established) > 0 && len(c.pending) == 0)
-		far, refused = f.dial(f.ctx, r, false)
+		remote, refused = f.dial(f.ctx, r, false)
 		c.isFlushed.Store(false)
 	}
 	if refused != nil {
@@ -63,20 +63,20 @@ func (p *Proxy) serveTunnel(c *client, authority string, established []byte) *re
 		(&session{flow: f, route: r}).intercept(c)
 		return nil
 	}
-	if far == nil {
+	if remote == nil {
 		if c.sendsHTTP1Soon() {
 			(&session{flow: f, route: r}).serve(c, c)
 			return nil
 		}
-		if far, refused = f.dial(f.ctx, r, false); refused != nil {
+		if remote, refused = f.dial(f.ctx, r, false); refused != nil {
 			c.reset()
 			return nil
 		}
 	}
 	// New goroutines, because dialling has grown this one's stack.
-	t := &tunnel{client: c, far: far, flow: f, route: r}
-	t.clientEnd.Conn, t.farEnd.Conn = c.Conn, far.Conn
-	if r.isByAddress() && p.options.Interceptor == nil {
+	t := &tunnel{client: c, remote: remote, flow: f, route: r}
+	t.clientEnd.Conn, t.remoteEnd.Conn = c.Conn, remote.Conn
+	if r.isAllowedByAddress() && p.options.Interceptor == nil {
 		go t.send()
 	} else {
 		if r.target.Port == httpPort {
@@ -93,32 +93,32 @@ func (p *Proxy) serveTunnel(c *client, authority string, established []byte) *re
 //
 //go:noinline
 func growStack() {
-	var room [6 << 10]byte
-	runtime.KeepAlive(&room)
+	var padding [6 << 10]byte
+	runtime.KeepAlive(&padding)
 }
 
 func (t *tunnel) send() {
-	defer t.client.contain()
+	defer t.client.recoverPanic()
 	t.client.take(t.passed)
-	t.client.sendsTo.Store(t.far)
-	t.pass(&t.farEnd, &t.clientEnd, &t.client.pending, t.flow.proxy.countSent)
+	t.client.sendsTo.Store(t.remote)
+	t.pass(&t.remoteEnd, &t.clientEnd, &t.client.pending, t.flow.proxy.countSent)
 	t.client.sendsTo.Store(nil)
 	t.client.isFlushed.Store(true)
 }
 
 func (t *tunnel) receive() {
-	defer t.client.contain()
-	if t.released != nil && !t.farSideSpeaksFirst() {
+	defer t.client.recoverPanic()
+	if t.released != nil && !t.remoteSpeaksFirst() {
 		return
 	}
-	t.pass(&t.clientEnd, &t.farEnd, &t.far.pending, t.flow.proxy.countReceived)
+	t.pass(&t.clientEnd, &t.remoteEnd, &t.remote.pending, t.flow.proxy.countReceived)
 }
 
-func (t *tunnel) farSideSpeaksFirst() bool {
+func (t *tunnel) remoteSpeaksFirst() bool {
 	defer close(t.released)
 	var err error
-	if len(t.far.pending) == 0 {
-		err = t.far.fill()
+	if len(t.remote.pending) == 0 {
+		err = t.remote.fill()
 	}
 	if !t.taken.CompareAndSwap(false, true) {
 		return false

@@ -110,7 +110,7 @@ func TestTunnelIsByteExactAndMetered(t *testing.T) {
 	must(io.ReadFull(c, got))
 	equal(t, "echo is exact", bytes.Equal(got, data), true)
 	testkit.Eventually(t, "an open tunnel is metered", func() bool { return w.sent.Load() == 8<<20 && w.got.Load() == 8<<20 })
-	equal(t, "after a half-close", c.send("last").closeWrite().rest(), "last")
+	equal(t, "after a half-close", c.send("last").closeWrite().readAll(), "last")
 	testkit.Eventually(t, "the tunnel ends", func() bool { return w.open.Load() == 0 })
 }
 
@@ -169,7 +169,7 @@ func TestNameCheck(t *testing.T) {
 					if split == 1 {
 						testkit.Eventually(t, "the first byte passes alone", func() bool { return w.sent.Load() > before })
 					}
-					c.send(sent[split:]).closeWrite().rest()
+					c.send(sent[split:]).closeWrite().readAll()
 					return sent, <-seen
 				}
 				for _, pair := range [][2]string{{"allowed.test:443", "allowed.test"}, {"allowed.test:443", "other.test"}, {"203.0.113.9:443", "denied.test"}} {
@@ -177,7 +177,7 @@ func TestNameCheck(t *testing.T) {
 					equal(t, fmt.Sprint(pair, " arrives whole"), arrived == sent, true)
 				}
 				if sent, arrived := try("allowed.test:443", "denied.test"); len(arrived) > 40 || arrived == sent {
-					t.Errorf("the far side saw %.100q", arrived)
+					t.Errorf("the remote end saw %.100q", arrived)
 				}
 			}
 			w.wantReason(policy.ReasonNameMismatch)
@@ -203,7 +203,7 @@ func TestAmbiguousFirstBytesAreRefused(t *testing.T) {
 			data, _ := io.ReadAll(conn)
 			seen <- data
 		}))
-		w.connect("allowed.test:443").send(first).closeWrite().rest()
+		w.connect("allowed.test:443").send(first).closeWrite().readAll()
 		equal(t, "the name got through", bytes.Contains(<-seen, []byte("denied")), false)
 		w.wantReason(reason)
 	}
@@ -214,7 +214,7 @@ func TestOpenNetworkChecksNamesSentToAnAddress(t *testing.T) {
 	w.rules.Store(policy.Compile(policy.Settings{Mode: policy.Open, Deny: []policy.Rule{must(policy.ParseDenyRule("denied.test"))}}))
 	first := hello("any.test", 16000)
 	w.connect("203.0.113.9:443").send(first).expect(first)
-	equal(t, "echo", w.connect("203.0.113.9:443").send(hello("denied.test", 16000)).rest(), "")
+	equal(t, "echo", w.connect("203.0.113.9:443").send(hello("denied.test", 16000)).readAll(), "")
 }
 
 func TestEachRequestOnPort80IsChecked(t *testing.T) {
@@ -270,7 +270,7 @@ func TestMalformedBytesEndOneConnection(t *testing.T) {
 		socksTo("allowed.test:7", 7):                           "\x05\x00\x05\x02",
 		socksTo("allowed.test\x00", 7):                         "\x05\x00\x05\x02",
 	} {
-		w.dial().send(first).closeWrite().expect(answer).rest()
+		w.dial().send(first).closeWrite().expect(answer).readAll()
 	}
 	open.ping()
 	equal(t, "dials", len(recorded(w, &w.dials)), 1)

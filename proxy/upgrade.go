@@ -22,11 +22,11 @@ func (x *exchange) isSwitch(response *http.Response) bool {
 
 // watchConn notes the request's connection, which the response's body hides.
 func (x *exchange) watchConn(request *http.Request) *http.Request {
-	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) { x.farConn = info.Conn }}
+	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) { x.remoteConn = info.Conn }}
 	return request.WithContext(httptrace.WithClientTrace(request.Context(), trace))
 }
 
-// A switchedBody is the far side after a switch, with a way to reset it.
+// A switchedBody is the remote end after a switch, with a way to reset it.
 type switchedBody struct {
 	io.ReadWriteCloser
 	conn   net.Conn
@@ -42,27 +42,27 @@ func (b switchedBody) CloseWrite() error {
 }
 
 func (x *exchange) switchProtocols(response *http.Response) {
-	far := response.Body.(io.ReadWriteCloser)
-	defer far.Close()
+	remote := response.Body.(io.ReadWriteCloser)
+	defer remote.Close()
 	conn, early, err := hijack(x.writer)
 	if err != nil {
 		panic(http.ErrAbortHandler)
 	}
 	defer conn.Close()
 	c := clientOf(conn)
-	if x.farConn != nil { // An Interceptor may answer by itself.
-		far = switchedBody{far, x.farConn, c}
-		c.sendsTo.Store(&peer{Conn: x.farConn})
+	if x.remoteConn != nil { // An Interceptor may answer by itself.
+		remote = switchedBody{remote, x.remoteConn, c}
+		c.sendsTo.Store(&bufferedConn{Conn: x.remoteConn})
 	}
 	x.flow.atEnd(func(aborted bool) {
 		if aborted && c.sendsTo.Load() != nil {
 			relay.ResetOnClose(c)
-			relay.Reset(far)
+			relay.Reset(remote)
 		}
 		if aborted {
 			c.reset()
 		}
-		go far.Close() // TLS may wait to say goodbye.
+		go remote.Close() // TLS may wait to send close_notify.
 	})
 	header, protocol := response.Header, response.Header.Get("Upgrade")
 	removeHopByHop(header)
@@ -71,6 +71,6 @@ func (x *exchange) switchProtocols(response *http.Response) {
 	var head strings.Builder
 	_ = header.Write(&head) // Memory to memory.
 	if _, err := io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\n"+head.String()+"\r\n"); err == nil {
-		relay.Join(&peer{Conn: conn, pending: early}, far, nil, nil)
+		relay.Join(&bufferedConn{Conn: conn, pending: early}, remote, nil, nil)
 	}
 }

@@ -32,17 +32,17 @@ func (r *route) prefersForwarding() bool {
 
 // dialUpstream connects to the route's upstream proxy and, unless forward is
 // set, has it open a tunnel. The user chose that proxy, so it is not judged.
-func (p *Proxy) dialUpstream(ctx context.Context, r *route, forward bool) (*peer, error) {
+func (p *Proxy) dialUpstream(ctx context.Context, r *route, forward bool) (*bufferedConn, error) {
 	limited, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	conn, err := p.connectUpstream(limited, r.upstream)
-	far := &peer{Conn: conn}
+	remote := &bufferedConn{Conn: conn}
 	if err == nil && !forward {
 		stop := context.AfterFunc(limited, func() { _ = conn.SetDeadline(time.Unix(1, 0)) })
 		if speaksHTTP(r.upstream) {
-			err = requestTunnel(far, r.upstream.User, r.target)
+			err = requestTunnel(remote, r.upstream.User, r.target)
 		} else {
-			err = requestSOCKS(far, r.upstream.User, r.target)
+			err = requestSOCKS(remote, r.upstream.User, r.target)
 		}
 		if !stop() {
 			err = limited.Err()
@@ -52,7 +52,7 @@ func (p *Proxy) dialUpstream(ctx context.Context, r *route, forward bool) (*peer
 		}
 	}
 	if _, isAboutTarget := errors.AsType[*refusal](err); err == nil || isAboutTarget || ctx.Err() != nil {
-		return far, err
+		return remote, err
 	}
 	return nil, p.upstreamFailed(r.upstream, err)
 }
@@ -70,12 +70,12 @@ func (p *Proxy) connectUpstream(ctx context.Context, upstream *url.URL) (net.Con
 	return newDialer().DialContext(ctx, "tcp", address)
 }
 
-// upstreamFailed tells the person which proxy failed and why, and the client neither.
+// upstreamFailed tells the user which proxy failed and why, and the client neither.
 func (p *Proxy) upstreamFailed(upstream *url.URL, err error) *refusal {
 	if operation, ok := errors.AsType[*net.OpError](err); ok {
 		err = operation.Err // Without the local port, so that repeats are alike.
 	}
-	p.front.notices.Send(fmt.Sprintf("cannot use the upstream proxy %s://%s: %v", upstream.Scheme, upstream.Host, err))
+	p.server.notices.Send(fmt.Sprintf("cannot use the upstream proxy %s://%s: %v", upstream.Scheme, upstream.Host, err))
 	return badGateway("proxy_configuration_error", "the upstream proxy cannot be used")
 }
 
@@ -83,20 +83,20 @@ func upstreamRefused(target policy.Target, answer string) *refusal {
 	return badGateway("destination_unavailable", "the upstream proxy did not connect to "+target.String()+" ("+answer+")")
 }
 
-func requestTunnel(far *peer, user *url.Userinfo, target policy.Target) error {
+func requestTunnel(remote *bufferedConn, user *url.Userinfo, target policy.Target) error {
 	request := fmt.Appendf(nil, "CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\n", target)
 	if user != nil {
 		password, _ := user.Password()
 		request = fmt.Appendf(request, "Proxy-Authorization: Basic %s\r\n", base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password)))
 	}
-	if _, err := far.Write(append(request, "\r\n"...)); err != nil {
+	if _, err := remote.Write(append(request, "\r\n"...)); err != nil {
 		return err
 	}
-	head, err := far.peekHead()
+	head, err := remote.peekHead()
 	if err != nil {
 		return err
 	}
-	response, err := http.ReadResponse(bufio.NewReader(bytes.NewReader(far.take(len(head)))), &http.Request{Method: http.MethodConnect})
+	response, err := http.ReadResponse(bufio.NewReader(bytes.NewReader(remote.take(len(head)))), &http.Request{Method: http.MethodConnect})
 	if err != nil {
 		return errors.New("it does not speak HTTP")
 	}
@@ -109,9 +109,9 @@ func requestTunnel(far *peer, user *url.Userinfo, target policy.Target) error {
 	return nil
 }
 
-// screenForwarded withholds an upstream proxy's own answers to a forwarded
+// filterForwarded withholds an upstream proxy's own answers to a forwarded
 // request: its challenge, and error pages that may quote our credentials.
-func (p *Proxy) screenForwarded(r *route, response *http.Response) *refusal {
+func (p *Proxy) filterForwarded(r *route, response *http.Response) *refusal {
 	switch status := response.StatusCode; {
 	case status == http.StatusProxyAuthRequired,
 		status == http.StatusUnauthorized && strings.HasPrefix(response.Header.Get("Server"), "tinyproxy"):

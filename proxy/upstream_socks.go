@@ -10,8 +10,8 @@ import (
 )
 
 // requestSOCKS asks an upstream proxy for a tunnel.
-func requestSOCKS(far *peer, user *url.Userinfo, target policy.Target) error {
-	if err := offerPassword(far, user); err != nil {
+func requestSOCKS(remote *bufferedConn, user *url.Userinfo, target policy.Target) error {
+	if err := negotiateSOCKSAuth(remote, user); err != nil {
 		return err
 	}
 	request := []byte{socksVersion, socksConnect, 0}
@@ -23,22 +23,22 @@ func requestSOCKS(far *peer, user *url.Userinfo, target policy.Target) error {
 	default:
 		request = append(append(request, addressIPv6), addr.AsSlice()...)
 	}
-	if _, err := far.Write(binary.BigEndian.AppendUint16(request, target.Port)); err != nil {
+	if _, err := remote.Write(binary.BigEndian.AppendUint16(request, target.Port)); err != nil {
 		return err
 	}
-	code, _, err := readSOCKSMessage(far)
+	code, _, err := readSOCKSMessage(remote)
 	if err == nil && code != socksSucceeded {
 		return upstreamRefused(target, fmt.Sprint("SOCKS reply ", code))
 	}
 	return err
 }
 
-func offerPassword(far *peer, user *url.Userinfo) error {
+func negotiateSOCKSAuth(remote *bufferedConn, user *url.Userinfo) error {
 	exchange := func(message []byte) ([]byte, error) {
-		if _, err := far.Write(message); err != nil {
+		if _, err := remote.Write(message); err != nil {
 			return nil, err
 		}
-		return far.next(2)
+		return remote.next(2)
 	}
 	greeting := []byte{socksVersion, 1, methodNone}
 	if user != nil {

@@ -96,7 +96,7 @@ func TestAnAsteriskDoesNotJoinTheForwardedHost(t *testing.T) {
 
 func TestUpstreamKeepsAServersFirstWords(t *testing.T) {
 	upstream, _ := scripted(t, "HTTP/1.0 200 OK\r\n\r\n220 ready")
-	equal(t, "greeting", newWorld(t, upstream, through("http://"+upstream)).connect("allowed.test:25").rest(), "220 ready")
+	equal(t, "greeting", newWorld(t, upstream, through("http://"+upstream)).connect("allowed.test:25").readAll(), "220 ready")
 }
 
 func TestTinyproxy(t *testing.T) {

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// maxFoundPorts bounds the ports that allowLocalBinding publishes.
-	maxFoundPorts = 64
+	// maxDetectedPorts bounds the ports that allowLocalBinding publishes.
+	maxDetectedPorts = 64
 	// maxConnections is for each port. More are reset.
 	maxConnections = 1024
 	pollInterval   = 50 * time.Millisecond
@@ -85,9 +85,9 @@ func (p *Publisher) Start(inside Inside, all bool) {
 }
 
 func (p *Publisher) followListeners(ctx context.Context, inside Inside) {
-	found := foundPorts{publisher: p, inside: inside, open: map[uint16]net.Listener{}, told: map[string]bool{}}
+	detected := detectedPorts{publisher: p, inside: inside, open: map[uint16]net.Listener{}, notified: map[string]bool{}}
 	defer p.faults.Recover("listening ports are no longer published")
-	defer found.match(nil)
+	defer detected.match(nil)
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
 	for {
@@ -101,24 +101,24 @@ func (p *Publisher) followListeners(ctx context.Context, inside Inside) {
 			p.notify(err.Error() + "; name them with --publish")
 			return
 		}
-		found.match(slices.DeleteFunc(ports, func(port uint16) bool {
+		detected.match(slices.DeleteFunc(ports, func(port uint16) bool {
 			return slices.ContainsFunc(p.chosen, func(chosen config.PublishedPort) bool { return chosen.Sandbox == port })
 		}))
 	}
 }
 
-// foundPorts are those published because something listens on them.
-type foundPorts struct {
+// detectedPorts are those published because something listens on them.
+type detectedPorts struct {
 	publisher *Publisher
 	inside    Inside
 	open      map[uint16]net.Listener
-	told      map[string]bool
+	notified  map[string]bool
 }
 
-func (f *foundPorts) match(ports []uint16) {
-	if len(ports) > maxFoundPorts {
-		f.tellOnce(fmt.Sprintf("only the lowest %d listening ports are published", maxFoundPorts))
-		ports = ports[:maxFoundPorts]
+func (f *detectedPorts) match(ports []uint16) {
+	if len(ports) > maxDetectedPorts {
+		f.notifyOnce(fmt.Sprintf("only the lowest %d listening ports are published", maxDetectedPorts))
+		ports = ports[:maxDetectedPorts]
 	}
 	for port, listener := range f.open {
 		if !slices.Contains(ports, port) {
@@ -132,7 +132,7 @@ func (f *foundPorts) match(ports []uint16) {
 		}
 		listener, err := f.publisher.listen(port)
 		if err != nil {
-			f.tellOnce(err.Error())
+			f.notifyOnce(err.Error())
 			continue
 		}
 		f.open[port] = listener
@@ -140,9 +140,9 @@ func (f *foundPorts) match(ports []uint16) {
 	}
 }
 
-func (f *foundPorts) tellOnce(line string) {
-	if !f.told[line] && len(f.told) < maxFoundPorts {
-		f.told[line] = true
+func (f *detectedPorts) notifyOnce(line string) {
+	if !f.notified[line] && len(f.notified) < maxDetectedPorts {
+		f.notified[line] = true
 		f.publisher.notify(line)
 	}
 }

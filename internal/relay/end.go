@@ -16,10 +16,10 @@ import (
 type End struct {
 	Conn io.ReadWriteCloser
 
-	writing sync.Mutex // held from the start of a write until its outcome is noted
-	wasCut  bool
+	writing  sync.Mutex // held from the start of a write until its outcome is recorded
+	wasReset bool
 
-	isGuarded atomic.Bool // closing resets it, until it has had its whole stream
+	resetsOnClose atomic.Bool // closing resets it, until it has had its whole stream
 }
 
 // Write writes to the connection.
@@ -27,57 +27,57 @@ func (e *End) Write(data []byte) (int, error) {
 	e.writing.Lock()
 	defer e.writing.Unlock()
 	n, err := e.Conn.Write(data)
-	e.note(err)
+	e.recordWriteError(err)
 	return n, err
 }
 
-// note passes over EPIPE, which follows a peer that had ended its stream properly.
-func (e *End) note(writeErr error) {
+// recordWriteError passes over EPIPE, which follows a peer that had ended its stream properly.
+func (e *End) recordWriteError(writeErr error) {
 	if writeErr == nil {
 		return
 	}
 	if errno, ok := errors.AsType[syscall.Errno](writeErr); ok && errno != syscall.EPIPE {
-		e.wasCut = true
+		e.wasReset = true
 	}
 }
 
-// endedWhole is asked once a read has met the end of the stream.
-func (e *End) endedWhole() bool {
+// endedCleanly is asked once a read has met the end of the stream.
+func (e *End) endedCleanly() bool {
 	if !e.writing.TryLock() {
 		// A write to a live peer may wait for ever. One to a dead peer is about to return.
-		if !isDisconnected(innermost(e.Conn)) {
+		if !isDisconnected(Innermost(e.Conn)) {
 			return true
 		}
 		e.writing.Lock()
 	}
 	defer e.writing.Unlock()
-	return !e.wasCut
+	return !e.wasReset
 }
 
-func guarded(conn io.ReadWriteCloser) *End {
+func newResettingEnd(conn io.ReadWriteCloser) *End {
 	e := &End{Conn: conn}
-	e.isGuarded.Store(true)
+	e.resetsOnClose.Store(true)
 	ResetOnClose(conn)
 	return e
 }
 
 func (e *End) closeWrite() {
-	if e.isGuarded.Swap(false) {
+	if e.resetsOnClose.Swap(false) {
 		setLinger(e.Conn, -1)
 	}
 	CloseWrite(e.Conn)
 }
 
 func (e *End) close() {
-	if e.isGuarded.Load() {
+	if e.resetsOnClose.Load() {
 		Reset(e.Conn)
 	} else {
 		e.Conn.Close()
 	}
 }
 
-// innermost returns the connection under TLS, and under any other layer with a NetConn method.
-func innermost(conn io.Closer) io.Closer {
+// Innermost returns the connection under TLS, and under any other layer with a NetConn method.
+func Innermost(conn io.Closer) io.Closer {
 	for {
 		layer, ok := conn.(interface{ NetConn() net.Conn })
 		if !ok {
@@ -100,7 +100,7 @@ func CloseWrite(conn io.Closer) {
 func ResetOnClose(conn io.Closer) { setLinger(conn, 0) }
 
 func setLinger(conn io.Closer, seconds int) {
-	if tcp, ok := innermost(conn).(interface{ SetLinger(int) error }); ok {
+	if tcp, ok := Innermost(conn).(interface{ SetLinger(int) error }); ok {
 		_ = tcp.SetLinger(seconds) // It fails only for a socket that is closed.
 	}
 }
@@ -108,6 +108,6 @@ func setLinger(conn io.Closer, seconds int) {
 // Reset closes conn so that its peer sees a failure and not an end of stream.
 func Reset(conn io.Closer) {
 	ResetOnClose(conn)
-	innermost(conn).Close() // First, so that TLS cannot say goodbye.
+	Innermost(conn).Close() // First, so that TLS cannot send close_notify.
 	conn.Close()
 }

@@ -27,8 +27,8 @@ type pipePool struct {
 
 var pipes pipePool
 
-// borrow returns nil if no pipe can be had.
-func (p *pipePool) borrow() *pipe {
+// get returns nil if no pipe can be had.
+func (p *pipePool) get() *pipe {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if last := len(p.free) - 1; last >= 0 {
@@ -45,7 +45,7 @@ func (p *pipePool) borrow() *pipe {
 	return &pipe{ends[0], ends[1]}
 }
 
-func (p *pipePool) giveBack(empty *pipe) {
+func (p *pipePool) put(empty *pipe) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.free = append(p.free, empty)

@@ -48,7 +48,7 @@ func TestBytesLeftInAPipeReachNobodyElse(t *testing.T) {
 }
 
 func TestBuffersServeWhenPipesRunOut(t *testing.T) {
-	for held := pipes.borrow(); held != nil; held = pipes.borrow() {
+	for held := pipes.get(); held != nil; held = pipes.get() {
 		defer pipes.discard(held)
 	}
 	transfer(t, 'c')

@@ -14,9 +14,9 @@ const (
 	bufferSize = 32 << 10
 	// idleBufferSize is what a reader that is not a socket holds while it waits.
 	idleBufferSize = 2 << 10
-	// lastWords is how long a peer may take to accept what the other one said
+	// drainTimeout is how long a peer may take to accept what the other one sent
 	// before it went away.
-	lastWords = 30 * time.Second
+	drainTimeout = 30 * time.Second
 )
 
 type buffer = [bufferSize]byte
@@ -32,7 +32,7 @@ func (e writeError) Unwrap() error { return e.error }
 // and b. The functions, which may be nil, hear of bytes as they are delivered.
 // A connection that anyone closes before it has had its whole stream is reset.
 func Join(a, b io.ReadWriteCloser, fromA, fromB func(int64)) {
-	endA, endB, done := guarded(a), guarded(b), make(chan struct{})
+	endA, endB, done := newResettingEnd(a), newResettingEnd(b), make(chan struct{})
 	defer endA.close()
 	defer endB.close()
 	go func() {
@@ -58,7 +58,7 @@ func (e *End) PassTo(dst *End, count func(int64)) {
 	}
 	_, isWrite := errors.AsType[writeError](err)
 	switch {
-	case err == io.EOF && e.endedWhole(): //nolint:errorlint // A wrapped EOF is a failure.
+	case err == io.EOF && e.endedCleanly(): //nolint:errorlint // A wrapped EOF is a failure.
 		dst.closeWrite()
 	case errors.Is(err, net.ErrClosed):
 		dst.close()
@@ -70,7 +70,7 @@ func (e *End) PassTo(dst *End, count func(int64)) {
 		// The other direction may still hold dst's answer, and ends by itself.
 		ResetOnClose(dst.Conn)
 		if conn, ok := e.Conn.(net.Conn); ok {
-			_ = conn.SetWriteDeadline(time.Now().Add(lastWords))
+			_ = conn.SetWriteDeadline(time.Now().Add(drainTimeout))
 		}
 	}
 }

@@ -19,11 +19,11 @@ func (s *socket) spliceTo(dst *End, count func(int64)) error {
 		writeErr error
 	)
 	fill := func(fd uintptr) bool {
-		if held = pipes.borrow(); held == nil {
+		if held = pipes.get(); held == nil {
 			return true
 		}
 		if s.n, s.err = splice(int(fd), held.writeEnd, pipeSize); s.n <= 0 {
-			pipes.giveBack(held)
+			pipes.put(held)
 		}
 		return !errors.Is(s.err, unix.EAGAIN)
 	}
@@ -48,13 +48,13 @@ func (s *socket) spliceTo(dst *End, count func(int64)) error {
 		left = s.n
 		dst.writing.Lock()
 		err := out.Write(drain)
-		dst.note(writeErr)
+		dst.recordWriteError(writeErr)
 		dst.writing.Unlock()
 		if err != nil || writeErr != nil {
 			pipes.discard(held) // It still holds this connection's bytes.
 			return writeError{errors.Join(err, writeErr)}
 		}
-		pipes.giveBack(held)
+		pipes.put(held)
 		count(int64(s.n))
 		if s.n < idleBufferSize {
 			return nil

@@ -12,9 +12,9 @@ import (
 	"github.com/egressbox/egressbox/policy"
 )
 
-// An inquiry is an open question. Without an answer it may end at any time. With
+// A pendingQuestion may end at any time while it has no answer. With
 // one it is claimed, and only the call of settle that claimed it can end it.
-type inquiry struct {
+type pendingQuestion struct {
 	key      string
 	question Question
 	ended    chan struct{}
@@ -26,7 +26,7 @@ type inquiry struct {
 }
 
 // isOpen needs Desk.mu.
-func (i *inquiry) isOpen() bool { return i.answer == "" && len(i.waiting) > 0 }
+func (p *pendingQuestion) isOpen() bool { return p.answer == "" && len(p.waiting) > 0 }
 
 // A result is the verdict that all the connections to one target wait for.
 type result struct {
@@ -49,38 +49,38 @@ func (r *result) wait(ctx context.Context) policy.Verdict {
 	}
 }
 
-// conduct sees a question through from start to end.
-func (d *Desk) conduct(asked *inquiry) {
-	if !d.recheck(asked) {
+// ask sees a question through from start to end.
+func (d *Desk) ask(pending *pendingQuestion) {
+	if !d.recheck(pending) {
 		return
 	}
 	began := time.Now()
-	ctx, withdraw := context.WithDeadline(context.Background(), asked.question.ExpiresAt)
+	ctx, withdraw := context.WithDeadline(context.Background(), pending.question.ExpiresAt)
 	defer withdraw()
 	if d.options.Asked != nil {
-		d.options.Asked(asked.question)
+		d.options.Asked(pending.question)
 	}
 	if d.options.Reviewer != nil {
-		d.present(ctx, asked, []Approver{d.options.Reviewer})
+		d.present(ctx, pending, []Approver{d.options.Reviewer})
 	}
-	d.present(ctx, asked, d.options.Approvers)
+	d.present(ctx, pending, d.options.Approvers)
 	if ctx.Err() != nil {
-		d.abandon(asked, policy.Block(policy.ReasonTimeout))
+		d.cancel(pending, policy.Block(policy.ReasonTimeout))
 	} else {
-		d.abandon(asked, unanswered())
+		d.cancel(pending, unanswered())
 	}
-	<-asked.ended
+	<-pending.ended
 	withdraw()
 	if d.options.Ended != nil {
-		d.options.Ended(Outcome{Question: asked.question, Answer: asked.answer, Waited: time.Since(began)})
+		d.options.Ended(Outcome{Question: pending.question, Answer: pending.answer, Waited: time.Since(began)})
 	}
 }
 
 // present shows the question to all of approvers. It returns when the question
 // ends or expires, or when none of those still showing it is connected.
-func (d *Desk) present(ctx context.Context, asked *inquiry, approvers []Approver) {
+func (d *Desk) present(ctx context.Context, pending *pendingQuestion, approvers []Approver) {
 	d.mu.Lock()
-	open := asked.isOpen()
+	open := pending.isOpen()
 	d.mu.Unlock()
 	if !open || ctx.Err() != nil {
 		return
@@ -89,7 +89,7 @@ func (d *Desk) present(ctx context.Context, asked *inquiry, approvers []Approver
 	gaveUp := make(chan int, len(approvers))
 	for i, approver := range approvers {
 		d.running.Go(func() {
-			err := approver.Present(ctx, asked.question, func(answer Answer) error { return d.settle(asked, answer) })
+			err := approver.Present(ctx, pending.question, func(answer Answer) error { return d.settle(pending, answer) })
 			if err != nil && ctx.Err() == nil && !errors.Is(err, ErrSettled) && !errors.Is(err, ErrNotSaved) {
 				d.reportFailure(err)
 			}
@@ -100,7 +100,7 @@ func (d *Desk) present(ctx context.Context, asked *inquiry, approvers []Approver
 		select {
 		case i := <-gaveUp:
 			showing[i] = nil
-		case <-asked.ended:
+		case <-pending.ended:
 			return
 		case <-ctx.Done():
 			return
@@ -108,17 +108,17 @@ func (d *Desk) present(ctx context.Context, asked *inquiry, approvers []Approver
 	}
 }
 
-func (d *Desk) settle(asked *inquiry, answer Answer) error {
-	question := asked.question
+func (d *Desk) settle(pending *pendingQuestion, answer Answer) error {
+	question := pending.question
 	if !question.Accepts(answer) {
 		return ErrBadAnswer
 	}
 	d.mu.Lock()
-	if !asked.isOpen() {
+	if !pending.isOpen() {
 		d.mu.Unlock()
 		return ErrSettled
 	}
-	asked.answer = answer
+	pending.answer = answer
 	d.mu.Unlock()
 
 	rule := policy.RuleFor(policy.Target{Host: question.Host, Port: question.Port})
@@ -137,7 +137,7 @@ func (d *Desk) settle(asked *inquiry, answer Answer) error {
 
 	d.mu.Lock()
 	if lasting && (answer == Run || answer == Deny || saveErr != nil) {
-		d.memory.keep(question.Host, verdict)
+		d.cache.put(question.Host, verdict)
 		// An answer about a whole host also settles the questions about its ports.
 		for _, other := range d.open {
 			if other.isOpen() && rule.Matches(policy.Target{Host: other.question.Host, Port: other.question.Port}) {
@@ -145,7 +145,7 @@ func (d *Desk) settle(asked *inquiry, answer Answer) error {
 			}
 		}
 	}
-	d.releaseAll(asked, verdict)
+	d.releaseAll(pending, verdict)
 	d.mu.Unlock()
 	d.Recheck()
 	return saveErr
@@ -164,51 +164,51 @@ func (d *Desk) save(rule policy.Rule, forProject bool) error {
 }
 
 // recheck releases what the rules now decide, and reports whether the question is still open.
-func (d *Desk) recheck(asked *inquiry) bool {
+func (d *Desk) recheck(pending *pendingQuestion) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.options.Rules == nil || asked.question.Kind != KindNetwork {
-		return asked.isOpen()
+	if d.options.Rules == nil || pending.question.Kind != KindNetwork {
+		return pending.isOpen()
 	}
-	for _, target := range slices.Collect(maps.Keys(asked.waiting)) {
+	for _, target := range slices.Collect(maps.Keys(pending.waiting)) {
 		d.mu.Unlock()
 		verdict := d.options.Rules(target)
 		d.mu.Lock()
-		if asked.isOpen() && (verdict.Decision == policy.Allowed || verdict.Decision == policy.Blocked) {
-			d.release(asked, target, verdict)
+		if pending.isOpen() && (verdict.Decision == policy.Allowed || verdict.Decision == policy.Blocked) {
+			d.release(pending, target, verdict)
 		}
 	}
-	return asked.isOpen()
+	return pending.isOpen()
 }
 
-// abandon ends a question that has no answer.
-func (d *Desk) abandon(asked *inquiry, verdict policy.Verdict) {
+// cancel ends a question that has no answer.
+func (d *Desk) cancel(pending *pendingQuestion, verdict policy.Verdict) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if asked.isOpen() {
-		d.releaseAll(asked, verdict)
+	if pending.isOpen() {
+		d.releaseAll(pending, verdict)
 	}
 }
 
 // releaseAll needs d.mu.
-func (d *Desk) releaseAll(asked *inquiry, verdict policy.Verdict) {
-	for target := range asked.waiting {
-		d.release(asked, target, verdict)
+func (d *Desk) releaseAll(pending *pendingQuestion, verdict policy.Verdict) {
+	for target := range pending.waiting {
+		d.release(pending, target, verdict)
 	}
 }
 
 // release needs d.mu. The last target to go ends the question.
-func (d *Desk) release(asked *inquiry, target policy.Target, verdict policy.Verdict) {
-	result := asked.waiting[target]
+func (d *Desk) release(pending *pendingQuestion, target policy.Target, verdict policy.Verdict) {
+	result := pending.waiting[target]
 	if result == nil {
 		return
 	}
 	result.verdict = verdict
 	close(result.ready)
-	delete(asked.waiting, target)
-	if len(asked.waiting) == 0 {
-		delete(d.open, asked.key)
-		close(asked.ended)
+	delete(pending.waiting, target)
+	if len(pending.waiting) == 0 {
+		delete(d.open, pending.key)
+		close(pending.ended)
 	}
 }
 

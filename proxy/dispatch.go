@@ -15,16 +15,16 @@ const (
 	httpsPort = 443
 )
 
-// greet finds out what a client of the proxy port wants. Tunnels stay clear of
+// dispatch finds out what a client of the proxy port wants. Tunnels stay clear of
 // net/http, whose buffers and goroutines they have no use for.
-func (f *front) greet(c *client) {
+func (s *server) dispatch(c *client) {
 	c.beginHandshake()
 	if err := c.fill(); err != nil {
-		c.abandon(err)
+		c.failHandshake(err)
 		return
 	}
 	if c.pending[0] == socksVersion {
-		f.serveSOCKS(c)
+		s.serveSOCKS(c)
 		return
 	}
 	protocol, err := c.classify()
@@ -37,32 +37,32 @@ func (f *front) greet(c *client) {
 		refused := limitBehind(err)
 		refused.status, refused.code = http.StatusRequestHeaderFieldsTooLarge, "http_request_error"
 		c.report(refused)
-		c.farewell(refused.bytes())
+		c.replyAndClose(refused.bytes())
 	case err != nil:
-		c.abandon(err)
+		c.failHandshake(err)
 	case protocol != sniff.HTTP:
-		c.farewell(badRequest(http.StatusBadRequest, "this port speaks plain HTTP and SOCKS5; the proxy's URL starts with http:// or socks5h://").bytes())
+		c.replyAndClose(badRequest(http.StatusBadRequest, "this port speaks plain HTTP and SOCKS5; the proxy's URL starts with http:// or socks5h://").bytes())
 	case bytes.HasPrefix(head, []byte("CONNECT ")):
 		c.endHandshake()
 		request, err := sniff.ParseHead(c.take(len(head)))
 		if err != nil || !strings.HasPrefix(request.Version, "HTTP/1.") {
-			c.farewell(badRequest(http.StatusBadRequest, "the CONNECT request is malformed").bytes())
+			c.replyAndClose(badRequest(http.StatusBadRequest, "the CONNECT request is malformed").bytes())
 			return
 		}
-		f.serveConnect(c, request.Target, request.ProxyAuthorization)
+		s.serveConnect(c, request.Target, request.ProxyAuthorization)
 	default:
 		c.endHandshake()
-		f.serveHTTP(c)
+		s.serveHTTP(c)
 	}
 }
 
-func (f *front) serveConnect(c *client, authority, authorization string) {
+func (s *server) serveConnect(c *client, authority, authorization string) {
 	c.via = policy.ViaConnect
 	p := c.authenticate(basicCredentials(authorization))
 	if p == nil {
-		c.farewell(needsPassword().bytes())
+		c.replyAndClose(needsPassword().bytes())
 	} else if refused := p.serveTunnel(c, authority, []byte("HTTP/1.1 200 Connection established\r\n\r\n")); refused != nil {
-		c.farewell(refused.bytes())
+		c.replyAndClose(refused.bytes())
 	}
 }
 
@@ -73,7 +73,7 @@ func (p *Proxy) serveCaptured(c *client) {
 		return
 	}
 	if strings.HasSuffix(destination, ":80") && c.sendsHTTP1Soon() {
-		c.farewell(refused.bytes())
+		c.replyAndClose(refused.bytes())
 	} else {
 		c.reset()
 	}
