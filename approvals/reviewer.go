@@ -7,26 +7,18 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
-	"time"
+
+	"github.com/egressbox/egressbox/internal/hosttrust"
 )
 
-const (
-	// pass is a reviewer's way to leave a question to the other approvers.
-	pass Answer = "pass"
-	// outputGrace is how long a reviewer's children may hold its output open after it exits.
-	// It also bounds our own reading of that output, on a machine that may be busy.
-	outputGrace = 2 * time.Second
-	rootFolder  = string(filepath.Separator)
-)
+// pass is a reviewer's way to leave a question to the other approvers.
+const pass Answer = "pass"
 
 type reviewer struct {
-	program    string
-	args       []string
-	searchPath string
+	host    hosttrust.Host
+	command []string
 }
 
 // NewReviewer returns an approver that runs command for each question. The
@@ -35,8 +27,8 @@ type reviewer struct {
 // answer. When the question ends it is killed, on Unix with its process group.
 //
 // It runs outside the sandbox, so nothing that the sandbox wrote may steer it.
-// It starts in the root folder. A folder that writable reports is taken off its
-// PATH, and such a program or argument is refused. writable has to follow links.
+// It starts in the root folder. A program or an argument that writable reports is
+// refused, and it gets no variable that leads there, nor the webhook's secret.
 func NewReviewer(command []string, writable func(path string) bool) (Approver, error) {
 	if len(command) == 0 {
 		return nil, errors.New("the reviewer command is empty: name a program")
@@ -44,34 +36,11 @@ func NewReviewer(command []string, writable func(path string) bool) (Approver, e
 	if writable == nil {
 		return nil, errors.New("the reviewer needs to be told which paths the sandbox can write")
 	}
-	folders := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(folder string) bool {
-		return !filepath.IsAbs(folder) || writable(folder)
-	})
-	program, err := findProgram(command[0], folders)
-	if err != nil {
-		return nil, fmt.Errorf("the reviewer command cannot be run: %w", err)
+	host := hosttrust.Host{Environ: os.Environ(), Writable: writable}
+	if _, err := host.Check(command); err != nil {
+		return nil, fmt.Errorf("the reviewer command %q cannot be run: %w", command[0], err)
 	}
-	for _, path := range append([]string{program}, command[1:]...) {
-		if filepath.IsAbs(path) && writable(path) {
-			return nil, fmt.Errorf("the reviewer command uses %q, which the sandbox can write: move it elsewhere", path)
-		}
-	}
-	return &reviewer{program, slices.Clone(command[1:]), strings.Join(folders, string(filepath.ListSeparator))}, nil
-}
-
-func findProgram(name string, folders []string) (string, error) {
-	if filepath.IsAbs(name) {
-		return exec.LookPath(name)
-	}
-	if filepath.Base(name) != name {
-		return "", fmt.Errorf("%q is a relative path; give the whole path", name)
-	}
-	for _, folder := range folders {
-		if program, err := exec.LookPath(filepath.Join(folder, name)); err == nil {
-			return program, nil
-		}
-	}
-	return "", fmt.Errorf("%q is not on the PATH, outside the folders that the sandbox can write", name)
+	return &reviewer{host, slices.Clone(command)}, nil
 }
 
 func (r *reviewer) Connected() bool { return true }
@@ -82,7 +51,7 @@ func (r *reviewer) Present(ctx context.Context, question Question, settle Settle
 		err = deliver(question, answer, settle)
 	}
 	if err != nil {
-		return fmt.Errorf("no answer from the reviewer %s: %w", filepath.Base(r.program), err)
+		return fmt.Errorf("no answer from the reviewer %s: %w", filepath.Base(r.command[0]), err)
 	}
 	return nil
 }
@@ -92,25 +61,9 @@ func (r *reviewer) run(ctx context.Context, question Question) (Answer, error) {
 	if err != nil {
 		return "", err
 	}
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	stdout, stderr := &boundedBuffer{onFull: stop}, &boundedBuffer{onFull: func() {}}
-	cmd := exec.CommandContext(ctx, r.program, r.args...)
-	cmd.Dir = rootFolder
-	cmd.Env = append(cmd.Environ(), "PATH="+r.searchPath)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(append(input, '\n')), stdout, stderr
-	cmd.WaitDelay = outputGrace
-	killAsGroup(cmd)
-
-	err = cmd.Run()
-	if errors.Is(err, exec.ErrWaitDelay) {
-		_ = cmd.Cancel()
-		err = errors.New("it left a process behind that holds its output open")
-	}
-	reply, complaint := bytes.TrimSpace(stdout.data), bytes.TrimSpace(stderr.data)
+	stdout, stderr, err := r.host.Output(ctx, hosttrust.Command{Words: r.command, Stdin: append(input, '\n'), MaxOutput: maxReplyBytes})
+	reply, complaint := bytes.TrimSpace(stdout), bytes.TrimSpace(stderr)
 	switch {
-	case stdout.full:
-		return "", errLongReply
 	case err != nil && len(complaint) > 0:
 		return "", fmt.Errorf("%w: %.200s", err, complaint[bytes.LastIndexByte(complaint, '\n')+1:])
 	case err != nil:
@@ -120,21 +73,4 @@ func (r *reviewer) run(ctx context.Context, question Question) (Answer, error) {
 	default:
 		return Answer(reply), nil
 	}
-}
-
-// A boundedBuffer drops what goes beyond maxReplyBytes.
-type boundedBuffer struct {
-	data   []byte
-	full   bool
-	onFull func()
-}
-
-func (b *boundedBuffer) Write(p []byte) (int, error) {
-	room := maxReplyBytes - len(b.data)
-	b.data = append(b.data, p[:min(room, len(p))]...)
-	if len(p) > room {
-		b.full = true
-		b.onFull()
-	}
-	return len(p), nil
 }

@@ -4,36 +4,32 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
+	"slices"
 	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/egressbox/egressbox/internal/fsutil"
+	"github.com/egressbox/egressbox/internal/hosttrust"
 )
 
-var errNoBwrap = errors.New("it is not on PATH")
+var errNoBwrap = hosttrust.ErrNotFound
 
-func findBwrap(untrusted func(path string) bool) (string, error) {
-	missing := errNoBwrap
-	for _, folder := range filepath.SplitList(os.Getenv("PATH")) {
-		if !filepath.IsAbs(folder) {
-			continue
-		}
-		program, err := exec.LookPath(filepath.Join(folder, "bwrap"))
-		if err != nil {
-			continue
-		}
-		if untrusted == nil || !untrusted(program) {
-			return program, nil
-		}
-		missing = fmt.Errorf("%w, except at %q, where a sandbox can write", errNoBwrap, program)
+func findBwrap(plan Plan, untrusted func(path string) bool) (string, error) {
+	host := hosttrust.Host{Environ: os.Environ(), Writable: func(path string) bool {
+		return untrusted != nil && untrusted(path) ||
+			slices.ContainsFunc(plan.Mounts, func(m Mount) bool { return m.Kind == Writable && fsutil.Within(path, m.Source) })
+	}}
+	program, err := host.Find("bwrap")
+	if errors.Is(err, hosttrust.ErrWritable) {
+		err = fmt.Errorf("%w, except that %w", errNoBwrap, err)
 	}
-	return "", missing
+	return program, err
 }
 
 func spawnBwrap(order setup, options Options, bridgeEnd *os.File) (*process, error) {
-	program, err := findBwrap(options.Untrusted)
+	program, err := findBwrap(order.Plan, options.Untrusted)
 	if err != nil {
 		return nil, err
 	}

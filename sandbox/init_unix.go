@@ -16,11 +16,14 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/egressbox/egressbox/internal/envlist"
 )
 
 // Init must be the first call in main. A sandbox's first process is this same
 // program, started again; there Init does that job and never returns.
 func Init() {
+	initCalled.Store(true)
 	if len(os.Args) != 2 || os.Args[1] != initArgument && os.Args[1] != plainInitArgument {
 		return
 	}
@@ -124,7 +127,7 @@ func startCommand(order launch) (pid int, err error) {
 }
 
 func findProgram(name string, env []string) (string, error) {
-	searchPath, found := lookupVariable(env, "PATH")
+	searchPath, found := envlist.Lookup(env, "PATH")
 	if !found {
 		searchPath = "/usr/local/bin:/usr/bin:/bin"
 	}

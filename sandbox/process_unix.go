@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/egressbox/egressbox/internal/hosttrust"
 	"github.com/egressbox/egressbox/internal/printable"
 )
 
@@ -51,21 +52,12 @@ func spawn(argv []string, attributes *syscall.SysProcAttr, options Options, extr
 	}
 	files := []*os.File{initStderr, initStderr, initStderr, initControl, options.Stdin, options.Stdout, options.Stderr, terminal}
 	files = append(files, extra...)
-	defer runtime.KeepAlive(files)
-	// The command's variables travel in the launch: here, LD_PRELOAD would act outside the sandbox.
-	start := &syscall.ProcAttr{Dir: "/", Env: []string{"GOMAXPROCS=1"}, Sys: attributes}
-	for _, file := range files {
-		start.Files = append(start.Files, file.Fd())
-	}
-	// A session of its own keeps the real terminal, and its signals, away.
-	attributes.Setsid = true
-
 	p := &process{
 		control: control, complaints: complaints,
 		stopped: make(chan struct{}, 1), done: make(chan struct{}),
 	}
 	started := make(chan error)
-	go p.run(argv, start, started)
+	go p.run(argv, files, attributes, started)
 	if err = <-started; err == nil {
 		return p, nil
 	}
@@ -89,11 +81,12 @@ func controlPair() (host, init *os.File, err error) {
 
 // run keeps its thread until the child ends, because the parent-death signal
 // follows the thread that forked.
-func (p *process) run(argv []string, attributes *syscall.ProcAttr, started chan<- error) {
+func (p *process) run(argv []string, files []*os.File, attributes *syscall.SysProcAttr, started chan<- error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	var err error
-	p.pid, err = syscall.ForkExec(argv[0], argv, attributes)
+	// The command's variables travel in the launch: here, LD_PRELOAD would act outside the sandbox.
+	p.pid, err = hosttrust.StartLauncher(argv, files, attributes)
 	started <- err
 	if err != nil {
 		return

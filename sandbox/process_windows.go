@@ -8,6 +8,8 @@ import (
 	"os/exec"
 )
 
+func init() { initCalled.Store(true) }
+
 // Init must be the first call in main. On Windows it does nothing.
 func Init() {}
 

@@ -12,9 +12,10 @@ import (
 	"fmt"
 	"os"
 	"path"
-	"strings"
+	"sync/atomic"
 
 	"github.com/egressbox/egressbox/bridge"
+	"github.com/egressbox/egressbox/internal/fsutil"
 )
 
 // Options says how a [Plan] is launched.
@@ -33,8 +34,7 @@ type Options struct {
 	// NoProxy starts the command with no proxy port and no variables for one. It is for [App].
 	NoProxy bool
 	// Untrusted reports the paths at which a sandbox could have planted a bwrap program.
-	// If it is nil, the first bwrap in an absolute folder of PATH runs on the host, even
-	// from a folder that the plan makes writable.
+	// What the plan makes writable counts in any case.
 	Untrusted func(path string) bool
 	// Cancel, once closed, ends a launch that has not yet reached the command.
 	Cancel <-chan struct{}
@@ -92,9 +92,14 @@ type Gap struct {
 	Cause string
 }
 
+var initCalled atomic.Bool
+
 // Start builds the sandbox and starts the command in it. Connections wait until
 // the caller serves [Sandbox.Network]. After an error, the command has not run.
 func Start(plan Plan, options Options) (*Sandbox, error) {
+	if !initCalled.Load() {
+		return nil, errors.New("sandbox.Init was not called, so this program cannot be the sandbox's init; call it first in main")
+	}
 	if err := plan.validate(); err != nil {
 		return nil, err
 	}
@@ -127,7 +132,7 @@ func (p Plan) validate() error {
 		if !path.IsAbs(mount.Path) || path.Clean(mount.Path) != mount.Path {
 			return fmt.Errorf("the mount path %q is not absolute and clean", mount.Path)
 		}
-		if mount.isBind() && (within(mount.Source, "/proc") || mount.Source == "/dev" || within(mount.Source, "/dev/pts")) {
+		if mount.isBind() && (fsutil.Within(mount.Source, "/proc") || mount.Source == "/dev" || fsutil.Within(mount.Source, "/dev/pts")) {
 			return fmt.Errorf("%q cannot be granted: it would show the host's processes or terminals", mount.Source)
 		}
 	}
@@ -135,10 +140,6 @@ func (p Plan) validate() error {
 }
 
 func (m Mount) isBind() bool { return m.Kind == ReadOnly || m.Kind == Writable }
-
-func within(name, folder string) bool {
-	return name == folder || strings.HasPrefix(name, strings.TrimSuffix(folder, "/")+"/")
-}
 
 // Signal passes a signal on. Those that a terminal sends go to the command's
 // whole process group, and the rest to the command alone.

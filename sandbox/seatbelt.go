@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/egressbox/egressbox/internal/envlist"
+	"github.com/egressbox/egressbox/internal/hosttrust"
 	"github.com/egressbox/egressbox/internal/printable"
 )
 
@@ -52,7 +54,7 @@ func holdBackLoaderVariables(plan Plan) (env, words []string, err error) {
 			env = append(env, variable)
 		}
 	}
-	searchPath, _ := lookupVariable(plan.Env, "PATH")
+	searchPath := envlist.Get(plan.Env, "PATH")
 	switch {
 	case !strings.Contains(plan.Command[0]+searchPath, "="):
 		return env, append([]string{"/usr/bin/env", "--"}, held...), nil
@@ -69,9 +71,9 @@ func holdBackLoaderVariables(plan Plan) (env, words []string, err error) {
 func rehearse(prefix []string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), rehearsalTimeout)
 	defer cancel()
-	trial := exec.CommandContext(ctx, prefix[0], slices.Concat(prefix[1:], []string{"/usr/bin/true"})...)
-	trial.Dir, trial.Env, trial.WaitDelay = "/", []string{}, time.Second
-	output, err := trial.CombinedOutput()
+	// sandbox-exec is the system's own, and the paths in its arguments are only the profile's.
+	system := hosttrust.Host{Writable: func(string) bool { return false }}
+	_, output, err := system.Output(ctx, hosttrust.Command{Words: append(slices.Clip(prefix), "/usr/bin/true"), MaxOutput: 64 << 10})
 	said := printable.Line(strings.Join(strings.Fields(string(output)), " "))
 	switch _, ran := errors.AsType[*exec.ExitError](err); {
 	case err == nil:

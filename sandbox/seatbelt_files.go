@@ -7,6 +7,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/egressbox/egressbox/internal/fsutil"
 )
 
 // Allowing and denying always name the same operations, or the order would not decide.
@@ -98,7 +100,7 @@ func (p *profile) addMount(mount Mount, plan Plan, writableSoFar []string) error
 		p.rule("allow "+reading, tree)
 		if mount.Kind == Writable {
 			p.rule("allow "+writing, tree)
-		} else if slices.ContainsFunc(writableSoFar, func(other string) bool { return within(mount.Path, other) || within(other, mount.Path) }) {
+		} else if slices.ContainsFunc(writableSoFar, func(other string) bool { return fsutil.Within(mount.Path, other) || fsutil.Within(other, mount.Path) }) {
 			p.rule("deny "+writing, p.filter("literal", mount.Path), tree)
 		}
 		p.addSockets(mount, plan)
@@ -126,10 +128,10 @@ func (p *profile) addMount(mount Mount, plan Plan, writableSoFar []string) error
 // addSockets opens the granted sockets that a mount shows. Making one takes the right to write too.
 func (p *profile) addSockets(mount Mount, plan Plan) {
 	var open []string
-	if plan.AllSockets || slices.ContainsFunc(plan.Sockets, func(socket string) bool { return within(mount.Path, socket) }) {
+	if plan.AllSockets || slices.ContainsFunc(plan.Sockets, func(socket string) bool { return fsutil.Within(mount.Path, socket) }) {
 		open = []string{mount.Path}
 	} else {
-		open = slices.DeleteFunc(slices.Clone(plan.Sockets), func(socket string) bool { return !within(socket, mount.Path) })
+		open = slices.DeleteFunc(slices.Clone(plan.Sockets), func(socket string) bool { return !fsutil.Within(socket, mount.Path) })
 	}
 	for _, socket := range open {
 		tree := p.filter("subpath", socket)

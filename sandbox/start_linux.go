@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/egressbox/egressbox/bridge"
+	"github.com/egressbox/egressbox/internal/fsutil"
 )
 
 const descriptorFolder = "/proc/self/fd"
@@ -158,4 +159,4 @@ func rootsProcFolders() []string {
 }
 
 // isDevice reports whether a grant is for device nodes, which every other mount disables.
-func (m Mount) isDevice() bool { return m.Kind == Writable && within(m.Source, "/dev") }
+func (m Mount) isDevice() bool { return m.Kind == Writable && fsutil.Within(m.Source, "/dev") }

@@ -4,6 +4,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/egressbox/egressbox/internal/envlist"
 )
 
 // environment returns the plan's variables with those that lead to the proxy.
@@ -16,7 +18,7 @@ func (s *Sandbox) environment(plan Plan, options Options) []string {
 	if s.ProxyPassword != "" {
 		address.User = url.UserPassword("egressbox", s.ProxyPassword)
 	}
-	env := withVariable(slices.Clone(plan.Env), "EGRESSBOX_SOCKS", address.String())
+	env := envlist.With(slices.Clone(plan.Env), "EGRESSBOX_SOCKS", address.String())
 	if !options.ProxyVariables {
 		return env
 	}
@@ -26,22 +28,8 @@ func (s *Sandbox) environment(plan Plan, options Options) []string {
 		direct += "," + plan.Hostname
 	}
 	for _, variable := range [][2]string{{"HTTP_PROXY", address.String()}, {"HTTPS_PROXY", address.String()}, {"NO_PROXY", direct}} {
-		env = withVariable(env, variable[0], variable[1])
-		env = withVariable(env, strings.ToLower(variable[0]), variable[1])
+		env = envlist.With(env, variable[0], variable[1])
+		env = envlist.With(env, strings.ToLower(variable[0]), variable[1])
 	}
 	return env
-}
-
-func withVariable(env []string, name, value string) []string {
-	env = slices.DeleteFunc(env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
-	return append(env, name+"="+value)
-}
-
-func lookupVariable(env []string, name string) (value string, found bool) {
-	for _, entry := range env {
-		if value, found = strings.CutPrefix(entry, name+"="); found {
-			return value, true
-		}
-	}
-	return "", false
 }

@@ -9,15 +9,17 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
+	"github.com/egressbox/egressbox/internal/cli"
+	"github.com/egressbox/egressbox/internal/launch"
 	"github.com/egressbox/egressbox/internal/overlay"
-	"github.com/egressbox/egressbox/internal/run"
+	"github.com/egressbox/egressbox/internal/workspace"
 )
 
 // statusApplyBlocked lets a script tell a conflict from a failure.
 const statusApplyBlocked = 1
 
 type changesOptions struct {
-	run.Options
+	cli.Options
 	asJSON, skipBlocked bool
 }
 
@@ -53,7 +55,7 @@ func changesCommand() command {
 }
 
 func (o changesOptions) do(verb, name string) error {
-	place, err := run.Locate(o.Dir, o.Flags)
+	place, err := workspace.Locate(o.Dir, o.Flags)
 	if err != nil {
 		return err
 	}
@@ -80,25 +82,25 @@ func (o changesOptions) do(verb, name string) error {
 		}
 		return err
 	}
-	refuses, err := place.OverlayRefusals(chosen.Project)
+	protected, err := launch.Protected(place, chosen.Project)
 	if err != nil {
 		return err
 	}
 	switch verb {
 	case "list":
-		changes, err := store.Changes(chosen.ID, refuses)
+		changes, err := store.Changes(chosen.ID, protected)
 		if err != nil {
 			return err
 		}
 		return printList(changes, o.asJSON, "no changes")
 	case "diff":
-		blocked, err := store.Diff(chosen.ID, os.Stdout, overlay.DiffOptions{Terminal: term.IsTerminal(int(os.Stdout.Fd())), Refuses: refuses})
+		blocked, err := store.Diff(chosen.ID, os.Stdout, overlay.DiffOptions{Terminal: term.IsTerminal(int(os.Stdout.Fd())), Protected: protected})
 		for _, change := range blocked {
 			report(change.String())
 		}
 		return err
 	default:
-		applied, err := store.Apply(chosen.ID, overlay.ApplyOptions{Refuses: refuses, SkipBlocked: o.skipBlocked})
+		applied, err := store.Apply(chosen.ID, overlay.ApplyOptions{Protected: protected, SkipBlocked: o.skipBlocked})
 		if err == nil {
 			say("%s", applied)
 		}

@@ -5,8 +5,9 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/egressbox/egressbox/internal/cli"
 	"github.com/egressbox/egressbox/internal/config"
-	"github.com/egressbox/egressbox/internal/run"
+	"github.com/egressbox/egressbox/internal/workspace"
 )
 
 func configCommand() command {
@@ -15,7 +16,7 @@ func configCommand() command {
 		name: "config", summary: "Show or check the settings, or print their path or JSON Schema",
 		forms: []string{"[flags] show|check|path|schema"}, verbs: verbs,
 		define: func(flags *pflag.FlagSet) action {
-			var options run.Options
+			var options cli.Options
 			asJSON := flags.Bool("json", false, "with show, print JSON")
 			defineSettingsFlags(flags, &options)
 			return func(args []string) (int, error) {
@@ -31,7 +32,7 @@ func configCommand() command {
 				case verb == "show":
 					return 0, showConfig(options, *asJSON)
 				}
-				place, err := run.Locate(options.Dir, options.Flags)
+				place, err := workspace.Locate(options.Dir, options.Flags)
 				if err != nil {
 					return 0, err
 				}
@@ -48,7 +49,7 @@ func configCommand() command {
 	}
 }
 
-func showConfig(options run.Options, asJSON bool) error {
+func showConfig(options cli.Options, asJSON bool) error {
 	scope, err := loadScope(options)
 	if err != nil {
 		return err
@@ -59,7 +60,7 @@ func showConfig(options run.Options, asJSON bool) error {
 	return scope.Settings.WriteText(os.Stdout)
 }
 
-func checkConfig(place run.Place) error {
+func checkConfig(place workspace.Place) error {
 	warnings, err := config.Check(place.Request)
 	if err != nil {
 		return err

@@ -5,15 +5,16 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/egressbox/egressbox/internal/doctor"
-	"github.com/egressbox/egressbox/internal/run"
+	"github.com/egressbox/egressbox/internal/cli"
+	"github.com/egressbox/egressbox/internal/cli/doctor"
+	"github.com/egressbox/egressbox/internal/workspace"
 )
 
 func doctorCommand() command {
 	return command{
 		name: "doctor", summary: "Start a real sandbox, and report on each layer (exit 1 if a run cannot start)", forms: []string{"[flags]"},
 		define: func(flags *pflag.FlagSet) action {
-			var options run.Options
+			var options cli.Options
 			asJSON := flags.Bool("json", false, "print JSON")
 			flags.StringVar(&options.Flags.Backend, "backend", "", "try the back end `NAME`")
 			definePlaceFlags(flags, &options)
@@ -21,7 +22,7 @@ func doctorCommand() command {
 				if err := atMost(0, args); err != nil {
 					return 0, err
 				}
-				place, err := run.Locate(options.Dir, options.Flags)
+				place, err := workspace.Locate(options.Dir, options.Flags)
 				if err != nil {
 					return 0, err
 				}

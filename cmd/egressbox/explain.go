@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/egressbox/egressbox/internal/run"
+	"github.com/egressbox/egressbox/internal/cli"
 )
 
 func explainCommand() command {
@@ -22,7 +22,7 @@ func explainCommand() command {
 				if *path != "" {
 					subjects++
 				}
-				if options.Script != nil {
+				if options.Command.Script != nil {
 					subjects++
 				}
 				if subjects != 1 {
@@ -32,14 +32,14 @@ func explainCommand() command {
 				if err != nil {
 					return 0, err
 				}
-				var explanation run.Explanation
+				var explanation cli.Explanation
 				switch {
 				case *path != "":
-					explanation, err = scope.ExplainPath(*path, options)
-				case options.Script != nil:
-					explanation, err = scope.ExplainCommand(options)
+					explanation, err = cli.ExplainPath(scope, *path, options)
+				case options.Command.Script != nil:
+					explanation, err = cli.ExplainCommand(scope, options)
 				default:
-					explanation, err = scope.ExplainHost(args[0])
+					explanation, err = cli.ExplainHost(scope, args[0])
 				}
 				if err != nil {
 					return 0, err

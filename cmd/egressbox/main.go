@@ -9,9 +9,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	_ "github.com/egressbox/egressbox/internal/earlyinit" // calls sandbox.Init
+	"github.com/egressbox/egressbox/internal/cli"
 	"github.com/egressbox/egressbox/internal/printable"
-	"github.com/egressbox/egressbox/internal/run"
 )
 
 // A command is one subcommand. Help, completion and the man page are all made from these.
@@ -43,7 +42,7 @@ func main() {
 	if err != nil {
 		report(err.Error())
 		if status == 0 {
-			status = run.StatusFailed
+			status = cli.StatusFailed
 		}
 	}
 	os.Exit(status)
@@ -53,7 +52,7 @@ func dispatch(args []string) (int, error) {
 	switch {
 	case len(args) == 0:
 		printHelp(os.Stderr)
-		return run.StatusFailed, nil
+		return cli.StatusFailed, nil
 	case args[0] == "--version":
 		args = []string{"version"}
 	case args[0] == "help" && len(args) > 1:

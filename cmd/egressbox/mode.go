@@ -5,8 +5,9 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/egressbox/egressbox/internal/cli"
 	"github.com/egressbox/egressbox/internal/config"
-	"github.com/egressbox/egressbox/internal/run"
+	"github.com/egressbox/egressbox/internal/workspace"
 )
 
 func modeCommand() command {
@@ -14,7 +15,7 @@ func modeCommand() command {
 		name: "mode", summary: "Show this project's mode, or save one", forms: []string{"[flags] [MODE]"},
 		verbs: []string{string(config.ReadOnly), string(config.WorkspaceWrite), string(config.FullAccess)},
 		define: func(flags *pflag.FlagSet) action {
-			var options run.Options
+			var options cli.Options
 			definePlaceFlags(flags, &options)
 			return func(args []string) (int, error) {
 				if err := atMost(1, args); err != nil {
@@ -44,12 +45,12 @@ func modeCommand() command {
 	}
 }
 
-func saveMode(text string, options run.Options) (config.Mode, error) {
+func saveMode(text string, options cli.Options) (config.Mode, error) {
 	mode, err := config.ParseMode(text)
 	if err != nil {
 		return "", err
 	}
-	place, err := run.Locate(options.Dir, options.Flags)
+	place, err := workspace.Locate(options.Dir, options.Flags)
 	if err != nil {
 		return "", err
 	}

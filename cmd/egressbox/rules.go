@@ -3,8 +3,9 @@ package main
 import (
 	"github.com/spf13/pflag"
 
+	"github.com/egressbox/egressbox/internal/cli"
 	"github.com/egressbox/egressbox/internal/config"
-	"github.com/egressbox/egressbox/internal/run"
+	"github.com/egressbox/egressbox/internal/workspace"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -43,7 +44,7 @@ func (e ruleEdit) command(name, summary string) command {
 	return command{
 		name: name, summary: summary, forms: []string{"[flags] RULE..."},
 		define: func(flags *pflag.FlagSet) action {
-			var options run.Options
+			var options cli.Options
 			forProject := flags.Bool("project", false, "use this project's entry in the user's settings")
 			definePlaceFlags(flags, &options)
 			return func(args []string) (int, error) { return 0, e.run(args, options, *forProject) }
@@ -51,7 +52,7 @@ func (e ruleEdit) command(name, summary string) command {
 	}
 }
 
-func (e ruleEdit) run(args []string, options run.Options, forProject bool) error {
+func (e ruleEdit) run(args []string, options cli.Options, forProject bool) error {
 	if len(args) == 0 {
 		return usageError("give a rule, such as example.com")
 	}
@@ -62,7 +63,7 @@ func (e ruleEdit) run(args []string, options run.Options, forProject bool) error
 			return err
 		}
 	}
-	place, err := run.Locate(options.Dir, options.Flags)
+	place, err := workspace.Locate(options.Dir, options.Flags)
 	if err != nil {
 		return err
 	}

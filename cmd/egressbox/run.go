@@ -6,8 +6,10 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/egressbox/egressbox/internal/cli"
 	"github.com/egressbox/egressbox/internal/config"
-	"github.com/egressbox/egressbox/internal/run"
+	"github.com/egressbox/egressbox/internal/launch"
+	"github.com/egressbox/egressbox/internal/workspace"
 )
 
 const scriptFlag = "command"
@@ -21,47 +23,51 @@ func runCommand() command {
 			dryRun := flags.Bool("dry-run", false, "print the plan, and run nothing")
 			return func(args []string) (int, error) {
 				options := parsed()
-				options.Args = args
+				options.Command.Args = args
 				switch {
-				case options.Script == nil && len(args) == 0:
+				case options.Command.Script == nil && len(args) == 0:
 					return 0, usageError("give a command, or -c STRING")
-				case options.Script != nil && len(args) > 0:
+				case options.Command.Script != nil && len(args) > 0:
 					return 0, usagef("-c takes one string, but %q follows it; quote the whole command", args[0])
 				case !*dryRun:
-					return run.Run(options)
+					return cli.Run(options)
 				}
 				scope, err := loadScope(options)
 				if err != nil {
 					return 0, err
 				}
-				return 0, scope.DryRun(os.Stdout, options)
+				return 0, cli.DryRun(scope, os.Stdout, options)
 			}
 		},
 	}
 }
 
 // defineRunFlags returns a function to call once the flags are parsed.
-func defineRunFlags(flags *pflag.FlagSet) func() run.Options {
-	options := &run.Options{Version: currentVersion()}
+func defineRunFlags(flags *pflag.FlagSet) func() cli.Options {
+	options := &cli.Options{Version: currentVersion()}
 	script := flags.StringP(scriptFlag, "c", "", "a shell `STRING`, which passes the command gate first")
 	defineSettingsFlags(flags, options)
-	flags.BoolVar(&options.Overlay, "overlay", false, "keep writes to the project aside, for egressbox changes")
-	flags.BoolVar(&options.OverlayCopy, "overlay-copy", false, "the same on a copy of the project, where folders can be renamed")
+	overlay := flags.Bool("overlay", false, "keep writes to the project aside, for egressbox changes")
+	onCopy := flags.Bool("overlay-copy", false, "the same on a copy of the project, where folders can be renamed")
 	flags.StringVar(&options.Name, "name", "", "the `NAME` that approvers see")
 	flags.StringVar(&options.MetricsListen, "metrics-listen", "", "serve this run's metrics on `ADDR`")
 	flags.BoolVar(&options.FailOnBlock, "fail-on-block", false, "exit 123 if the command succeeds but something was blocked")
 	flags.BoolVarP(&options.Quiet, "quiet", "q", false, "leave out blocked hosts and hints; warnings stay")
 	flags.BoolVarP(&options.Verbose, "verbose", "v", false, "also show the back end, allowed hosts and dropped variables")
-	return func() run.Options {
+	return func() cli.Options {
 		if flags.Changed(scriptFlag) {
-			options.Script = script
+			options.Command.Script = script
 		}
-		options.Overlay = options.Overlay || options.OverlayCopy
+		if *onCopy {
+			options.Overlay = launch.CopyOverlay
+		} else if *overlay {
+			options.Overlay = launch.AnyOverlay
+		}
 		return *options
 	}
 }
 
-func defineSettingsFlags(flags *pflag.FlagSet, options *run.Options) {
+func defineSettingsFlags(flags *pflag.FlagSet, options *cli.Options) {
 	settings := &options.Flags
 	flags.StringArrayVar(&settings.Allow, "allow", nil, "allow the hosts that `RULE` matches, such as example.com or *.example.com:443")
 	flags.StringArrayVar(&settings.Deny, "deny", nil, "deny the hosts that `RULE` matches; deny wins")
@@ -81,13 +87,13 @@ func defineSettingsFlags(flags *pflag.FlagSet, options *run.Options) {
 }
 
 // definePlaceFlags adds the flags that say whose settings are meant.
-func definePlaceFlags(flags *pflag.FlagSet, options *run.Options) {
+func definePlaceFlags(flags *pflag.FlagSet, options *cli.Options) {
 	flags.StringVar(&options.Flags.Config, "config", "", "use `FILE` in place of the user's settings")
 	flags.StringVarP(&options.Dir, "directory", "C", "", "work as if started in `DIR`")
 }
 
 // loadScope loads the settings, and reports what was ignored in them.
-func loadScope(options run.Options) (*run.Scope, error) {
+func loadScope(options cli.Options) (*workspace.Scope, error) {
 	scope, err := options.Scope()
 	if err == nil {
 		for _, notice := range scope.Settings.Notices {

@@ -98,7 +98,7 @@ func (p *actionPolicy) addRepositories(options Options) error {
 		}
 	}
 	// A sandbox cannot write its own project's git config, but it can make a repository in any folder below.
-	if len(p.repositories) > listed && (options.DoubtRemotes || options.Writable != nil && options.Writable(filepath.Dir(options.Project))) {
+	if len(p.repositories) > listed && (options.DoubtRemotes || options.Trust.Covers(filepath.Dir(options.Project))) {
 		p.untrusted = p.repositories[listed:]
 		options.Notify("a sandbox could have written this repository's config, so a push to its remotes always asks and no GitHub App's token covers them; name them in actions.repositories")
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/egressbox/egressbox/internal/broker/authority"
 	"github.com/egressbox/egressbox/internal/broker/rules"
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/hosttrust"
 	"github.com/egressbox/egressbox/policy"
 	"github.com/egressbox/egressbox/proxy"
 )
@@ -21,12 +22,10 @@ import (
 // Options is what a [Broker] works from.
 type Options struct {
 	Settings *config.Settings
-	// Project is the project's folder. No source's command is taken from it.
-	Project string
-	// Writable reports whether this sandbox or an earlier one could have written
-	// a path. No source's command is taken from there either, and the remotes of a
-	// project inside such a folder are doubted. It may be nil.
-	Writable func(path string) bool
+	Project  string
+	// Trust knows what this sandbox or an earlier one could write. No source is taken
+	// from there, and the remotes of a project inside such a folder are doubted.
+	Trust hosttrust.Record
 	// Remotes are the URLs of the project's git remotes, as its config spells them.
 	Remotes []string
 	// DoubtRemotes says that an earlier sandbox could have written that config.

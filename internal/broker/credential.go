@@ -10,6 +10,7 @@ import (
 	"github.com/egressbox/egressbox/internal/broker/github"
 	"github.com/egressbox/egressbox/internal/broker/secret"
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/hosttrust"
 )
 
 type credential struct {
@@ -41,12 +42,11 @@ func (b *Broker) load(ctx context.Context, entry config.Credential) (*credential
 		}
 	case from.File != "":
 		var content []byte
-		content, err = secret.ReadFile(from.File, b.untrusted())
+		content, err = secret.ReadFile(from.File, b.options.Trust)
 		origin, text = fmt.Sprintf("the file %q", from.File), string(content)
 	case len(from.Command) > 0:
 		origin = fmt.Sprintf("the command %q", from.Command[0])
-		command := secret.Command{Words: from.Command, Environ: b.options.Environ, Path: b.getenv("PATH"), Untrusted: b.untrusted()}
-		text, err = command.Output(ctx)
+		text, err = secret.Output(ctx, hosttrust.Host{Environ: b.options.Environ, Writable: b.options.Trust.CouldWrite}, from.Command)
 	default:
 		return nil, errors.New(`"from" names no source`)
 	}
@@ -59,16 +59,8 @@ func (b *Broker) load(ctx context.Context, entry config.Credential) (*credential
 	return loaded, nil
 }
 
-func (b *Broker) untrusted() secret.Untrusted {
-	untrusted := secret.Untrusted{Places: []string{b.options.Project}, Writable: b.options.Writable}
-	for _, granted := range b.options.Settings.Filesystem.AllowWrite {
-		untrusted.Places = append(untrusted.Places, granted.Path)
-	}
-	return untrusted
-}
-
 func (b *Broker) openApp(ctx context.Context, source *config.GitHubApp) (*github.App, error) {
-	key, err := secret.ReadFile(source.PrivateKeyFile, b.untrusted())
+	key, err := secret.ReadFile(source.PrivateKeyFile, b.options.Trust)
 	if err != nil {
 		return nil, fmt.Errorf("privateKeyFile: %w", err)
 	}

@@ -49,7 +49,7 @@ type Verdict struct {
 	Source config.Source `json:"source,omitempty"`
 	// Outside says that a rule takes the whole command out of the sandbox.
 	Outside bool `json:"outside"`
-	// Tools are the trusted tools behind Outside. Each must pass [HostPath.Find].
+	// Tools are the trusted tools behind Outside. Each must be found by package hosttrust.
 	Tools []string `json:"tools,omitempty"`
 	// Words is set if Outside is and the command is whole and plain. Run these, with no shell.
 	Words []string `json:"words,omitempty"`

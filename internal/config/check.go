@@ -25,7 +25,7 @@ func Check(request Request) (warnings []string, err error) {
 	for _, chosen := range in.everySelection() {
 		// The flags and the repository's file are meant for this run, not for every other.
 		other := inputs{request: request, admin: in.admin, user: in.user, repository: in.repository, trustsRepository: in.trustsRepository,
-			variables: &layer{}, flags: &layer{}, presets: in.presets}
+			inline: in.inline, variables: &layer{}, flags: &layer{}, presets: in.presets}
 		other.request.Flags = Flags{}
 		if chosen.project != request.Project {
 			other.repository = absentFile("")

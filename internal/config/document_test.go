@@ -138,7 +138,7 @@ func FuzzParse(f *testing.F) {
 			equal(t, printable.Line(err.Error()), err.Error())
 			return
 		}
-		in := inputs{admin: absentFile(""), user: absentFile(""), repository: read, variables: &layer{}, flags: &layer{}, presets: &presetStore{asksNoTool: true}}
+		in := inputs{admin: absentFile(""), user: absentFile(""), repository: read, inline: &layer{}, variables: &layer{}, flags: &layer{}, presets: &presetStore{asksNoTool: true}}
 		s, err := in.resolve(selection{})
 		if err != nil {
 			t.Fatal(err)

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/egressbox/egressbox/internal/fsutil"
+	"github.com/egressbox/egressbox/internal/hosttrust"
 	"github.com/egressbox/egressbox/internal/printable"
 	"github.com/egressbox/egressbox/internal/workspace/dirs"
 	"github.com/egressbox/egressbox/policy"
@@ -177,10 +178,11 @@ func (e Editor) updateLocked(edit func(*document) []byte) (bool, error) {
 		return false, err
 	}
 	defer lock.Close()
-	target := fsutil.Resolve(e.path())
-	if info, err := os.Lstat(target); err == nil && !info.Mode().IsRegular() {
+	way := hosttrust.Resolve(e.path())
+	target, info := way.Path, way.Info
+	if _, err := os.Lstat(e.path()); err == nil && !way.IsFile() {
 		return false, errors.New("it is neither a regular file nor a link to one; mend or remove it")
-	} else if err == nil && info.Mode()&0o200 == 0 {
+	} else if way.Exists() && info.Mode()&0o200 == 0 {
 		return false, errors.New("the file is read-only; make it writable, or edit it where it comes from")
 	}
 	content, _, err := readRegular(target, maxFileSize)

@@ -14,7 +14,7 @@ import (
 // foldersAround yields those above a project that could have been one.
 func (r *Request) foldersAround(project string) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for folder := filepath.Dir(project); r.WasWritable != nil && folder != filepath.Dir(folder); folder = filepath.Dir(folder) {
+		for folder := filepath.Dir(project); folder != filepath.Dir(folder); folder = filepath.Dir(folder) {
 			if fsutil.Within(r.Dirs.Home, folder) || !yield(folder) {
 				return
 			}
@@ -24,7 +24,7 @@ func (r *Request) foldersAround(project string) iter.Seq[string] {
 
 func (r *Request) readEnclosing() (files []*file, _ error) {
 	for folder := range r.foldersAround(r.Project) {
-		if _, err := os.Lstat(filepath.Join(folder, ".egressbox")); err != nil || !r.WasWritable(folder) {
+		if _, err := os.Lstat(filepath.Join(folder, ".egressbox")); err != nil || !r.Trust.Covers(folder) {
 			continue
 		}
 		outer := *r
@@ -41,7 +41,7 @@ func (r *Request) readEnclosing() (files []*file, _ error) {
 // enclosingEntries returns a file's entries for the earlier projects, each with its paths relative to its own.
 func (r *Request) enclosingEntries(top *layer, project string) (entries []*layer) {
 	for folder := range r.foldersAround(project) {
-		if len(top.projects) == 0 || !r.WasWritable(folder) {
+		if len(top.projects) == 0 || !r.Trust.Covers(folder) {
 			break
 		}
 		for _, entry := range top.projects {

@@ -4,7 +4,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/egressbox/egressbox/internal/fsutil"
+	"github.com/egressbox/egressbox/internal/hosttrust"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -16,12 +16,12 @@ func TestANestedProjectKeepsTheDenialsAroundIt(t *testing.T) {
 	f.Project = f.WorkDir
 	f.write(filepath.Join(f.Project, ".egressbox", "sandbox.json"), `{"network": {"strictAllowlist": false}}`)
 
-	f.WasWritable = func(path string) bool { return fsutil.Within(path, f.Project) }
+	f.Trust = hosttrust.Record{}.With(f.Project)
 	s := f.load()
 	equal(t, len(s.Filesystem.DenyRead)+len(s.Filesystem.DenyWrite), 0)
 	equal(t, decision(t, s, "b.test"), policy.Deferred)
 
-	f.WasWritable = func(path string) bool { return fsutil.Within(path, outer) }
+	f.Trust = hosttrust.Record{}.With(outer)
 	s = f.load()
 	equal(t, pathsOf(s.Filesystem.DenyRead), []string{filepath.Join(f.Project, "key")})
 	equal(t, pathsOf(s.Filesystem.DenyWrite), []string{filepath.Join(f.Project, "deploy")})

@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/egressbox/egressbox/internal/fsutil"
+	"github.com/egressbox/egressbox/internal/hosttrust"
 	"github.com/egressbox/egressbox/internal/printable"
 )
 
@@ -27,7 +28,7 @@ type file struct {
 	stamp stamp
 	// isBlank says that it is missing, or holds no JSON.
 	isBlank bool
-	// isStream marks a pipe, which can be read only once.
+	// isStream marks what is never read again, such as a pipe.
 	isStream bool
 	// isPinned marks a file that the running sandbox could replace, which is not read again.
 	isPinned  bool
@@ -181,7 +182,7 @@ func (r *Request) readRepository() (*file, error) {
 		dangling.notices = []string{printable.Line(path) + " is ignored, since it is a link that leads nowhere"}
 		return dangling, nil
 	}
-	root, target := fsutil.Resolve(r.Project), fsutil.Resolve(path)
+	root, target := hosttrust.Resolve(r.Project).Path, hosttrust.Resolve(path).Path
 	if target == filepath.Join(root, relative) {
 		return r.readFile(path, maxRepositorySize)
 	}

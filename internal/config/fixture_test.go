@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/egressbox/egressbox/internal/fsutil"
+	"github.com/egressbox/egressbox/internal/hosttrust"
 	"github.com/egressbox/egressbox/internal/workspace/dirs"
 	"github.com/egressbox/egressbox/policy"
 )
@@ -21,7 +21,7 @@ type fixture struct {
 }
 
 func newFixture(t testing.TB) *fixture {
-	root := fsutil.Resolve(t.TempDir())
+	root := hosttrust.Resolve(t.TempDir()).Path
 	at := func(name string) string { return filepath.Join(root, name) }
 	f := &fixture{t: t, root: root, admin: at("etc/admin.json"), repository: at("project/.egressbox/sandbox.json")}
 	f.Request = Request{

@@ -14,6 +14,10 @@ type Flags struct {
 	// OtherConfining names any other flag that was given and needs a sandbox,
 	// such as "--overlay". full-access is refused beside it.
 	OtherConfining []string
+	// Settings is a Go program's own sandbox.json, which ranks just below the variables.
+	Settings []byte
+	// SkipUser leaves out the user's file and the EGRESSBOX_* variables.
+	SkipUser bool
 }
 
 // firstConfining names a flag that suggests a limit which full-access would not keep.
@@ -65,13 +69,25 @@ func typedLayer(values ...typedValue) (*layer, error) {
 }
 
 func (r *Request) variableLayer() (*layer, error) {
-	variable := func(name, key string) typedValue { return typedValue{origin: name, key: key, text: r.getenv(name)} }
+	variable := func(name, key string) typedValue { return typedValue{origin: name, key: key, text: r.setting(name)} }
 	return typedLayer(
 		variable("EGRESSBOX_SANDBOX", "isolation.mode"),
 		variable("EGRESSBOX_NETWORK", "isolation.network"),
 		variable("EGRESSBOX_BACKEND", "isolation.backend"),
 		variable("EGRESSBOX_ASK", "approvals.policy"),
 	)
+}
+
+func (r *Request) inlineLayer() (*layer, error) {
+	const name = "Config.Settings"
+	if len(r.Flags.Settings) > maxFileSize {
+		return nil, tooLarge(name, maxFileSize)
+	}
+	doc, err := parseDocument(name, r.Flags.Settings, r.foldersOf(r.Dirs.SettingsFile()))
+	if err != nil {
+		return nil, err
+	}
+	return readLayer(doc)
 }
 
 func (r *Request) flagLayer() (*layer, error) {

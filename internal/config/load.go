@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/egressbox/egressbox/internal/envlist"
+	"github.com/egressbox/egressbox/internal/hosttrust"
 	"github.com/egressbox/egressbox/internal/workspace/dirs"
 )
 
@@ -35,20 +36,27 @@ type Request struct {
 	// AdminFile is the usual one, in /etc, if empty.
 	AdminFile string
 	Flags     Flags
-	// WasWritable, if set, reports whether an earlier sandbox could write at or above
-	// a path with no link in it. A preset runs no tool from there, and a project's
-	// entry that is named through a link there only tightens.
-	WasWritable func(path string) bool
+	// Trust knows where earlier sandboxes could write. A preset runs no tool from
+	// there, and a project's entry that is named through a link there only tightens.
+	Trust hosttrust.Record
 }
 
 func (r *Request) getenv(name string) string { return envlist.Get(r.Env, name) }
+
+// setting returns one of the variables that are the user's own settings.
+func (r *Request) setting(name string) string {
+	if r.Flags.SkipUser {
+		return ""
+	}
+	return r.getenv(name)
+}
 
 // choose returns the flag's value, else the variable's.
 func (r *Request) choose(flagValue, flag, variable string) Sourced[string] {
 	if flagValue != "" {
 		return Sourced[string]{flagValue, Source(flag)}
 	}
-	return Sourced[string]{r.getenv(variable), Source(variable)}
+	return Sourced[string]{r.setting(variable), Source(variable)}
 }
 
 // UserFile returns the path of the user's settings, or of the file that
@@ -87,9 +95,9 @@ type inputs struct {
 	request                 Request
 	admin, user, repository *file
 	// enclosing are the repository's files of earlier projects around this one.
-	enclosing        []*file
-	trustsRepository bool
-	variables, flags *layer
+	enclosing                []*file
+	trustsRepository         bool
+	inline, variables, flags *layer
 	// vanished is what the user's file held before it was emptied or removed during a run.
 	vanished *layer
 	presets  *presetStore
@@ -105,7 +113,10 @@ func Load(request Request) (*Settings, error) {
 }
 
 func readInputs(request Request) (in *inputs, err error) {
-	in = &inputs{request: request, trustsRepository: request.getenv(trustVariable) == "1", presets: &presetStore{}}
+	in = &inputs{request: request, trustsRepository: request.setting(trustVariable) == "1", presets: &presetStore{}}
+	if in.inline, err = request.inlineLayer(); err != nil {
+		return nil, err
+	}
 	if in.variables, err = request.variableLayer(); err != nil {
 		return nil, err
 	}
@@ -131,6 +142,9 @@ func (in *inputs) readOwnFiles() (err error) {
 	path, namedBy, err := in.request.userFile()
 	if err != nil {
 		return err
+	}
+	if in.request.Flags.SkipUser {
+		in.user = &file{layer: &layer{}, path: path, isStream: true}
 	}
 	if in.user != nil && in.user.isStream {
 		return nil

@@ -2,10 +2,12 @@ package config
 
 import (
 	"fmt"
+	"os"
 	"slices"
 
 	"github.com/tailscale/hujson"
 
+	"github.com/egressbox/egressbox/internal/hosttrust"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -90,4 +92,21 @@ func (d *document) withEmptySettings() []byte {
 		text = append(text, d.lineEnding()...)
 	}
 	return fmt.Appendf(text, `{%[1]s  "version": %[2]d%[1]s}%[1]s`, d.lineEnding(), formatVersion)
+}
+
+// namesProject reports whether a key of "projects" is a spelling of the project.
+// A link inside the project does not count, since a sandbox may have made it.
+func namesProject(key, project string) bool {
+	if project == "" || key == project {
+		return key == project
+	}
+	keyInfo, keyErr := os.Stat(key)
+	if keyErr != nil {
+		return false
+	}
+	projectInfo, err := os.Stat(project)
+	if err != nil || !os.SameFile(keyInfo, projectInfo) {
+		return false
+	}
+	return hosttrust.Record{}.With(project).PlantedLink(hosttrust.Resolve(key)) == ""
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/egressbox/egressbox/internal/fsutil"
+	"github.com/egressbox/egressbox/internal/hosttrust"
 	"github.com/egressbox/egressbox/policy"
 	"github.com/egressbox/egressbox/sandbox"
 )
@@ -19,12 +20,10 @@ type selection struct {
 // that name it through a link that a sandbox could have made are set apart.
 func (m *merger) withProject(l *layer, project string) []*layer {
 	layers := []*layer{l}
-	wasWritable := m.inputs.request.WasWritable
-	isPlanted := func(folder string, isLink bool) bool { return isLink && wasWritable != nil && wasWritable(folder) }
 	for _, entry := range l.projects {
 		switch {
 		case !namesProject(entry.name, project):
-		case entry.name != project && anyStep(entry.name, isPlanted):
+		case entry.name != project && m.inputs.request.Trust.PlantedLink(hosttrust.Resolve(entry.name)) != "":
 			m.doubted = append(m.doubted, entry.Value)
 			m.noticef("%s: this project's entry only tightens, since a sandbox could have made a link on the way to %s; if you mean %s, name that", entry.Source, entry.name, project)
 		default:
@@ -48,7 +47,7 @@ func (l *layer) profile(name string) []*layer {
 
 // trustedLayers returns the top level of each file that may grant.
 func (in *inputs) trustedLayers() []*layer {
-	layers := []*layer{in.admin.layer, in.user.layer}
+	layers := []*layer{in.admin.layer, in.user.layer, in.inline}
 	if in.trustsRepository {
 		layers = append(layers, in.repository.layer)
 	}
@@ -101,12 +100,14 @@ func (in *inputs) resolve(chosen selection) (*Settings, error) {
 		m.merge(repository, in.repository.profile(m.Profile)...)
 	}
 	m.merge(user, in.user.profile(m.Profile)...)
+	inline := &contributor{}
+	m.merge(inline, append(m.withProject(in.inline, chosen.project), in.inline.profile(m.Profile)...)...)
 	m.merge(variables, in.variables)
 	m.merge(flags, in.flags)
 	if !in.trustsRepository {
 		m.restrictBy(repository, in.repository.layer)
 	}
-	files := []*contributor{admin, user, repository, vanished, doubtedAdmin, doubted}
+	files := []*contributor{admin, user, inline, repository, vanished, doubtedAdmin, doubted}
 	for _, outer := range in.enclosing {
 		files = append(files, &contributor{authority: restricting})
 		m.merge(files[len(files)-1], outer.layer)
@@ -174,7 +175,7 @@ func (m *merger) settle() {
 func (m *merger) dropDenialsOfUnseenWorkDir() {
 	files := &m.Filesystem
 	shows := func(grant Path) bool {
-		return fsutil.Within(fsutil.Resolve(m.inputs.request.WorkDir), fsutil.Resolve(grant.Path))
+		return fsutil.Within(hosttrust.Resolve(m.inputs.request.WorkDir).Path, hosttrust.Resolve(grant.Path).Path)
 	}
 	if slices.ContainsFunc(slices.Concat(files.AllowRead, files.AllowWrite), shows) {
 		return

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/egressbox/egressbox/internal/fsutil"
+	"github.com/egressbox/egressbox/internal/hosttrust"
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/policy"
 )
@@ -82,7 +82,7 @@ func TestEditKeepsALinkAndAMode(t *testing.T) {
 	f.must(os.Chmod(dotfile, 0o664))
 	f.changes(true)(f.editor().Allow(rule(t, "a.test"), ""))
 	contains(t, f.read(dotfile), "a.test")
-	equal(t, fsutil.Resolve(f.user), dotfile)
+	equal(t, hosttrust.Resolve(f.user).Path, dotfile)
 	info, err := os.Stat(dotfile)
 	f.must(err)
 	equal(t, info.Mode(), 0o664)
@@ -145,7 +145,7 @@ func TestToolNeverComesFromAWritableFolder(t *testing.T) {
 	}
 	f.usePath(f.Project, f.root+"/bin")
 	equal(t, decision(t, f.load(), "mirror.test"), policy.Allowed)
-	f.WasWritable = func(path string) bool { return fsutil.Within(path, f.root+"/bin") }
+	f.Trust = hosttrust.Record{}.With(f.root + "/bin")
 	contains(t, notices(f.load()), "npm is not on PATH")
 }
 

@@ -7,13 +7,13 @@ import (
 
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/daemon/api"
-	"github.com/egressbox/egressbox/internal/run"
+	"github.com/egressbox/egressbox/internal/workspace"
 	"github.com/egressbox/egressbox/policy"
 )
 
 // savedRules gives the API the rules of the user's file, and shows the others that hold beside them.
 type savedRules struct {
-	scope  *run.Scope
+	scope  *workspace.Scope
 	editor config.Editor
 }
 
@@ -71,7 +71,7 @@ func (s savedRules) Allow(rule policy.Rule, project string) error {
 	limits := settings.Network.Policy
 	// The user's own strict list is the very one that grows.
 	limits.Ceilings = slices.DeleteFunc(slices.Clone(limits.Ceilings), func(ceiling policy.Ceiling) bool { return s.isUsers(ceiling.Source) })
-	if reasons := run.WhyFutile(rule, limits); len(reasons) > 0 {
+	if reasons := workspace.WhyFutile(rule, limits); len(reasons) > 0 {
 		return fmt.Errorf("%w: %s", api.ErrRefused, reasons[0])
 	}
 	_, err = s.editor.Allow(rule, project)

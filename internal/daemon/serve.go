@@ -13,12 +13,16 @@ import (
 
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/daemon/api"
-	"github.com/egressbox/egressbox/internal/doctor"
-	"github.com/egressbox/egressbox/internal/run"
+	"github.com/egressbox/egressbox/internal/daemon/sharedproxy"
+	"github.com/egressbox/egressbox/internal/events"
+	"github.com/egressbox/egressbox/internal/launch"
+	"github.com/egressbox/egressbox/internal/workspace"
 )
 
 // DefaultDrain ends within the 30 seconds that Kubernetes gives a pod by default.
 const DefaultDrain = 25 * time.Second
+
+const stderrPatience = 2 * time.Second
 
 // Options is what `egressbox serve` was asked to do.
 type Options struct {
@@ -40,6 +44,12 @@ func Run(options Options) error {
 	signal.Notify(hangups, syscall.SIGHUP)
 	// Losing the reader of standard error is no reason to cut every tunnel.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	// Nor may a reader that stalls hold up a reload or a connection.
+	var lines events.Queue
+	defer lines.Flush(context.Background(), stderrPatience)
+	write := options.Notify
+	options.Notify = func(line string) { lines.Add(events.Notice, func() { write(line) }) }
+	lines.Dropped = func(count int) { write(fmt.Sprintf("%d lines were dropped, because nothing read them", count)) }
 
 	scope, err := loadWithoutProject(options.Flags)
 	if err != nil {
@@ -52,9 +62,9 @@ func Run(options Options) error {
 	if err != nil {
 		return err
 	}
-	var shared *sharedProxy
+	var shared *sharedproxy.Server
 	if options.ProxyListen != "" {
-		shared, err = startSharedProxy(scope, options, server)
+		shared, err = sharedproxy.Listen(options.ProxyListen, scope, server, options.Notify)
 	}
 	if err != nil {
 		return errors.Join(err, server.Close())
@@ -73,11 +83,11 @@ func Run(options Options) error {
 	}()
 	go answerHangups(hangups, shared, options.Notify)
 	if shared != nil {
-		go func() { stop(shared.serve()) }()
+		go func() { stop(shared.Serve()) }()
 	}
 	<-ctx.Done()
 	if shared != nil {
-		shared.drain(options.Drain, stops)
+		shared.Drain(options.Drain, stops)
 	}
 	if cause := context.Cause(ctx); !errors.Is(cause, context.Canceled) {
 		err = cause
@@ -85,22 +95,22 @@ func Run(options Options) error {
 	return errors.Join(err, server.Close())
 }
 
-func answerHangups(hangups <-chan os.Signal, shared *sharedProxy, notify func(string)) {
+func answerHangups(hangups <-chan os.Signal, shared *sharedproxy.Server, notify func(string)) {
 	for range hangups {
 		if shared == nil {
 			notify("nothing to reload: runs follow the settings by themselves")
 		} else {
-			shared.reportReload(shared.clients.reload())
+			shared.Reload()
 		}
 	}
 }
 
-func startAPI(scope *run.Scope, options Options) (*api.Server, error) {
+func startAPI(scope *workspace.Scope, options Options) (*api.Server, error) {
 	editor, err := scope.Editor()
 	if err != nil {
 		return nil, err
 	}
-	state := doctor.FindState(scope)
+	state := launch.FindState(scope)
 	options.Notify(state.Summary)
 	return api.Start(api.Options{
 		StateDir: scope.Dirs.State, Listen: options.Listen, Version: options.Version, Rules: savedRules{scope, editor},
@@ -111,7 +121,7 @@ func startAPI(scope *run.Scope, options Options) (*api.Server, error) {
 }
 
 // loadWithoutProject ignores the folder that serve happens to be started in.
-func loadWithoutProject(flags config.Flags) (*run.Scope, error) {
+func loadWithoutProject(flags config.Flags) (*workspace.Scope, error) {
 	// A service has no home folder. The one folder that it does have stands in.
 	if _, err := os.UserHomeDir(); err != nil {
 		state := os.Getenv("XDG_STATE_HOME")
@@ -122,11 +132,10 @@ func loadWithoutProject(flags config.Flags) (*run.Scope, error) {
 			return nil, err
 		}
 	}
-	place, err := run.Locate("", flags)
+	place, err := workspace.Locate("", flags)
 	if err != nil {
 		return nil, err
 	}
 	place.Request.Project = ""
-	settings, err := config.Load(place.Request)
-	return &run.Scope{Place: place, Settings: settings}, err
+	return place.Load()
 }

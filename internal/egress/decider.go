@@ -2,26 +2,22 @@ package egress
 
 import (
 	"context"
-	"slices"
 	"sync/atomic"
 
 	"github.com/egressbox/egressbox/approvals"
-	"github.com/egressbox/egressbox/internal/daemon/runlink"
 	"github.com/egressbox/egressbox/policy"
 )
 
 // Rules judges by the settings of the moment, and keeps serve's API and its
 // shared proxy out of reach whatever they say. It asks nobody.
 type Rules struct {
-	compiled atomic.Pointer[policy.Rules]
-	stateDir string
-	// ownPorts are serve's, when these rules are in serve itself.
-	ownPorts []uint16
+	compiled    atomic.Pointer[policy.Rules]
+	isServePort func(port uint16) bool
 }
 
-// NewRules compiles the settings. stateDir is where serve announces its ports.
-func NewRules(settings policy.Settings, stateDir string) *Rules {
-	rules := &Rules{stateDir: stateDir}
+// NewRules compiles the settings.
+func NewRules(settings policy.Settings, isServePort func(port uint16) bool) *Rules {
+	rules := &Rules{isServePort: isServePort}
 	rules.replace(settings)
 	return rules
 }
@@ -32,11 +28,6 @@ func (r *Rules) replace(settings policy.Settings) { r.compiled.Store(policy.Comp
 const ServePortSource = "the port of egressbox serve"
 
 var refuseServePort = policy.Verdict{Decision: policy.Blocked, Reason: policy.ReasonDenylist, Source: ServePortSource}
-
-func (r *Rules) isServePort(port uint16) bool {
-	announced, err := runlink.ServePorts(r.stateDir)
-	return err != nil || slices.Contains(announced, port) || slices.Contains(r.ownPorts, port)
-}
 
 // Check is as in [policy.Decider].
 func (r *Rules) Check(target policy.Target) policy.Verdict {

@@ -1,196 +1,160 @@
-// Package egress puts together the way out of one sandbox, or of one client of
-// the shared proxy: its rules, approvers, proxy, DNS filter, log and metrics.
+// Package egress is the way out of one sandbox, or of one client of the shared
+// proxy: its rules, questions, proxy and DNS filter. It is given plain values and a
+// [Sink]. It opens no log, dials no daemon and follows no file.
 package egress
 
 import (
 	"context"
 	"crypto/subtle"
 	"net"
-	"net/http"
-	"net/url"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/egressbox/egressbox/approvals"
 	"github.com/egressbox/egressbox/bridge"
 	"github.com/egressbox/egressbox/dnsfilter"
-	"github.com/egressbox/egressbox/internal/config"
-	"github.com/egressbox/egressbox/internal/workspace/dirs"
-	"github.com/egressbox/egressbox/metrics"
+	"github.com/egressbox/egressbox/internal/broker"
 	"github.com/egressbox/egressbox/policy"
 	"github.com/egressbox/egressbox/proxy"
 )
 
-// Options describes whose traffic an [Egress] carries.
+// A Sink hears of all that happens. Its methods are called while traffic waits, and must not wait themselves.
+type Sink interface {
+	proxy.Meter
+	// Record gets one event for each decision.
+	Record(policy.Event)
+	// Asked and Ended are as in [approvals.Options].
+	Asked(approvals.Question)
+	Ended(approvals.Outcome)
+	// Notify gets a line for the user about a fault.
+	Notify(string)
+}
+
+// Options describes an [Egress].
 type Options struct {
-	Settings *config.Settings
-	Dirs     dirs.Dirs
-	Sandbox  approvals.Sandbox
-	// Terminal is the person at the keyboard. It may be nil.
-	Terminal approvals.Approver
-	// Writable reports whether a sandbox could have written a path. No reviewer is taken from there.
-	Writable func(path string) bool
-	// NoSaving, if set, says why an answer cannot be saved.
-	NoSaving error
-	// Notify tells the user of a fault.
-	Notify func(string)
-	// Observe, if set, hears of every event.
-	Observe func(policy.Event)
-	// Metrics, if set, counts beside serve.
-	Metrics *metrics.Collector
-	// OwnPorts are refused on this machine, whatever the rules say.
-	OwnPorts []uint16
+	Rules policy.Settings
+	// IsServePort reports the ports of this machine that are refused whatever the rules say.
+	IsServePort func(port uint16) bool
+	// Questions says who is asked and how an answer is saved. The rest of it is filled in.
+	Questions approvals.Options
+	Upstream  Upstream
+	// Broker, if set, intercepts hosts. Its Confirm, Report, Notify and Transport are filled in.
+	Broker *broker.Options
+	// DNS is for clients that have a resolver of ours.
+	DNS bool
 	// MaxConnections is as in [proxy.Options].
 	MaxConnections int
-	// Reload, if set, is called after a save in place of reading the files. It must call [Egress.Apply].
-	Reload func() error
+	Sink           Sink
 }
 
 // An Egress is one way out.
 type Egress struct {
-	options  Options
-	decider  decider
-	upstream Upstream
-	recorder *recorder
+	Proxy *proxy.Proxy
+	// Broker is nil unless the options ask for one.
+	Broker *broker.Broker
 
-	// The proxy comes later than the rest: its interceptor needs Confirm and Report.
-	proxy atomic.Pointer[proxy.Proxy]
-	stop  []func() error
-	// flush, if set, passes on what a sandbox sent just before it ended.
-	flush func(context.Context) error
+	decider decider
+	sink    Sink
+	filter  *dnsfilter.Filter
 
-	reloading sync.Mutex
-	settings  *config.Settings
+	// Set by Serve.
+	port      proxyPort
+	listeners []net.Listener
+	serving   sync.WaitGroup
 }
 
-// New joins serve, if there is one, and can ask questions at once.
-func New(options Options) (*Egress, error) {
-	settings := options.Settings
-	e := &Egress{options: options, settings: settings}
-	var err error
-	if e.upstream, err = FindUpstream(settings.Network); err != nil {
-		return nil, err
+// A proxyPort is the proxy itself, or a [proxy.Gate] before it.
+type proxyPort interface {
+	Serve(net.Listener) error
+	Flush(context.Context, ...net.Listener) error
+	Close() error
+}
+
+// New builds the whole way out. Only the broker, which reads secrets, can fail or take long.
+func New(ctx context.Context, options Options) (*Egress, error) {
+	sink, rules := options.Sink, NewRules(options.Rules, options.IsServePort)
+	options.Questions.Rules = rules.Check
+	e := &Egress{sink: sink, decider: decider{rules, newDesk(options.Questions, sink)}}
+	proxying := proxy.Options{
+		Decider: e.decider, Upstream: options.Upstream, MaxConnections: options.MaxConnections,
+		Report: sink.Record, Meter: sink, Notify: sink.Notify,
 	}
-	e.decider.Rules = NewRules(settings.Network.Policy, options.Dirs.State)
-	e.decider.ownPorts = options.OwnPorts
-	desk := approvals.Options{
-		Sandbox: options.Sandbox, Timeout: settings.Approvals.Timeout,
-		Rules: e.decider.Rules.Check, Save: e.save, Notify: options.Notify,
-	}
-	asks := settings.Approvals.Policy != config.AskNever
-	if asks {
-		if desk.Approvers, desk.Reviewer, err = configuredApprovers(settings.Approvals, options.Writable); err != nil {
+	if options.Broker != nil {
+		brokering := *options.Broker
+		brokering.Confirm, brokering.Report, brokering.Notify, brokering.Transport = e.decider.desk.Confirm, sink.Record, sink.Notify, options.Upstream.transport()
+		var err error
+		if e.Broker, err = broker.New(ctx, brokering); err != nil {
 			return nil, err
 		}
+		proxying.Interceptor = e.Broker
 	}
-	e.recorder = newRecorder(&e.options)
-	desk.Asked, desk.Ended = e.recorder.asked, e.recorder.ended
-	if asks {
-		if options.Terminal != nil {
-			desk.Approvers = append(desk.Approvers, options.Terminal)
-		}
-		desk.Approvers = append(desk.Approvers, e.recorder.serve)
-		e.recorder.serve.AwaitState(context.Background())
+	if options.DNS {
+		e.filter = dnsfilter.New(dnsfilter.Options{Decider: e.decider, Report: sink.Record, Notify: sink.Notify, Proxied: options.Upstream.carries})
+		proxying.NameOf = e.filter.NameOf
 	}
-	e.decider.desk = approvals.NewDesk(desk)
+	e.Proxy = proxy.New(proxying)
+	e.port = e.Proxy
 	return e, nil
 }
 
-// Confirm asks about one command or action.
-func (e *Egress) Confirm(ctx context.Context, question approvals.Question) policy.Verdict {
-	return e.decider.desk.Confirm(ctx, question)
-}
-
-// Report records a decision that was taken elsewhere.
-func (e *Egress) Report(event policy.Event) { e.recorder.record(event) }
-
-// Transport carries egressbox's own calls, through the upstream proxy if there is one.
-func (e *Egress) Transport() http.RoundTripper {
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.Proxy = func(request *http.Request) (*url.URL, error) {
-		target, err := policy.ParseTarget(request.URL.Host, 443)
-		if err != nil || e.upstream == nil {
-			return nil, err
-		}
-		return e.upstream(target), nil
-	}
-	return transport
-}
-
-// Proxy makes the proxy, for a caller that has listeners of its own. Call it or
-// [Egress.Serve], once. The interceptor may be nil.
-func (e *Egress) Proxy(interceptor proxy.Interceptor) *proxy.Proxy {
-	return e.newProxy(proxy.Options{Interceptor: interceptor})
-}
-
-func (e *Egress) newProxy(options proxy.Options) *proxy.Proxy {
-	options.Decider, options.Upstream = e.decider, e.upstream
-	options.Report, options.Meter, options.Notify = e.Report, e.recorder, e.options.Notify
-	options.MaxConnections = e.options.MaxConnections
-	made := proxy.New(options)
-	e.proxy.Store(made)
-	e.stop = append(e.stop, made.Close)
-	return made
+// Apply puts rules in force, and ends what they no longer allow.
+func (e *Egress) Apply(rules policy.Settings) {
+	e.decider.replace(rules)
+	e.decider.desk.Recheck()
+	e.Proxy.Recheck()
 }
 
 // Serve answers on a sandbox's sockets until Close. A password, if set, is asked of every client.
-func (e *Egress) Serve(network *bridge.Network, password string, interceptor proxy.Interceptor) {
-	options := proxy.Options{Interceptor: interceptor}
-	if len(network.DNSPackets) > 0 {
-		filter := dnsfilter.New(dnsfilter.Options{Decider: e.decider, Report: e.Report, Proxied: e.isProxied})
-		e.stop = append(e.stop, filter.Close)
-		options.NameOf = filter.NameOf
-		serveEach(e, network.DNSStreams, filter.ServeTCP)
-		serveEach(e, network.DNSPackets, func(conn *net.UDPConn) error { return filter.ServeUDP(conn) })
+func (e *Egress) Serve(network *bridge.Network, password string) {
+	if password != "" {
+		gate := proxy.NewGate(func(_, given string) *proxy.Proxy {
+			if subtle.ConstantTimeCompare([]byte(given), []byte(password)) != 1 {
+				return nil
+			}
+			return e.Proxy
+		}, e.sink.Record)
+		gate.SetNotify(e.sink.Notify)
+		e.port = gate
 	}
-	made := e.newProxy(options)
-	serveEach(e, network.Captured, made.ServeCaptured)
-	if password == "" {
-		serveEach(e, network.Proxy, made.Serve)
-		e.flush = func(ctx context.Context) error {
-			return made.Flush(ctx, slices.Concat(network.Captured, network.Proxy)...)
-		}
-		return
+	e.listeners = slices.Concat(network.Captured, network.Proxy)
+	serveEach(e, network.Captured, e.Proxy.ServeCaptured)
+	serveEach(e, network.Proxy, e.port.Serve)
+	if e.filter != nil {
+		serveEach(e, network.DNSStreams, e.filter.ServeTCP)
+		serveEach(e, network.DNSPackets, func(conn *net.UDPConn) error { return e.filter.ServeUDP(conn) })
 	}
-	gate := proxy.NewGate(func(_, given string) *proxy.Proxy {
-		if subtle.ConstantTimeCompare([]byte(given), []byte(password)) != 1 {
-			return nil
-		}
-		return made
-	}, e.Report)
-	e.stop = append(e.stop, gate.Close)
-	serveEach(e, network.Proxy, gate.Serve)
-	e.flush = func(ctx context.Context) error { return gate.Flush(ctx, network.Proxy...) }
 }
 
 func serveEach[Socket any](e *Egress, sockets []Socket, serve func(Socket) error) {
 	for _, socket := range sockets {
-		go func() {
+		e.serving.Go(func() {
 			if err := serve(socket); err != nil {
-				e.options.Notify("a part of the sandbox's network has stopped: " + err.Error())
+				e.sink.Notify("a part of the sandbox's network has stopped: " + err.Error())
 			}
-		}()
+		})
 	}
-}
-
-func (e *Egress) isProxied(host policy.Host) bool {
-	return e.upstream != nil && (e.upstream(policy.Target{Host: host, Port: 443}) != nil || e.upstream(policy.Target{Host: host, Port: 80}) != nil)
 }
 
 const flushTimeout = 2 * time.Second
 
-// Close refuses what waits, ends what is open, and returns once the log and serve have every event.
+// Close refuses what waits, passes on what a sandbox sent just before it ended, and ends what is open.
 func (e *Egress) Close() {
 	e.decider.desk.Close()
-	if e.flush != nil {
+	if e.listeners != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
 		defer cancel()
-		_ = e.flush(ctx) // what is left by then is cut
+		_ = e.port.Flush(ctx, e.listeners...) // what is left by then is cut
 	}
-	for _, stop := range e.stop {
-		_ = stop() // they all return nil
+	// These all return nil.
+	_, _ = e.Proxy.Close(), e.port.Close()
+	if e.filter != nil {
+		_ = e.filter.Close()
 	}
-	e.recorder.close()
+	e.serving.Wait()
+	if e.Broker != nil {
+		if err := e.Broker.Close(); err != nil {
+			e.sink.Notify(err.Error())
+		}
+	}
 }

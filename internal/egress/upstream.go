@@ -3,6 +3,7 @@ package egress
 import (
 	"cmp"
 	"fmt"
+	"net/http"
 	"net/url"
 	"os"
 	"slices"
@@ -17,6 +18,21 @@ import (
 
 // An Upstream returns the proxy that a target is reached through, or nil.
 type Upstream func(policy.Target) *url.URL
+
+func (u Upstream) carries(host policy.Host) bool {
+	return u != nil && (u(policy.Target{Host: host, Port: 443}) != nil || u(policy.Target{Host: host, Port: 80}) != nil)
+}
+
+// transport carries egressbox's own calls. A Go program may have replaced the default one.
+func (u Upstream) transport() *http.Transport {
+	return &http.Transport{DisableKeepAlives: true, Proxy: func(request *http.Request) (*url.URL, error) {
+		target, err := policy.ParseTarget(request.URL.Host, 443)
+		if err != nil || u == nil {
+			return nil, err
+		}
+		return u(target), nil
+	}}
+}
 
 // FindUpstream returns nil if every target is dialled directly.
 func FindUpstream(settings config.Network) (Upstream, error) {

@@ -7,6 +7,7 @@ import (
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/fileview/access"
 	"github.com/egressbox/egressbox/internal/fsutil"
+	"github.com/egressbox/egressbox/internal/hosttrust"
 )
 
 // addCaches gives the project its lasting folders. On the host they lie side
@@ -16,37 +17,37 @@ func (b *builder) addCaches() {
 	if owner == "" {
 		owner = b.in.Project.Dir
 	}
-	store := filepath.Join(b.files.resolve(b.dirs.Cache).path, "projects-v1", digest(owner))
+	store := filepath.Join(b.files.Resolve(b.dirs.Cache).Path, "projects-v1", hosttrust.Digest(owner))
 	if b.readOnlyMode() || b.replaced {
 		// A run that may not change the project must not leave code for one that may.
 		store += "-confined"
 	}
 	wanted := append([]config.Path{{Path: filepath.Join(b.dirs.Home, ".cache"), Source: builtIn}}, b.in.Settings.Filesystem.Caches...)
-	if b.annex != nil {
+	if b.runDir != nil {
 		wanted = append(wanted, config.Path{Path: filepath.Join(b.dirs.Home, "Library", "Caches"), Source: builtIn})
 	}
 	slices.SortStableFunc(wanted, func(a, b config.Path) int { return len(a.Path) - len(b.Path) })
 	for _, cache := range wanted {
-		p := b.files.resolve(cache.Path)
-		verdict := b.Rules.At(p.path)
+		p := b.files.Resolve(cache.Path)
+		verdict := b.Rules.At(p.Path)
 		switch {
 		case b.caches[verdict.Rule.Path] != "":
-		case verdict.Level > access.None && (verdict.Rule.Path == p.path || fsutil.Within(p.path, b.root)):
+		case verdict.Level > access.None && (verdict.Rule.Path == p.Path || fsutil.Within(p.Path, b.root)):
 			// The host's own folder was asked for.
-		case p.loops || b.history.plantedLink(b.files, p) != "" || b.holdsPrivateFolder(p.path) || isKernelPath(p.path):
+		case p.Loops || b.trust.PlantedLink(p) != "" || b.holdsPrivateFolder(p.Path) || isKernelPath(p.Path):
 			b.notice("the cache %s (%s) does not last: it is a link that cannot be followed safely", cache.Path, cache.Source)
-		case b.annex != nil && (verdict.Level == access.Write || !fsutil.Within(p.path, b.home)):
+		case b.runDir != nil && (verdict.Level == access.Write || !fsutil.Within(p.Path, b.home)):
 			if cache.Source != builtIn {
 				b.notice("the cache %s (%s) is not provided: macOS can replace a folder only in home, and not in a writable grant", cache.Path, cache.Source)
 			}
-		case b.annex == nil && verdict.Level > access.None && !p.isFolder():
+		case b.runDir == nil && verdict.Level > access.None && !p.IsFolder():
 			if cache.Source != builtIn {
 				b.notice("the cache %s (%s) is not private: the folder around it is granted; create it on the host first", cache.Path, cache.Source)
 			}
 		default:
 			b.keepLinks(p)
-			b.caches[p.path] = filepath.Join(store, filepath.Base(cache.Path)+"-"+digest(cache.Path)[:8])
-			b.Rules.Add(access.Rule{Path: p.path, Effect: access.Private, Name: "project's own cache", Source: cache.Source})
+			b.caches[p.Path] = filepath.Join(store, filepath.Base(cache.Path)+"-"+hosttrust.Digest(cache.Path)[:8])
+			b.Rules.Add(access.Rule{Path: p.Path, Effect: access.Private, Name: "project's own cache", Source: cache.Source})
 		}
 	}
 }

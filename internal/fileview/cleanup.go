@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/egressbox/egressbox/internal/hosttrust"
 )
 
 // maxCleanupFolders bounds the search of a git folder that a sandbox has filled.
@@ -18,8 +20,8 @@ const maxCleanupNotices = 50
 // A cleanup is what must be checked after a run, even one that was killed.
 type cleanup struct {
 	// Links are put back as they were.
-	Links []link       `json:"links,omitempty"`
-	Git   *gitSnapshot `json:"git,omitempty"`
+	Links []hosttrust.Link `json:"links,omitempty"`
+	Git   *gitSnapshot     `json:"git,omitempty"`
 }
 
 // A gitSnapshot is a repository's control files at launch.
@@ -32,7 +34,7 @@ type gitSnapshot struct {
 func (c cleanup) run() []string {
 	var s sweep
 	for _, l := range c.Links {
-		if l.swapped() {
+		if swapped(l) {
 			s.restore(l)
 		}
 	}
@@ -64,12 +66,12 @@ func (s *sweep) notice(format string, args ...any) {
 
 // openFolder opens a folder that is reached through no link, and undoes a chmod meant to keep us out.
 func openFolder(folder string) (*os.Root, error) {
-	p := resolver{}.resolve(folder)
-	if !p.isFolder() || len(p.links) > 0 {
+	p := hosttrust.Resolve(folder)
+	if !p.IsFolder() || len(p.Links) > 0 {
 		return nil, fmt.Errorf("%s is no longer a plain folder", folder)
 	}
-	if p.info.Mode()&0o700 != 0o700 {
-		if err := os.Chmod(folder, p.info.Mode()|0o700); err != nil {
+	if p.Info.Mode()&0o700 != 0o700 {
+		if err := os.Chmod(folder, p.Info.Mode()|0o700); err != nil {
 			return nil, err
 		}
 	}
@@ -77,7 +79,7 @@ func openFolder(folder string) (*os.Root, error) {
 	if err != nil {
 		return nil, err
 	}
-	if opened, err := root.Stat("."); err != nil || !os.SameFile(opened, p.info) {
+	if opened, err := root.Stat("."); err != nil || !os.SameFile(opened, p.Info) {
 		root.Close()
 		return nil, fmt.Errorf("%s changed while it was checked", folder)
 	}
@@ -97,7 +99,7 @@ func (s *sweep) setAside(folder *os.Root, name string) {
 	s.notice("%s was made during the run and could take control outside the sandbox, so it is now named %s; rename it back if you trust it", path, aside)
 }
 
-func (s *sweep) restore(l link) {
+func (s *sweep) restore(l hosttrust.Link) {
 	folder, err := openFolder(filepath.Dir(l.Path))
 	if err == nil {
 		defer folder.Close()

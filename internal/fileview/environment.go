@@ -12,6 +12,7 @@ import (
 	"github.com/egressbox/egressbox/internal/envlist"
 	"github.com/egressbox/egressbox/internal/fileview/access"
 	"github.com/egressbox/egressbox/internal/fsutil"
+	"github.com/egressbox/egressbox/internal/hosttrust"
 )
 
 // minimalVariables are patterns for what shells, terminals and installed tools need.
@@ -33,7 +34,7 @@ func Environment(settings *config.Settings, environ []string) (env, dropped []st
 }
 
 func inherit(settings *config.Settings, environ []string) (variables map[string]string, dropped []string) {
-	hide := []string{"EGRESSBOX_WEBHOOK_SECRET"}
+	hide := []string{hosttrust.WebhookSecretVariable}
 	for _, credential := range settings.Credentials {
 		hide = append(hide, credential.Env, credential.From.Env)
 	}
@@ -150,17 +151,17 @@ func (b *builder) addEnvironment() {
 		}
 	}
 	if agent := b.getenv("SSH_AUTH_SOCK"); b.socketGranted(agent) {
-		variables["SSH_AUTH_SOCK"] = b.files.resolve(agent).path
+		variables["SSH_AUTH_SOCK"] = b.files.Resolve(agent).Path
 	} else if _, passed := variables["SSH_AUTH_SOCK"]; passed {
 		delete(variables, "SSH_AUTH_SOCK")
 		b.notice("SSH_AUTH_SOCK is not passed, since its socket is not granted; add %s to network.allowUnixSockets", agent)
 	}
 	variables["PWD"], variables["HOME"] = b.Plan.Dir, b.home
-	if b.files.resolve(b.dirs.Home).path == b.home {
+	if b.files.Resolve(b.dirs.Home).Path == b.home {
 		variables["HOME"] = b.dirs.Home
 	}
-	if b.annex != nil {
-		b.pointAtAnnex(variables)
+	if b.runDir != nil {
+		b.pointAtRunDir(variables)
 	}
 	b.Plan.Env = flatten(variables, settings.Set)
 }
@@ -170,21 +171,21 @@ func (b *builder) reachable(path string, level access.Level) bool {
 	if !filepath.IsAbs(path) {
 		return false
 	}
-	p := b.files.resolve(path)
-	for _, l := range p.links {
+	p := b.files.Resolve(path)
+	for _, l := range p.Links {
 		if b.links[l.Path] == "" && !b.visible(l.Path) {
 			return false
 		}
 	}
-	verdict := b.Rules.At(p.path)
-	return verdict.Level >= level || b.annex == nil && verdict.Private && verdict.Rule.Path == p.path || p.path == "/dev/null"
+	verdict := b.Rules.At(p.Path)
+	return verdict.Level >= level || b.runDir == nil && verdict.Private && verdict.Rule.Path == p.Path || p.Path == "/dev/null"
 }
 
 func (b *builder) socketGranted(path string) bool {
 	if !filepath.IsAbs(path) {
 		return false
 	}
-	p := b.files.resolve(path)
-	return p.exists() && p.info.Mode()&fs.ModeSocket != 0 && b.visible(p.path) &&
-		(b.in.Settings.Network.AllowAllUnixSockets || slices.ContainsFunc(b.Plan.Sockets, func(granted string) bool { return fsutil.Within(p.path, granted) }))
+	p := b.files.Resolve(path)
+	return p.Exists() && p.Info.Mode()&fs.ModeSocket != 0 && b.visible(p.Path) &&
+		(b.in.Settings.Network.AllowAllUnixSockets || slices.ContainsFunc(b.Plan.Sockets, func(granted string) bool { return fsutil.Within(p.Path, granted) }))
 }

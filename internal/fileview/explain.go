@@ -4,10 +4,10 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/bmatcuk/doublestar/v4"
-
 	"github.com/egressbox/egressbox/internal/fileview/access"
+	"github.com/egressbox/egressbox/internal/fileview/protect"
 	"github.com/egressbox/egressbox/internal/fsutil"
+	"github.com/egressbox/egressbox/internal/hosttrust"
 )
 
 // An Explanation says what the sandbox can do with the host's file at a path.
@@ -20,11 +20,11 @@ type Explanation struct {
 }
 
 // locate follows a path, and spells the way as the rules do.
-func (v *View) locate(path string) place {
-	p := resolver{}.resolve(path)
-	p.path = v.spelled(p.path)
-	for i, l := range p.links {
-		p.links[i].Path = v.spelled(l.Path)
+func (v *View) locate(path string) hosttrust.Resolved {
+	p := hosttrust.Resolve(path)
+	p.Path = v.spelled(p.Path)
+	for i, l := range p.Links {
+		p.Links[i].Path = v.spelled(l.Path)
 	}
 	return p
 }
@@ -32,23 +32,23 @@ func (v *View) locate(path string) place {
 // Explain judges an absolute path by the rules that the mounts were made from.
 func (v *View) Explain(path string) Explanation {
 	p := v.locate(path)
-	for _, l := range p.links {
+	for _, l := range p.Links {
 		if verdict := v.Rules.At(l.Path); verdict.Level == access.None && v.links[l.Path] == "" && !isKernelPath(l.Path) {
-			return Explanation{l.Path, verdict, "this link is not in the sandbox; it leads to " + p.path}
+			return Explanation{l.Path, verdict, "this link is not in the sandbox; it leads to " + p.Path}
 		}
 	}
-	e := Explanation{Path: p.path, Verdict: v.underGlobs(p.path, v.Rules.At(p.path))}
-	_, generated := v.made[p.path]
+	e := Explanation{Path: p.Path, Verdict: v.underGlobs(p.Path, v.Rules.At(p.Path))}
+	_, generated := v.made[p.Path]
 	switch {
-	case isKernelPath(p.path):
+	case isKernelPath(p.Path):
 		e.Verdict, e.Note = access.Verdict{Private: true}, "the sandbox has a /dev and a /proc of its own"
 	case generated && (e.Level > access.None || e.Rule.Effect != access.Limit):
 		e.Verdict, e.Note = access.Verdict{Private: true}, "the sandbox has a generated, read-only file here"
 	case e.Private:
 		e.Note = "the sandbox has a folder of its own here, and does not see the host's files"
-	case e.Rule.Effect == access.Limit && v.annex == nil && v.creatable(e.Rule.Path):
+	case e.Rule.Effect == access.Limit && v.runDir == nil && v.creatable(e.Rule.Path):
 		e.Note = "it does not exist, so the sandbox can create it; that is reported at exit"
-	case e.Level == access.Write && v.replaced && fsutil.Within(p.path, v.root):
+	case e.Level == access.Write && v.replaced && fsutil.Within(p.Path, v.root):
 		e.Note = "writes go to the overlay"
 	}
 	return e
@@ -69,24 +69,12 @@ func (v *View) creatable(path string) bool {
 	if slices.Contains(v.missing, path) {
 		return false
 	}
-	files := resolver{}
+	files := hosttrust.Walker{}
 	folder := path
-	for fsutil.IsAbsent(files.look(folder).err) && folder != filepath.Dir(folder) {
+	for fsutil.IsAbsent(files.Lstat(folder).Err) && folder != filepath.Dir(folder) {
 		folder = filepath.Dir(folder)
 	}
 	return folder != path && v.Rules.At(folder).Level == access.Write
-}
-
-// SandboxCanWrite reports whether this sandbox or an earlier one could have
-// chosen what an absolute path of the host holds, or where it leads. Ask it
-// before running a program outside the sandbox.
-func (v *View) SandboxCanWrite(path string) bool {
-	if !filepath.IsAbs(path) {
-		return true
-	}
-	files, p := resolver{}, v.locate(path)
-	return p.loops || v.history.plantedLink(files, p) != "" || v.history.exposed(files, p.path) ||
-		v.Rules.At(p.path).Level == access.Write || fsutil.Within(p.path, files.resolve(v.dirs.Cache).path)
 }
 
 // CanReplace reports whether a host's file lies below a folder that this sandbox
@@ -105,13 +93,12 @@ func (v *View) CanReplace(path string) bool {
 		return false
 	}
 	p := v.locate(path)
-	return belowWritable(p.path) || slices.ContainsFunc(p.links, func(l link) bool { return belowWritable(l.Path) })
+	return belowWritable(p.Path) || slices.ContainsFunc(p.Links, func(l hosttrust.Link) bool { return belowWritable(l.Path) })
 }
 
-// Protected returns what must not be changed in the project when an overlay is
-// applied: paths, whether or not they exist, and doublestar patterns. Both are
-// absolute, and cover all that lies below them.
-func (v *View) Protected() (paths, globs []string) {
+// Protected returns what must not be changed in the project when an overlay is applied.
+func (v *View) Protected() protect.Set {
+	var paths, globs []string
 	for _, l := range v.limits {
 		if fsutil.Within(l.Path, v.root) || fsutil.Within(v.root, l.Path) {
 			paths = append(paths, l.Path)
@@ -120,14 +107,8 @@ func (v *View) Protected() (paths, globs []string) {
 			paths = append(paths, onTheWay.Path)
 		}
 	}
-	slices.Sort(paths)
 	for _, rule := range v.Rules.Globs {
 		globs = append(globs, rule.Path)
-		// The project's files are known by their real paths.
-		base, rest := doublestar.SplitPattern(rule.Path)
-		if real := (resolver{}).resolve(base).path; real != base {
-			globs = append(globs, fsutil.EscapeGlob(real)+"/"+rest)
-		}
 	}
-	return slices.Compact(paths), globs
+	return protect.New(paths, globs)
 }

@@ -14,8 +14,8 @@ func TestQuestionsOnMacOSHoldInAnySpellingAndForNewFiles(t *testing.T) {
 	h.in.sameFile = func(a, b string) bool { return true }
 	v := h.prepareMac()
 	for name, want := range map[string]bool{"CODE/App/bin/git": true, "CODE/other/git": false} {
-		if path := h.path(name); v.SandboxCanWrite(path) != want || v.CanReplace(path) != want {
-			t.Errorf("%s: want %t from SandboxCanWrite and CanReplace", name, want)
+		if path := h.path(name); v.CanReplace(path) != want {
+			t.Errorf("%s: want %t from CanReplace", name, want)
 		}
 	}
 	if got := v.Explain(h.path("CODE/app/new/.env")); got.Level != access.None || got.Note != "" {

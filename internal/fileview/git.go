@@ -8,6 +8,7 @@ import (
 
 	"github.com/egressbox/egressbox/internal/fileview/access"
 	"github.com/egressbox/egressbox/internal/fsutil"
+	"github.com/egressbox/egressbox/internal/hosttrust"
 )
 
 // controlFiles make the host's git run a program, or look elsewhere for one.
@@ -82,7 +83,7 @@ func (b *builder) hideOtherWorkTrees() {
 // keepGitLinks lets git follow a .git file that spells its folder through a link.
 func (b *builder) keepGitLinks(dotGit string) {
 	if spelled := b.in.Project.GitDirAsWritten; spelled != "" && b.in.Project.GitDir != dotGit {
-		if p := b.files.resolve(spelled); b.history.plantedLink(b.files, p) == "" {
+		if p := b.files.Resolve(spelled); b.trust.PlantedLink(p) == "" {
 			b.keepLinks(p)
 		}
 	}
@@ -94,18 +95,18 @@ func (b *builder) addUsersGitConfig(commits, configIsFixed bool) {
 		return
 	}
 	user := b.in.Project.User(b.dirs.Home, b.getenv, func(path string) bool {
-		p := b.files.resolve(path)
-		return b.history.plantedLink(b.files, p) == "" && !b.history.exposed(b.files, p.path)
+		p := b.files.Resolve(path)
+		return b.trust.PlantedLink(p) == "" && !b.trust.Covers(p.Path)
 	})
 	if allowed {
 		for _, path := range append(user.Files, user.Lists...) {
-			if p := b.files.resolve(path); p.isFile() && !b.grantImplicit("allowGitConfig", p) {
-				b.notice("allowGitConfig does not show %s: a sandbox could have made a link on the way; if you mean %s, grant it with --read", path, p.path)
+			if p := b.files.Resolve(path); p.IsFile() && !b.grantImplicit("allowGitConfig", p) {
+				b.notice("allowGitConfig does not show %s: a sandbox could have made a link on the way; if you mean %s, grant it with --read", path, p.Path)
 			}
 		}
 	}
 	// Without it, `git add -A` would commit what the user keeps out of every repository.
-	if p := b.files.resolve(user.Ignore); !p.isFile() || !b.grantImplicit("git's ignore file", p) {
+	if p := b.files.Resolve(user.Ignore); !p.IsFile() || !b.grantImplicit("git's ignore file", p) {
 		user.Ignore = ""
 	}
 	own := filepath.Join(b.home, ".gitconfig")
@@ -129,7 +130,7 @@ func (b *builder) protectControlFiles() error {
 		}
 		folder := folders[i]
 		children := []string{"modules", "worktrees"}
-		if b.files.look(filepath.Join(folder, "HEAD")).err != nil {
+		if b.files.Lstat(filepath.Join(folder, "HEAD")).Err != nil {
 			// Not a git folder, but one that holds some.
 			children = nil
 			entries, err := os.ReadDir(folder)
@@ -148,10 +149,10 @@ func (b *builder) protectControlFiles() error {
 		}
 		for _, name := range children {
 			path := filepath.Join(folder, name)
-			if seen := b.files.look(path); seen.target != "" {
+			if seen := b.files.Lstat(path); seen.Target != "" {
 				known.Existing = append(known.Existing, path)
-				b.cleanup.Links = append(b.cleanup.Links, link{path, seen.target})
-			} else if seen.err == nil && seen.info.IsDir() {
+				b.cleanup.Links = append(b.cleanup.Links, hosttrust.Link{Path: path, Target: seen.Target})
+			} else if seen.Err == nil && seen.Info.IsDir() {
 				folders = append(folders, path)
 			}
 		}
@@ -163,7 +164,7 @@ func (b *builder) protectControlFiles() error {
 func (b *builder) protectGitFolder(folder string, known *gitSnapshot) {
 	for _, name := range controlFiles {
 		path := filepath.Join(folder, name)
-		if seen := b.files.look(path); !fsutil.IsAbsent(seen.err) {
+		if seen := b.files.Lstat(path); !fsutil.IsAbsent(seen.Err) {
 			known.Existing = append(known.Existing, path)
 			b.protect(path, "git control file")
 		}

@@ -88,9 +88,9 @@ func (w *globWalk) walk(folder string, segment int) error {
 		entries = w.towardsGrants(folder)
 	} else if err != nil && !fsutil.IsAbsent(err) {
 		// What cannot be listed may still hold a match that can be opened by name.
-		if info := w.files.look(folder).info; info != nil && (fsutil.Owner(info) == os.Getuid() || info.Mode()&0o011 != 0) {
+		if info := w.files.Lstat(folder).Info; info != nil && (fsutil.Owner(info) == os.Getuid() || info.Mode()&0o011 != 0) {
 			w.notice("%s cannot be listed, so %s (%s) covers all of it", folder, w.limit.Name, w.limit.Source)
-			w.addLimit(w.files.resolve(folder), w.limit)
+			w.addLimit(w.files.Resolve(folder), w.limit)
 		}
 		return nil
 	}
@@ -107,7 +107,7 @@ func (w *globWalk) towardsGrants(folder string) []fs.DirEntry {
 		for path != "/" && filepath.Dir(path) != folder {
 			path = filepath.Dir(path)
 		}
-		if info := w.files.look(path).info; path != "/" && info != nil {
+		if info := w.files.Lstat(path).Info; path != "/" && info != nil {
 			entries = append(entries, fs.FileInfoToDirEntry(info))
 		}
 	}
@@ -141,23 +141,23 @@ func (w *globWalk) match(folder string, entries []fs.DirEntry, segment int) erro
 
 // arrive goes on from a path that matches the segments before the given one.
 func (w *globWalk) arrive(path string, segment int) error {
-	p := w.files.resolve(path)
+	p := w.files.Resolve(path)
 	switch {
-	case p.locked != "" && w.writable(p.locked), segment == len(w.segments):
+	case p.Locked != "" && w.writable(p.Locked), segment == len(w.segments):
 		literal := !slices.ContainsFunc(w.segments, hasWildcard)
 		if !literal {
 			if err := w.checkHeld(filepath.Dir(path)); err != nil {
 				return err
 			}
 		}
-		if literal || p.exists() || p.locked != "" {
+		if literal || p.Exists() || p.Locked != "" {
 			w.addLimit(p, w.limit)
 		}
 		return nil
-	case p.isFolder():
-		return w.walk(p.path, segment)
+	case p.IsFolder():
+		return w.walk(p.Path, segment)
 	}
-	return w.checkHeld(p.path)
+	return w.checkHeld(p.Path)
 }
 
 // checkHeld refuses a glob at a place where the sandbox could make a new match.

@@ -7,21 +7,20 @@ import (
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/fileview/access"
 	"github.com/egressbox/egressbox/internal/fsutil"
+	"github.com/egressbox/egressbox/internal/hosttrust"
 )
 
-// noteWritable tells the history of this run, before any link is judged.
+// noteWritable tells the record of this run, before any link is judged.
 func (b *builder) noteWritable() {
-	if b.root != "" {
-		// Even if it is read-only now: a repository brings its own links.
-		b.history.now = append(b.history.now, b.root)
-	}
+	// The project counts even if it is read-only now: a repository brings its own links.
+	b.trust = hosttrust.NewRecord(b.dirs.State, b.dirs.Cache).Using(b.files).With(b.root)
 	var granted []string
 	for _, path := range b.in.Settings.Filesystem.AllowWrite {
-		if p := b.files.resolve(path.Path); b.mayWrite(path) && b.history.plantedLink(b.files, p) == "" {
-			granted = append(granted, p.path)
+		if p := b.files.Resolve(path.Path); b.mayWrite(path) && b.trust.PlantedLink(p) == "" {
+			granted = append(granted, p.Path)
 		}
 	}
-	b.history.now = append(b.history.now, granted...)
+	b.trust = b.trust.With(granted...)
 }
 
 // mayWrite keeps a settings file's allowWrite from undoing read-only mode.
@@ -32,14 +31,14 @@ func (b *builder) mayWrite(path config.Path) bool {
 func (b *builder) addGrants() {
 	var later []func()
 	add := func(name string, path config.Path, level access.Level) {
-		p := b.files.resolve(path.Path)
-		if p.exists() && b.history.plantedLink(b.files, p) == "" {
+		p := b.files.Resolve(path.Path)
+		if p.Exists() && b.trust.PlantedLink(p) == "" {
 			b.grantAsked(name, path, p, level)
 			return
 		}
 		// It may turn out to be covered by another grant.
 		later = append(later, func() {
-			if b.Rules.At(p.path).Level < level {
+			if b.Rules.At(p.Path).Level < level {
 				b.noteUnusable(name, path, p)
 			}
 		})
@@ -60,13 +59,13 @@ func (b *builder) addGrants() {
 	}
 }
 
-func (b *builder) noteUnusable(name string, path config.Path, p place) {
-	switch planted := b.history.plantedLink(b.files, p); {
-	case p.exists() && planted != "":
-		b.notice("%s %s (%s) is not granted: a sandbox could have made the link %s; if you mean %s, grant that", name, path.Path, path.Source, planted, p.path)
+func (b *builder) noteUnusable(name string, path config.Path, p hosttrust.Resolved) {
+	switch planted := b.trust.PlantedLink(p); {
+	case p.Exists() && planted != "":
+		b.notice("%s %s (%s) is not granted: a sandbox could have made the link %s; if you mean %s, grant that", name, path.Path, path.Source, planted, p.Path)
 	case path.Optional:
-	case p.locked != "":
-		b.notice("%s %s (%s) is not granted: you may not search %s", name, path.Path, path.Source, p.locked)
+	case p.Locked != "":
+		b.notice("%s %s (%s) is not granted: you may not search %s", name, path.Path, path.Source, p.Locked)
 	default:
 		b.notice("%s %s (%s) is not granted: it does not exist; create it first", name, path.Path, path.Source)
 	}
@@ -76,14 +75,14 @@ func isKernelPath(path string) bool {
 	return fsutil.Within(path, "/proc") || fsutil.Within(path, "/dev") && !fsutil.Within(filepath.Dir(path), "/dev/shm")
 }
 
-func (b *builder) grantAsked(name string, path config.Path, p place, level access.Level) bool {
-	if isKernelPath(p.path) {
+func (b *builder) grantAsked(name string, path config.Path, p hosttrust.Resolved, level access.Level) bool {
+	if isKernelPath(p.Path) {
 		b.notice("%s %s (%s) is not granted: the sandbox has a /dev and a /proc of its own", name, path.Path, path.Source)
 		return false
 	}
-	rule := access.Rule{Path: p.path, Effect: access.Grant, Level: level, Name: name, Source: path.Source}
+	rule := access.Rule{Path: p.Path, Effect: access.Grant, Level: level, Name: name, Source: path.Source}
 	b.keepLinks(p)
-	if p.path == "/" {
+	if p.Path == "/" {
 		// One mount of it all would bring the host's /proc, /dev, /run and /tmp.
 		b.grantEntries(rule, func(entry string) bool { return isKernelPath(entry) || entry == "/run" || entry == "/tmp" })
 		return true
@@ -102,10 +101,10 @@ func (b *builder) grantEntries(rule access.Rule, except func(path string) bool) 
 	}
 	for _, entry := range entries {
 		rule.Path = filepath.Join(folder, entry.Name())
-		switch seen := b.files.look(rule.Path); {
-		case seen.err != nil || except(rule.Path):
-		case seen.target != "":
-			b.links[rule.Path] = seen.target
+		switch seen := b.files.Lstat(rule.Path); {
+		case seen.Err != nil || except(rule.Path):
+		case seen.Target != "":
+			b.links[rule.Path] = seen.Target
 		default:
 			b.Rules.Add(rule)
 		}
@@ -113,17 +112,17 @@ func (b *builder) grantEntries(rule access.Rule, except func(path string) bool) 
 }
 
 // grantImplicit shows something that nobody named, if that is safe, and reports whether it is now visible.
-func (b *builder) grantImplicit(name string, p place) bool {
+func (b *builder) grantImplicit(name string, p hosttrust.Resolved) bool {
 	switch {
-	case !p.exists() || isKernelPath(p.path):
+	case !p.Exists() || isKernelPath(p.Path):
 		return false
-	case b.history.plantedLink(b.files, p) != "":
-		return b.visible(p.path)
-	case b.visible(p.path):
-	case b.holdsPrivateFolder(p.path):
+	case b.trust.PlantedLink(p) != "":
+		return b.visible(p.Path)
+	case b.visible(p.Path):
+	case b.holdsPrivateFolder(p.Path):
 		return false
 	default:
-		b.Rules.Add(access.Rule{Path: p.path, Effect: access.Grant, Level: access.Read, Name: name, Source: builtIn, Implicit: true})
+		b.Rules.Add(access.Rule{Path: p.Path, Effect: access.Grant, Level: access.Read, Name: name, Source: builtIn, Implicit: true})
 	}
 	b.keepLinks(p)
 	return true
@@ -131,19 +130,19 @@ func (b *builder) grantImplicit(name string, p place) bool {
 
 // keepLinks makes a path work inside as it was spelled. The files themselves
 // are in one place only, so a limit holds under every spelling.
-func (b *builder) keepLinks(p place) {
-	for _, l := range p.links {
+func (b *builder) keepLinks(p hosttrust.Resolved) {
+	for _, l := range p.Links {
 		b.links[l.Path] = l.Target
 	}
 }
 
 func (b *builder) addSockets() {
 	for _, path := range b.in.Settings.Network.AllowUnixSockets {
-		p := b.files.resolve(path.Path)
-		if !p.exists() || b.history.plantedLink(b.files, p) != "" {
+		p := b.files.Resolve(path.Path)
+		if !p.Exists() || b.trust.PlantedLink(p) != "" {
 			b.noteUnusable("allowUnixSockets", path, p)
 		} else if b.grantAsked("allowUnixSockets", path, p, access.Read) {
-			b.Plan.Sockets = append(b.Plan.Sockets, p.path)
+			b.Plan.Sockets = append(b.Plan.Sockets, p.Path)
 		}
 	}
 }

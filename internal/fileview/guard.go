@@ -9,6 +9,7 @@ import (
 
 	"github.com/egressbox/egressbox/internal/fileview/access"
 	"github.com/egressbox/egressbox/internal/fsutil"
+	"github.com/egressbox/egressbox/internal/hosttrust"
 	"github.com/egressbox/egressbox/sandbox"
 )
 
@@ -39,7 +40,7 @@ func (b *builder) watchMasks(mounts layout) {
 			continue
 		}
 		index[l.Path] = len(b.watched)
-		b.watched = append(b.watched, watchedMask{l.Rule, l.vital, b.files.look(l.Path).info})
+		b.watched = append(b.watched, watchedMask{l.Rule, l.vital, b.files.Lstat(l.Path).Info})
 	}
 	// A vital limit with no mount of its own rests on the one around it.
 	for _, l := range b.limits {
@@ -116,14 +117,14 @@ func (g *Guard) poll(vital []watchedMask) error {
 			}
 		}
 		for _, l := range g.view.cleanup.Links {
-			if l.swapped() {
+			if swapped(l) {
 				return fmt.Errorf("the link %s, which leads to a protected file, was changed", l.Path)
 			}
 		}
 	}
 }
 
-func (l link) swapped() bool {
+func swapped(l hosttrust.Link) bool {
 	target, err := os.Readlink(l.Path)
 	return err != nil || target != l.Target
 }

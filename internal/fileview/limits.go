@@ -7,6 +7,7 @@ import (
 
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/fileview/access"
+	"github.com/egressbox/egressbox/internal/hosttrust"
 )
 
 // A limit is a rule with what the guard needs to know of it.
@@ -15,18 +16,18 @@ type limit struct {
 	// vital says that the run must stop if the limit stops holding.
 	vital bool
 	// links lead to the path, and lie where the sandbox can replace them.
-	links  []link
+	links  []hosttrust.Link
 	absent bool
 }
 
-func (b *builder) addLimit(p place, l limit) {
-	l.Path, l.Effect, l.absent = p.path, access.Limit, !p.exists() && !p.loops
-	if p.locked != "" && b.writable(p.locked) {
+func (b *builder) addLimit(p hosttrust.Resolved, l limit) {
+	l.Path, l.Effect, l.absent = p.Path, access.Limit, !p.Exists() && !p.Loops
+	if p.Locked != "" && b.writable(p.Locked) {
 		// An earlier run may have locked the folder, to unlock it in this one.
-		l.Path, l.absent = p.locked, false
-		b.notice("%s cannot be searched, so %s %s (%s) covers all of it", p.locked, l.Name, p.path, l.Source)
+		l.Path, l.absent = p.Locked, false
+		b.notice("%s cannot be searched, so %s %s (%s) covers all of it", p.Locked, l.Name, p.Path, l.Source)
 	}
-	for _, onTheWay := range p.links {
+	for _, onTheWay := range p.Links {
 		if b.writable(onTheWay.Path) {
 			l.links = append(l.links, onTheWay)
 			// No mount can hold a link, and without it the next run would leave the target open.
@@ -36,20 +37,20 @@ func (b *builder) addLimit(p place, l limit) {
 		}
 	}
 	b.limits = append(b.limits, l)
-	if !p.loops {
+	if !p.Loops {
 		b.Rules.Add(l.Rule)
 	}
 }
 
 func (b *builder) protect(path, name string) {
-	b.addLimit(b.files.resolve(path), limit{Rule: access.Rule{Level: access.Read, Name: name, Source: builtIn}})
+	b.addLimit(b.files.Resolve(path), limit{Rule: access.Rule{Level: access.Read, Name: name, Source: builtIn}})
 }
 
 func (b *builder) addDenials() error {
 	settings := b.in.Settings
 	if b.root != "" {
 		b.protect(filepath.Join(b.root, ".egressbox"), "protected")
-		if file := b.files.resolve(filepath.Join(b.root, ".egressbox", "sandbox.json")); b.writable(file.path) && !file.loops {
+		if file := b.files.Resolve(filepath.Join(b.root, ".egressbox", "sandbox.json")); b.writable(file.Path) && !file.Loops {
 			b.addLimit(file, limit{Rule: access.Rule{Level: access.Read, Name: "protected", Source: builtIn}})
 		}
 	}
@@ -70,7 +71,7 @@ func (b *builder) addDenials() error {
 				switch {
 				case path.IsGlob != globs:
 				case !globs:
-					b.addLimit(b.files.resolve(path.Path), l)
+					b.addLimit(b.files.Resolve(path.Path), l)
 				default:
 					if err := b.addGlob(path.Path, l); err != nil {
 						return fmt.Errorf("%s %s (%s): %w", l.Name, path.Path, l.Source, err)
@@ -86,18 +87,18 @@ func (b *builder) addDenials() error {
 func (b *builder) addOwnFiles() error {
 	hidden := limit{Rule: access.Rule{Level: access.None, Name: "egressbox's own files", Source: builtIn}, vital: true}
 	hide := func(path string, create bool) error {
-		p := b.files.resolve(path)
-		for _, l := range p.links {
+		p := b.files.Resolve(path)
+		for _, l := range p.Links {
 			if b.writable(l.Path) {
 				return fmt.Errorf("the sandbox could replace the link %s, which leads to egressbox's own %s; grant less than %s", l.Path, path, b.Rules.At(l.Path).Rule)
 			}
 		}
 		switch {
-		case p.exists() || p.loops || p.locked != "":
-		case create && b.visible(p.path) && !b.Rules.At(p.path).Rule.Implicit:
-			b.missing = append(b.missing, p.path)
-		case b.writable(p.path):
-			return fmt.Errorf("%s leads to %s, which does not exist and which the sandbox could create; create it, or remove the link", path, p.path)
+		case p.Exists() || p.Loops || p.Locked != "":
+		case create && b.visible(p.Path) && !b.Rules.At(p.Path).Rule.Implicit:
+			b.missing = append(b.missing, p.Path)
+		case b.writable(p.Path):
+			return fmt.Errorf("%s leads to %s, which does not exist and which the sandbox could create; create it, or remove the link", path, p.Path)
 		}
 		b.addLimit(p, hidden)
 		return nil
@@ -110,7 +111,7 @@ func (b *builder) addOwnFiles() error {
 	// A run with other XDG variables goes by the usual folders.
 	for _, usual := range []string{".config", ".local/state", ".cache"} {
 		path := filepath.Join(b.dirs.Home, usual, "egressbox")
-		if err := hide(path, b.writable(b.files.resolve(path).path)); err != nil {
+		if err := hide(path, b.writable(b.files.Resolve(path).Path)); err != nil {
 			return err
 		}
 	}
@@ -148,7 +149,7 @@ func (b *builder) addFileLimit(path string, l limit) {
 		}
 	}
 	// A pipe, as in --config <(...), is nothing that a sandbox could reach.
-	if p := b.files.resolve(path); !isKernelPath(p.path) {
+	if p := b.files.Resolve(path); !isKernelPath(p.Path) {
 		b.addLimit(p, l)
 	}
 }

@@ -12,7 +12,9 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/egressbox/egressbox/internal/fileview/access"
+	"github.com/egressbox/egressbox/internal/fileview/protect"
 	"github.com/egressbox/egressbox/internal/fsutil"
+	"github.com/egressbox/egressbox/internal/hosttrust"
 	"github.com/egressbox/egressbox/internal/workspace/project"
 	"github.com/egressbox/egressbox/sandbox"
 )
@@ -34,25 +36,25 @@ var macDataFolders = [...]string{"/opt/homebrew/var", "/usr/local/var", "/opt/lo
 var macSecrets = [...]string{"master.passwd", "kcpassword"}
 
 // BuildForMacOS is what [Build] does on macOS, and works on any Unix. Seatbelt can only
-// allow or deny the host's own paths, so what Linux mounts in their place goes in an annex.
+// allow or deny the host's own paths, so what Linux mounts in their place goes in a runDir.
 func BuildForMacOS(in Input) (*View, error) {
-	names := newSpeller(in.sameFile)
-	in = names.respellInput(in)
-	if fsutil.Within(names.spell(resolver{}.resolve(in.Dirs.Home).path), in.Project.Root) {
+	names := hosttrust.NewSpeller(in.sameFile)
+	in = respellInput(names, in)
+	if fsutil.Within(names.Spell(hosttrust.Resolve(in.Dirs.Home).Path), in.Project.Root) {
 		// Under another spelling, home passed for a project.
 		in.Project = project.Project{Dir: in.Project.Dir, AsTyped: in.Project.AsTyped}
 	}
 	in.Settings.Filesystem.GlobsMatchExistingOnly = true // a rule of the profile holds the rest
 	b := newBuilder(in)
-	b.annex = newAnnex(b.files.resolve(in.systemRoot + "/tmp").path)
-	b.annex.sameFile = in.sameFile
+	b.runDir = newRunDir(b.files.Resolve(in.systemRoot + "/tmp").Path)
+	b.runDir.sameFile = in.sameFile
 	b.addMacPrivateFolders()
 	b.addMacSystem()
 	if err := b.addRules(); err != nil {
 		return nil, err
 	}
 	b.protectAbsentControlFiles()
-	b.Rules = names.respellRules(&b.Rules)
+	b.Rules = respellRules(names, &b.Rules)
 	if err := b.renderInPlace(); err != nil {
 		return nil, err
 	}
@@ -63,10 +65,10 @@ func BuildForMacOS(in Input) (*View, error) {
 
 func (b *builder) addMacPrivateFolders() {
 	private := func(folder, name string, implicit bool) string {
-		p := b.files.resolve(folder)
+		p := b.files.Resolve(folder)
 		b.keepLinks(p)
-		b.Rules.Add(access.Rule{Path: p.path, Effect: access.Private, Name: name, Source: builtIn, Implicit: implicit})
-		return p.path
+		b.Rules.Add(access.Rule{Path: p.Path, Effect: access.Private, Name: name, Source: builtIn, Implicit: implicit})
+		return p.Path
 	}
 	b.scratch = nil
 	for _, folder := range macScratchFolders {
@@ -75,28 +77,28 @@ func (b *builder) addMacPrivateFolders() {
 	for _, folder := range macDataFolders {
 		private(b.in.systemRoot+folder, "servers' data", true)
 	}
-	private(b.in.systemRoot+dataVolume, "second way to the files", false)
-	if b.home = b.annex.home(); b.files.resolve(b.dirs.Home).path != "/" {
+	private(b.in.systemRoot+hosttrust.DataVolume, "second way to the files", false)
+	if b.home = b.runDir.home(); b.files.Resolve(b.dirs.Home).Path != "/" {
 		b.home = private(b.dirs.Home, "home folder", true)
 	}
 }
 
 func (b *builder) addMacSystem() {
 	for _, folder := range macSystemFolders {
-		b.grantImplicit("system folder", b.files.resolve(b.in.systemRoot+folder))
+		b.grantImplicit("system folder", b.files.Resolve(b.in.systemRoot+folder))
 	}
 	// git, cc and python3 in /usr/bin only pass on to the chosen developer tools.
 	for _, choice := range []string{b.in.systemRoot + "/var/db/xcode_select_link", b.in.systemRoot + "/var/select/developer_dir", b.getenv("DEVELOPER_DIR")} {
 		if !filepath.IsAbs(choice) {
 			continue
 		}
-		p := b.files.resolve(choice)
-		if app, _, ok := strings.Cut(p.path+"/", ".app/"); b.grantImplicit("developer tools", p) && ok {
-			b.grantImplicit("developer tools", b.files.resolve(app+".app"))
+		p := b.files.Resolve(choice)
+		if app, _, ok := strings.Cut(p.Path+"/", ".app/"); b.grantImplicit("developer tools", p) && ok {
+			b.grantImplicit("developer tools", b.files.Resolve(app+".app"))
 		}
 	}
 	if self, err := os.Executable(); err == nil {
-		b.grantImplicit("ssh's ProxyCommand", b.files.resolve(self))
+		b.grantImplicit("ssh's ProxyCommand", b.files.Resolve(self))
 	}
 }
 
@@ -107,7 +109,7 @@ func (b *builder) protectAbsentControlFiles() {
 	}
 	for _, folder := range b.cleanup.Git.Folders {
 		for _, name := range controlFiles {
-			if path := filepath.Join(folder, name); fsutil.IsAbsent(b.files.look(path).err) {
+			if path := filepath.Join(folder, name); fsutil.IsAbsent(b.files.Lstat(path).Err) {
 				b.protect(path, "git control file")
 			}
 		}
@@ -120,7 +122,7 @@ func (b *builder) renderInPlace() error {
 	for _, rule := range b.Rules.All() {
 		levels[rule.Path] = b.Rules.At(rule.Path).Level
 	}
-	b.annex.lasting = slices.Concat(b.missing, slices.Sorted(maps.Values(b.caches)))
+	b.runDir.lasting = slices.Concat(b.missing, slices.Sorted(maps.Values(b.caches)))
 	absent := map[string]bool{}
 	for _, l := range b.limits {
 		for _, onTheWay := range l.links {
@@ -136,7 +138,7 @@ func (b *builder) renderInPlace() error {
 			return err
 		}
 	}
-	b.furnishAnnex(levels)
+	b.fillRunDir(levels)
 
 	mounts := layout{}
 	var globs []sandbox.Mount
@@ -175,7 +177,7 @@ func (b *builder) mountInPlace(path string, level access.Level) sandbox.Mount {
 		return sandbox.Mount{Kind: sandbox.Writable, Path: path, Source: path}
 	case level == access.Read:
 		return sandbox.Mount{Kind: sandbox.ReadOnly, Path: path, Source: path}
-	case b.files.resolve(path).isFile():
+	case b.files.Resolve(path).IsFile():
 		return sandbox.Mount{Kind: sandbox.HiddenFile, Path: path}
 	default:
 		return sandbox.Mount{Kind: sandbox.HiddenFolder, Path: path}
@@ -198,7 +200,7 @@ func (b *builder) globMounts() (mounts []sandbox.Mount, _ error) {
 		}
 		for _, alternative := range alternatives {
 			base, rest := doublestar.SplitPattern(alternative)
-			base = b.files.resolve(base).path
+			base = b.files.Resolve(base).Path
 			for _, folder := range slices.Compact([]string{base, b.inClone(base)}) {
 				mounts = append(mounts, globMount(filepath.Join(fsutil.EscapeGlob(folder), rest), rule.Level))
 			}
@@ -209,13 +211,11 @@ func (b *builder) globMounts() (mounts []sandbox.Mount, _ error) {
 
 // underGlobs lowers a verdict by the globs, which on macOS hold for files that do not exist yet.
 func (v *View) underGlobs(path string, verdict access.Verdict) access.Verdict {
-	if v.annex == nil {
+	if v.runDir == nil {
 		return verdict
 	}
 	for _, rule := range v.Rules.Globs {
-		base, rest := doublestar.SplitPattern(rule.Path)
-		pattern := filepath.Join(fsutil.EscapeGlob(resolver{}.resolve(base).path), rest, "**")
-		if rule.Level < verdict.Level && doublestar.MatchUnvalidated(strings.ToLower(pattern), strings.ToLower(path)) {
+		if rule.Level < verdict.Level && protect.New(nil, []string{rule.Path}).HasGlob(path) {
 			verdict = access.Verdict{Level: rule.Level, Rule: rule}
 		}
 	}
@@ -230,7 +230,7 @@ func (b *builder) inClone(path string) string {
 	return b.clone() + path[len(b.root):]
 }
 
-func (b *builder) clone() string { return b.files.resolve(b.in.ProjectMount.Source).path }
+func (b *builder) clone() string { return b.files.Resolve(b.in.ProjectMount.Source).Path }
 
 // moveToClone gives the clone the project's rules. The project stays readable,
 // for the absolute paths in a virtual environment and the like.

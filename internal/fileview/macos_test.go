@@ -11,6 +11,7 @@ import (
 
 	"github.com/egressbox/egressbox/internal/envlist"
 	"github.com/egressbox/egressbox/internal/fsutil"
+	"github.com/egressbox/egressbox/internal/hosttrust"
 	"github.com/egressbox/egressbox/internal/workspace/project"
 	"github.com/egressbox/egressbox/sandbox"
 )
@@ -80,7 +81,7 @@ func TestMacHomeIsThrownAwayAndItsCachesLast(t *testing.T) {
 	h.must(os.Chmod(home+"/go/locked", 0o500))
 	h.must(first.Discard())
 	if _, err := os.Lstat(filepath.Dir(home)); !fsutil.IsAbsent(err) {
-		t.Errorf("the annex is left: %v", err)
+		t.Errorf("the runDir is left: %v", err)
 	}
 
 	second := h.prepareMac()
@@ -132,11 +133,11 @@ func TestMacRulesTakeTheSpellingOnDisk(t *testing.T) {
 	}
 
 	// On a volume that heeds case, those are other files.
-	if got := newSpeller(nil).spell(h.path("CODE/app")); got != h.path("CODE/app") {
+	if got := hosttrust.NewSpeller(nil).Spell(h.path("CODE/app")); got != h.path("CODE/app") {
 		t.Errorf("got %s", got)
 	}
-	firmlinked := newSpeller(func(_, b string) bool { return b == "/Users" })
-	if got := firmlinked.spell(dataVolume + "/Users/me/app"); got != "/Users/me/app" {
+	firmlinked := hosttrust.NewSpeller(func(_, b string) bool { return b == "/Users" })
+	if got := firmlinked.Spell(hosttrust.DataVolume + "/Users/me/app"); got != "/Users/me/app" {
 		t.Errorf("got %s", got)
 	}
 }

@@ -73,7 +73,7 @@ func (b *builder) render() error {
 func (b *builder) mountFor(path string, outer placed) (mount placed, needed bool) {
 	verdict := b.Rules.At(path)
 	mount = placed{sandbox.Mount{Path: path}, verdict.Level}
-	info := b.files.look(path).info
+	info := b.files.Lstat(path).Info
 	switch {
 	case outer.Kind == sandbox.HiddenFolder:
 		return mount, false

@@ -18,8 +18,8 @@ func (v *View) Prepare() error {
 	if err := v.prepare(); err != nil {
 		return fmt.Errorf("cannot prepare the sandbox's folders: %w; set XDG_STATE_HOME and XDG_CACHE_HOME to folders that you can write", err)
 	}
-	if v.annex != nil {
-		if err := v.annex.create(); err != nil {
+	if v.runDir != nil {
+		if err := v.runDir.create(); err != nil {
 			return fmt.Errorf("cannot make the sandbox's home and temporary folder: %w", err)
 		}
 	}
@@ -28,8 +28,8 @@ func (v *View) Prepare() error {
 
 func (v *View) prepare() error {
 	folders := v.missing
-	if v.annex != nil {
-		folders = v.annex.lasting
+	if v.runDir != nil {
+		folders = v.runDir.lasting
 	}
 	for _, folder := range folders {
 		if err := os.MkdirAll(folder, 0o700); err != nil {
@@ -37,7 +37,7 @@ func (v *View) prepare() error {
 		}
 	}
 	for _, path := range v.writablePaths() {
-		if err := v.history.record(path); isReadOnlyPlace(v.dirs.State, err) {
+		if err := v.Trust.Store(path); isReadOnlyPlace(v.dirs.State, err) {
 			v.unkept = append(v.unkept, fmt.Sprintf("later runs will trust the links and programs that this one left, since %s cannot be written; set XDG_STATE_HOME to a folder that can", v.dirs.State))
 			break
 		} else if err != nil {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/egressbox/egressbox/internal/fsutil"
+	"github.com/egressbox/egressbox/internal/hosttrust"
 )
 
 // maxSSHIncludes bounds the copies, each of which costs a mount.
@@ -22,26 +23,26 @@ func (b *builder) copySSHIncludes() {
 	var follow func(settings []byte)
 	follow = func(settings []byte) {
 		for _, path := range b.sshIncludes(string(settings)) {
-			p := b.files.resolve(path)
-			if _, done := b.made[p.path]; done || copies == maxSSHIncludes || !b.isSystemFile(p) {
+			p := b.files.Resolve(path)
+			if _, done := b.made[p.Path]; done || copies == maxSSHIncludes || !b.isSystemFile(p) {
 				continue
 			}
-			if content, err := os.ReadFile(p.path); err == nil {
-				b.made[p.path] = content
+			if content, err := os.ReadFile(p.Path); err == nil {
+				b.made[p.Path] = content
 				copies++
 				follow(content)
 			}
 		}
 	}
-	if top := b.files.resolve(b.etc("ssh/ssh_config")); b.isSystemFile(top) {
-		settings, _ := os.ReadFile(top.path) // then ssh cannot read it either
+	if top := b.files.Resolve(b.etc("ssh/ssh_config")); b.isSystemFile(top) {
+		settings, _ := os.ReadFile(top.Path) // then ssh cannot read it either
 		follow(settings)
 	}
 }
 
 // isSystemFile holds for what ssh accepts on the host, and the sandbox sees anyway.
-func (b *builder) isSystemFile(p place) bool {
-	return p.isFile() && fsutil.Owner(p.info) == 0 && p.info.Mode()&0o022 == 0 && b.visible(p.path)
+func (b *builder) isSystemFile(p hosttrust.Resolved) bool {
+	return p.IsFile() && fsutil.Owner(p.Info) == 0 && p.Info.Mode()&0o022 == 0 && b.visible(p.Path)
 }
 
 func (b *builder) sshIncludes(settings string) (paths []string) {

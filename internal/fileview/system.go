@@ -11,6 +11,7 @@ import (
 
 	"github.com/egressbox/egressbox/internal/fileview/access"
 	"github.com/egressbox/egressbox/internal/fsutil"
+	"github.com/egressbox/egressbox/internal/hosttrust"
 )
 
 var systemFolders = [...]string{
@@ -36,13 +37,13 @@ func (b *builder) etc(name string) string { return filepath.Join(b.in.systemRoot
 
 func (b *builder) addPrivateFolders() {
 	for _, folder := range scratchFolders {
-		p := b.files.resolve(folder)
+		p := b.files.Resolve(folder)
 		b.keepLinks(p)
-		b.Rules.Add(access.Rule{Path: p.path, Effect: access.Private, Name: "scratch folder", Source: builtIn})
+		b.Rules.Add(access.Rule{Path: p.Path, Effect: access.Private, Name: "scratch folder", Source: builtIn})
 	}
-	b.keepLinks(b.files.resolve("/var/run"))
-	home := b.files.resolve(b.dirs.Home)
-	b.home = home.path
+	b.keepLinks(b.files.Resolve("/var/run"))
+	home := b.files.Resolve(b.dirs.Home)
+	b.home = home.Path
 	// Service accounts have homes such as / and /usr/sbin, which cannot be emptied.
 	if b.home == "/" || isKernelPath(b.home) || slices.Contains(systemFolders[:], strings.TrimPrefix(b.home, "/usr")) || b.home == "/usr" {
 		b.home = "/tmp"
@@ -59,30 +60,30 @@ func (b *builder) holdsPrivateFolder(path string) bool {
 func (b *builder) addSystem() {
 	rule := access.Rule{Effect: access.Grant, Level: access.Read, Name: "system folder", Source: builtIn, Implicit: true}
 	for _, folder := range systemFolders {
-		if p := b.files.resolve(folder); p.isFolder() && b.history.plantedLink(b.files, p) == "" {
-			rule.Path = p.path
+		if p := b.files.Resolve(folder); p.IsFolder() && b.trust.PlantedLink(p) == "" {
+			rule.Path = p.Path
 			b.Rules.Add(rule)
 			b.keepLinks(p)
 		}
 	}
-	etc := b.files.resolve(b.etc(""))
+	etc := b.files.Resolve(b.etc(""))
 	b.keepLinks(etc)
-	rule.Path = etc.path
+	rule.Path = etc.Path
 
 	// A generated file goes where the host's link leads. If it has no place
 	// there, /etc is put together from its entries, which costs a mount for each.
 	homeless := map[string]bool{}
 	files := b.etcFiles()
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		p := b.files.resolve(b.etc(name))
-		_, taken := b.made[p.path]
-		shown := fsutil.Within(p.path, etc.path) || b.visible(p.path)
-		if taken || p.loops || isKernelPath(p.path) || !p.isFile() && (shown || p.exists()) {
-			p = place{path: filepath.Join(etc.path, name)}
-			homeless[p.path] = true
+		p := b.files.Resolve(b.etc(name))
+		_, taken := b.made[p.Path]
+		shown := fsutil.Within(p.Path, etc.Path) || b.visible(p.Path)
+		if taken || p.Loops || isKernelPath(p.Path) || !p.IsFile() && (shown || p.Exists()) {
+			p = hosttrust.Resolved{Path: filepath.Join(etc.Path, name)}
+			homeless[p.Path] = true
 		}
 		b.keepLinks(p)
-		b.made[p.path] = []byte(files[name])
+		b.made[p.Path] = []byte(files[name])
 	}
 	if len(homeless) == 0 {
 		b.Rules.Add(rule)
@@ -125,45 +126,45 @@ func listsID(table []byte, id int) bool {
 // maskSystemSecrets spends a mount only on what the caller could read.
 func (b *builder) maskSystemSecrets() {
 	names := slices.Concat(systemSecrets[:], b.filesWithProxyPassword())
-	if b.annex != nil {
+	if b.runDir != nil {
 		names = slices.Concat(names, macSecrets[:])
 	}
 	for _, name := range names {
 		if !canRead(b.etc(name)) {
 			continue
 		}
-		p := b.files.resolve(b.etc(name))
-		named := slices.ContainsFunc(b.asked, func(rule access.Rule) bool { return fsutil.Within(rule.Path, p.path) }) ||
-			fsutil.Within(b.root, p.path)
-		if p.exists() && !named && !isEmpty(p) {
+		p := b.files.Resolve(b.etc(name))
+		named := slices.ContainsFunc(b.asked, func(rule access.Rule) bool { return fsutil.Within(rule.Path, p.Path) }) ||
+			fsutil.Within(b.root, p.Path)
+		if p.Exists() && !named && !isEmpty(p) {
 			b.addLimit(p, limit{Rule: access.Rule{Level: access.None, Name: "system secret", Source: builtIn}})
 		}
 	}
 }
 
 // isEmpty costs far less than the mount that it saves.
-func isEmpty(p place) bool {
-	if !p.isFolder() {
-		return p.isFile() && p.info.Size() == 0
+func isEmpty(p hosttrust.Resolved) bool {
+	if !p.IsFolder() {
+		return p.IsFile() && p.Info.Size() == 0
 	}
-	entries, err := os.ReadDir(p.path)
+	entries, err := os.ReadDir(p.Path)
 	return err == nil && len(entries) == 0
 }
 
 func (b *builder) addGenerated() error {
-	if b.annex != nil {
-		return nil // they go in the annex
+	if b.runDir != nil {
+		return nil // they go in the runDir
 	}
 	for path, content := range b.in.Generated {
-		p := b.files.resolve(path)
-		if p.loops || b.visible(p.path) && !p.isFile() {
-			return fmt.Errorf("cannot provide %s inside the sandbox without creating it on the host; grant less than %s", path, b.Rules.At(p.path).Rule)
+		p := b.files.Resolve(path)
+		if p.Loops || b.visible(p.Path) && !p.IsFile() {
+			return fmt.Errorf("cannot provide %s inside the sandbox without creating it on the host; grant less than %s", path, b.Rules.At(p.Path).Rule)
 		}
 		b.keepLinks(p)
-		b.made[p.path] = content
+		b.made[p.Path] = content
 	}
 	for _, path := range slices.Sorted(maps.Keys(b.made)) {
-		if seen := b.files.look(path); b.visible(path) && (seen.err != nil || !seen.info.Mode().IsRegular()) {
+		if seen := b.files.Lstat(path); b.visible(path) && (seen.Err != nil || !seen.Info.Mode().IsRegular()) {
 			b.notice("%s is not provided, so name look-ups may fail: the host has no such file, and its folder is granted", path)
 			delete(b.made, path)
 		}

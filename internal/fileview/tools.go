@@ -36,7 +36,7 @@ func (b *builder) toolHome(usual string) string {
 	return filepath.Join(b.home, usual)
 }
 
-func (b *builder) showTool(path string) bool { return b.grantImplicit(toolRule, b.files.resolve(path)) }
+func (b *builder) showTool(path string) bool { return b.grantImplicit(toolRule, b.files.Resolve(path)) }
 
 // addTools shows the programs on PATH, and what they need to run.
 func (b *builder) addTools() {
@@ -44,30 +44,30 @@ func (b *builder) addTools() {
 		if !filepath.IsAbs(entry) || isWindowsDrive(entry) {
 			continue
 		}
-		p := b.files.resolve(entry)
-		planted, verdict := b.history.plantedLink(b.files, p), b.Rules.At(p.path)
+		p := b.files.Resolve(entry)
+		planted, verdict := b.trust.PlantedLink(p), b.Rules.At(p.Path)
 		// A folder that is shown by itself still lacks what its links lead to.
-		alone := verdict.Rule.Path == p.path && (verdict.Rule.Name == toolRule || verdict.Rule.Name == "allowRead")
+		alone := verdict.Rule.Path == p.Path && (verdict.Rule.Name == toolRule || verdict.Rule.Name == "allowRead")
 		switch {
-		case !p.isFolder():
+		case !p.IsFolder():
 		case verdict.Level > access.None && (planted != "" || !alone):
 			b.grantImplicit(toolRule, p)
 		case planted != "":
-			b.notice("%s on PATH is not shown: a sandbox could have made the link %s; if you mean %s, grant it with --read", entry, planted, p.path)
-		case verdict.Level == access.None && b.holdsPrivateFolder(p.path):
+			b.notice("%s on PATH is not shown: a sandbox could have made the link %s; if you mean %s, grant it with --read", entry, planted, p.Path)
+		case verdict.Level == access.None && b.holdsPrivateFolder(p.Path):
 			b.notice("%s on PATH is not shown, since it holds more than tools; grant a program in it with --read", entry)
-		case b.showToolHome(filepath.Clean(entry)) || b.showToolHome(p.path):
+		case b.showToolHome(filepath.Clean(entry)) || b.showToolHome(p.Path):
 			b.grantImplicit(toolRule, p)
 		default:
-			b.showInstallation(filepath.Dir(p.path), filepath.Base(p.path))
+			b.showInstallation(filepath.Dir(p.Path), filepath.Base(p.Path))
 			b.grantImplicit(toolRule, p)
-			b.showPrograms(p.path)
+			b.showPrograms(p.Path)
 		}
 	}
 	b.showTrustStores()
 	b.copySSHIncludes()
 	// The link to a project's interpreter cannot be trusted, so uv's are shown without one.
-	if b.root != "" && b.files.look(filepath.Join(b.root, ".venv")).err == nil {
+	if b.root != "" && b.files.Lstat(filepath.Join(b.root, ".venv")).Err == nil {
 		b.showTool(b.toolHome(".local/share/uv/python"))
 	}
 }
@@ -100,13 +100,13 @@ func (b *builder) showInstallation(prefix, bin string) {
 	if bin != "bin" || b.holdsPrivateFolder(prefix) {
 		return
 	}
-	has := func(name string) bool { return b.files.look(filepath.Join(prefix, name)).err == nil }
+	has := func(name string) bool { return b.files.Lstat(filepath.Join(prefix, name)).Err == nil }
 	switch {
-	case prefix == b.files.resolve(filepath.Join(b.home, ".local")).path:
+	case prefix == b.files.Resolve(filepath.Join(b.home, ".local")).Path:
 		// Its share and state folders hold every program's data.
 		b.showTool(filepath.Join(prefix, "lib"))
 		return
-	case (has("pkg/tool") && has("VERSION") || has("lib/modules") && has("release")) && !b.history.exposed(b.files, prefix):
+	case (has("pkg/tool") && has("VERSION") || has("lib/modules") && has("release")) && !b.trust.Covers(prefix):
 		b.showTool(prefix) // Go or Java
 		return
 	}
@@ -145,17 +145,17 @@ func (b *builder) showPrograms(bin string) {
 }
 
 func (b *builder) showProgram(path string, withInterpreter bool) {
-	p := b.files.resolve(path)
-	if len(p.links) == 1 && filepath.Dir(p.path) == filepath.Dir(path) {
+	p := b.files.Resolve(path)
+	if len(p.Links) == 1 && filepath.Dir(p.Path) == filepath.Dir(path) {
 		return // another name for a program beside it
 	}
-	if !p.isFile() || p.info.Mode()&0o111 == 0 || b.history.plantedLink(b.files, p) != "" {
+	if !p.IsFile() || p.Info.Mode()&0o111 == 0 || b.trust.PlantedLink(p) != "" {
 		return
 	}
-	bin := filepath.Dir(p.path)
+	bin := filepath.Dir(p.Path)
 	prefix := filepath.Dir(bin)
-	if !b.visible(p.path) && !b.showToolHome(p.path) {
-		if before, _, ok := strings.Cut(p.path, "/node_modules/"); ok {
+	if !b.visible(p.Path) && !b.showToolHome(p.Path) {
+		if before, _, ok := strings.Cut(p.Path, "/node_modules/"); ok {
 			b.showTool(before + "/node_modules")
 		} else if filepath.Base(bin) == "bin" && !b.holdsPrivateFolder(prefix) {
 			b.showInstallation(prefix, "bin")
@@ -164,7 +164,7 @@ func (b *builder) showProgram(path string, withInterpreter bool) {
 	}
 	b.grantImplicit(toolRule, p)
 	// A script of a virtual environment names that environment's interpreter.
-	if withInterpreter && b.files.look(filepath.Join(prefix, "pyvenv.cfg")).err == nil {
+	if withInterpreter && b.files.Lstat(filepath.Join(prefix, "pyvenv.cfg")).Err == nil {
 		b.showProgram(filepath.Join(bin, "python"), false)
 	}
 }

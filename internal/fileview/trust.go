@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 
 	"github.com/egressbox/egressbox/internal/fsutil"
+	"github.com/egressbox/egressbox/internal/hosttrust"
 )
 
 // trustVariables name a file of authorities, which a company often keeps under home.
@@ -22,13 +23,13 @@ func (b *builder) showTrustStores() {
 		if !filepath.IsAbs(path) {
 			continue
 		}
-		if p := b.files.resolve(path); b.visible(p.path) || holdsOnlyCertificates(p) {
+		if p := b.files.Resolve(path); b.visible(p.Path) || holdsOnlyCertificates(p) {
 			b.grantImplicit(name, p)
 		}
 	}
 }
 
-func holdsOnlyCertificates(p place) bool {
-	content, err := fsutil.ReadSmall(p.path, maxTrustStoreSize)
+func holdsOnlyCertificates(p hosttrust.Resolved) bool {
+	content, err := fsutil.ReadSmall(p.Path, maxTrustStoreSize)
 	return err == nil && bytes.Contains(content, []byte("CERTIFICATE-----")) && !bytes.Contains(content, []byte("PRIVATE KEY"))
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/egressbox/egressbox/internal/envlist"
 	"github.com/egressbox/egressbox/internal/fileview/access"
 	"github.com/egressbox/egressbox/internal/fsutil"
+	"github.com/egressbox/egressbox/internal/hosttrust"
 	"github.com/egressbox/egressbox/internal/workspace/dirs"
 	"github.com/egressbox/egressbox/internal/workspace/project"
 	"github.com/egressbox/egressbox/sandbox"
@@ -65,12 +66,13 @@ type View struct {
 	DroppedVariables []string
 	// GitReadOnly says that the project is a repository that --git-write would open.
 	GitReadOnly bool
+	// Trust knows what this sandbox or an earlier one could write.
+	Trust hosttrust.Record
 
 	dirs     dirs.Dirs
-	root     string // the project
-	gitDir   string // its common git folder
-	replaced bool   // writes to the project do not reach the host
-	history  history
+	root     string            // the project
+	gitDir   string            // its common git folder
+	replaced bool              // writes to the project do not reach the host
 	links    map[string]string // the host's links that lead to grants
 	made     map[string][]byte // generated files
 	caches   map[string]string // the host folder behind each lasting one
@@ -79,16 +81,17 @@ type View struct {
 	limits   []limit
 	watched  []watchedMask
 	cleanup  cleanup
-	// annex is set on macOS alone.
-	annex *annex
+	// runDir is set on macOS alone.
+	runDir *runDir
 }
 
 // A builder holds what is needed only on the way to a View.
 type builder struct {
 	*View
 	in    Input
-	files resolver
-	home  string // with no link in it
+	files hosttrust.Walker
+	trust hosttrust.Record // sees the files as files does
+	home  string           // with no link in it
 	asked []access.Rule
 	// scratch are the host's folders for temporary files, which are never shown unasked.
 	scratch []string
@@ -115,13 +118,12 @@ func Build(in Input) (*View, error) {
 }
 
 func newBuilder(in Input) *builder {
-	b := &builder{in: in, scratch: scratchFolders[:], files: make(resolver, 256), View: &View{
+	b := &builder{in: in, scratch: scratchFolders[:], files: make(hosttrust.Walker, 256), View: &View{
 		Notices:  append([]string(nil), in.Project.Notices...),
 		dirs:     in.Dirs,
 		root:     in.Project.Root,
 		gitDir:   in.Project.CommonDir,
 		replaced: in.ProjectMount != nil,
-		history:  history{folder: filepath.Join(in.Dirs.State, historyFolder)},
 		links:    map[string]string{},
 		made:     map[string][]byte{},
 		caches:   map[string]string{},
@@ -150,6 +152,7 @@ func (b *builder) addRules() error {
 		}
 	}
 	b.noteOverruled()
+	b.Trust = b.trust.With(b.writablePaths()...).Using(nil)
 	return nil
 }
 
@@ -174,8 +177,8 @@ func (b *builder) addProject() error {
 		return nil
 	}
 	if p.AsTyped != "" && p.AsTyped != p.Dir {
-		typed := b.files.resolve(p.AsTyped)
-		for _, l := range typed.links {
+		typed := b.files.Resolve(p.AsTyped)
+		for _, l := range typed.Links {
 			if b.leadsOutOfItsFolder(l) {
 				return fmt.Errorf("the working folder is reached through %s, a link that a sandbox could have made; if you mean %s, change to it by that name", l.Path, p.Dir)
 			}
@@ -190,7 +193,7 @@ func (b *builder) addProject() error {
 		rule.Level, rule.Name = access.Read, "project in read-only mode"
 	}
 	b.Rules.Add(rule)
-	if info := b.files.look(p.Root).info; info != nil && os.Getuid() == 0 && fsutil.Owner(info) != 0 {
+	if info := b.files.Lstat(p.Root).Info; info != nil && os.Getuid() == 0 && fsutil.Owner(info) != 0 {
 		b.notice("%s belongs to user %d, and root has no special rights in the sandbox, so it may be unable to write or read there; run egressbox as that user", p.Root, fsutil.Owner(info))
 	}
 	return nil
@@ -198,12 +201,12 @@ func (b *builder) addProject() error {
 
 // leadsOutOfItsFolder reports whether a sandbox could have made a link on the
 // way to the working folder so as to get a different project.
-func (b *builder) leadsOutOfItsFolder(l link) bool {
+func (b *builder) leadsOutOfItsFolder(l hosttrust.Link) bool {
 	if !fsutil.Within(l.Path, b.root) {
-		return b.history.plantedLink(b.files, place{links: []link{l}}) != ""
+		return b.trust.PlantedLink(hosttrust.Resolved{Links: []hosttrust.Link{l}}) != ""
 	}
 	for folder := l.Path; folder != b.root; folder = filepath.Dir(folder) {
-		if b.history.recorded(b.files, folder) && !fsutil.Within(b.in.Project.Dir, folder) {
+		if b.trust.Lists(folder) && !fsutil.Within(b.in.Project.Dir, folder) {
 			return true
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/hosttrust"
 	"github.com/egressbox/egressbox/sandbox"
 )
 
@@ -158,8 +159,8 @@ func TestLinksOfEarlierRunsDoNotWiden(t *testing.T) {
 			h.expect(v, "none .ssh/id", "read work/data/bin")
 			h.mentions(v.Notices, "on PATH is not shown")
 			for path, want := range map[string]bool{"work/data/bin/git": true, "work/data/in/id": true, "code/app/bwrap": true, "tools/bin/t": false, "/usr/bin/env": false} {
-				if v.SandboxCanWrite(h.path(path)) != want {
-					t.Errorf("SandboxCanWrite(%s) is not %v", path, want)
+				if v.Trust.CouldWrite(h.path(path)) != want {
+					t.Errorf("CouldWrite(%s) is not %v", path, want)
 				}
 			}
 			h.dir = "work/data/in"
@@ -244,7 +245,7 @@ func TestToolsUnderHome(t *testing.T) {
 }
 
 func TestSystemFoldersOnPathAreNotSearched(t *testing.T) {
-	b := &builder{View: newHost(t).build(), in: Input{Environ: []string{"PATH=/usr/bin:/bin"}}, files: resolver{}}
+	b := &builder{View: newHost(t).build(), in: Input{Environ: []string{"PATH=/usr/bin:/bin"}}, files: hosttrust.Walker{}}
 	if b.addTools(); len(b.files) > 10 {
 		t.Errorf("looked at %d paths", len(b.files))
 	}
@@ -283,11 +284,12 @@ func TestReplacedProject(t *testing.T) {
 	if written, _ := filepath.Glob(h.path("code/app/*/f")); len(written) > 0 {
 		t.Errorf("the host got %v", written)
 	}
-	paths, globs := v.Protected()
-	for _, name := range []string{".git", ".egressbox", "a/key"} {
-		h.mentions(paths, h.path("code/app/"+name))
+	protected := v.Protected()
+	for name, want := range map[string]bool{".git/config": true, ".egressbox": true, "a/key": true, "x.lock": true, "a/x.lock": false, "f": false} {
+		if path := h.path("code/app/" + name); (protected.HasPath(path) || protected.HasGlob(path)) != want {
+			t.Errorf("%s: want protected = %t", name, want)
+		}
 	}
-	h.mentions(globs, h.path("code/app/*.lock"))
 }
 
 func TestRootInAnotherUsersProject(t *testing.T) {

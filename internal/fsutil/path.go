@@ -10,9 +10,6 @@ import (
 	"syscall"
 )
 
-// MaxLinks is how many links Linux follows in one path.
-const MaxLinks = 40
-
 // GlobSpecials are the characters that [EscapeGlob] escapes.
 const GlobSpecials = `*?[]{}\`
 
@@ -21,17 +18,6 @@ const GlobSpecials = `*?[]{}\`
 func Within(path, folder string) bool {
 	rest, ok := strings.CutPrefix(path, folder)
 	return ok && folder != "" && (rest == "" || os.IsPathSeparator(rest[0]) || filepath.Dir(folder) == folder)
-}
-
-// Resolve follows links as far as path exists, and keeps the rest as written.
-func Resolve(path string) string {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		return target
-	}
-	if parent := filepath.Dir(path); parent != path {
-		return filepath.Join(Resolve(parent), filepath.Base(path))
-	}
-	return path
 }
 
 // IsAbsent reports whether err says that nothing is at a path.

@@ -3,8 +3,6 @@
 package fsutil
 
 import (
-	"errors"
-	"os"
 	"testing"
 )
 
@@ -16,16 +14,5 @@ func TestWithin(t *testing.T) {
 		if Within(pair[0], pair[1]) != want {
 			t.Errorf("Within(%q, %q) is not %v", pair[0], pair[1], want)
 		}
-	}
-}
-
-func TestResolveKeepsWhatIsAbsent(t *testing.T) {
-	top := Resolve(t.TempDir())
-	if err := errors.Join(os.WriteFile(top+"/file", nil, 0o600), os.Symlink("file", top+"/link")); err != nil {
-		t.Fatal(err)
-	}
-	got := Resolve(top + "/link/a/b")
-	if _, err := os.Lstat(got); got != top+"/file/a/b" || !IsAbsent(err) {
-		t.Errorf("got %s: %v", got, err)
 	}
 }

@@ -12,13 +12,14 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/egressbox/egressbox/internal/fileview/protect"
 )
 
 // ApplyOptions adjust [Store.Apply].
 type ApplyOptions struct {
-	// Refuses reports whether today's settings forbid writing an absolute path. It is asked
-	// about each changed path and its folders, and adds to what the run recorded. It may be nil.
-	Refuses func(path string) bool
+	// Protected is what today's settings forbid writing.
+	Protected protect.Set
 	// SkipBlocked applies the other changes when some are blocked. The overlay is then kept.
 	SkipBlocked bool
 }
@@ -77,7 +78,7 @@ func (s Store) Apply(id string, options ApplyOptions) (Applied, error) {
 		return Applied{}, err
 	}
 	defer w.close()
-	steps, err := h.check(w.project, changes, options.Refuses)
+	steps, err := h.check(w.project, changes, options.Protected)
 	if err != nil {
 		return Applied{}, err
 	}

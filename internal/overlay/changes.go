@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/egressbox/egressbox/internal/fileview/protect"
 	"github.com/egressbox/egressbox/internal/printable"
 )
 
@@ -54,8 +55,8 @@ func (c Change) String() string {
 }
 
 // Changes lists what a run changed that the project does not have yet.
-// refuses is as in [ApplyOptions], and may be nil.
-func (s Store) Changes(id string, refuses func(path string) bool) ([]Change, error) {
+// protected is as in [ApplyOptions].
+func (s Store) Changes(id string, protected protect.Set) ([]Change, error) {
 	h, stored, err := s.open(id, reading)
 	if err != nil {
 		return nil, err
@@ -66,7 +67,7 @@ func (s Store) Changes(id string, refuses func(path string) bool) ([]Change, err
 		return nil, err
 	}
 	defer project.close()
-	steps, err := h.check(project, stored, refuses)
+	steps, err := h.check(project, stored, protected)
 	if err != nil {
 		return nil, err
 	}

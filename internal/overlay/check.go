@@ -5,6 +5,8 @@ import (
 	"io/fs"
 	"path"
 	"slices"
+
+	"github.com/egressbox/egressbox/internal/fileview/protect"
 )
 
 // A step is an entry that the project does not have yet.
@@ -25,7 +27,8 @@ type checker struct {
 }
 
 // check compares the changes with the project as it is now. It writes nothing.
-func (h *lockedRun) check(project *tree, changes changeSet, refuses func(string) bool) ([]step, error) {
+func (h *lockedRun) check(project *tree, changes changeSet, protected protect.Set) ([]step, error) {
+	protected = protected.Union(h.Protected.load())
 	_, err := load[journal](h.path(journalFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -34,7 +37,7 @@ func (h *lockedRun) check(project *tree, changes changeSet, refuses func(string)
 	for _, entry := range changes.Entries {
 		c.entries[string(entry.Path)] = entry
 		if entry.After.Kind == "" {
-			c.leaving[fold(string(entry.Path))] = true
+			c.leaving[protect.Fold(string(entry.Path))] = true
 		}
 	}
 	var steps []step
@@ -47,7 +50,7 @@ func (h *lockedRun) check(project *tree, changes changeSet, refuses func(string)
 		if next.now == entry.After {
 			continue
 		}
-		if next.blocked = h.Guard.refusal(string(h.Project), entry, refuses); next.blocked == "" {
+		if next.blocked = refusal(protected, string(h.Project), entry); next.blocked == "" {
 			if next.blocked, err = c.conflict(next, alias); err != nil {
 				return nil, printableError{err}
 			}
@@ -64,7 +67,7 @@ func (c checker) conflict(s step, alias bool) (string, error) {
 	switch {
 	case s.Conflict != "":
 		return s.Conflict, nil
-	case alias && !c.leaving[fold(name)]:
+	case alias && !c.leaving[protect.Fold(name)]:
 		return "the project has this name in another spelling", nil
 	case s.now == s.Before, halfDone:
 	case s.now.Kind == "":

@@ -8,8 +8,9 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/fileview/protect"
 	"github.com/egressbox/egressbox/internal/fsutil"
+	"github.com/egressbox/egressbox/internal/hosttrust"
 	"github.com/egressbox/egressbox/sandbox"
 )
 
@@ -21,7 +22,7 @@ type Options struct {
 	Command []string
 	// Protected holds the run's protected and denyWrite paths and globs.
 	// [Store.Apply] refuses them, whatever the settings say by then.
-	Protected []config.Path
+	Protected protect.Set
 	// NoOverlayfs asks for a clone or, failing that, a copy.
 	NoOverlayfs bool
 }
@@ -51,7 +52,7 @@ func (s Store) create(ctx context.Context, options Options) (*Active, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.folder = fsutil.Resolve(s.folder)
+	s.folder = hosttrust.Resolve(s.folder).Path
 	if fsutil.Within(s.folder, project) || fsutil.Within(project, s.folder) {
 		return nil, fmt.Errorf("the project and %s lie one inside the other; set XDG_STATE_HOME to a folder elsewhere", s.folder)
 	}
@@ -59,7 +60,7 @@ func (s Store) create(ctx context.Context, options Options) (*Active, error) {
 		return nil, err
 	}
 	h := &lockedRun{Store: s, id: options.ID, record: record{
-		Project: rawText(project), Command: options.Command, Method: Overlayfs, Guard: newGuard(project, options.Protected),
+		Project: rawText(project), Command: options.Command, Method: Overlayfs, Protected: storeSet(project, options.Protected),
 	}}
 	if err := os.Mkdir(h.path(""), 0o700); err != nil {
 		return nil, err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
+	"github.com/egressbox/egressbox/internal/fileview/protect"
 	"github.com/egressbox/egressbox/internal/printable"
 )
 
@@ -20,8 +21,8 @@ type DiffOptions struct {
 	// Terminal escapes control characters, sums binary and huge files up in a line, and shows
 	// blocked changes too. Without it the output is an exact patch of what apply could write.
 	Terminal bool
-	// Refuses is as in [ApplyOptions].
-	Refuses func(path string) bool
+	// Protected is as in [ApplyOptions].
+	Protected protect.Set
 }
 
 // Diff writes a run's changes in git's format, against the project as it is now.
@@ -37,7 +38,7 @@ func (s Store) Diff(id string, out io.Writer, options DiffOptions) (blocked []Ch
 		return nil, err
 	}
 	defer d.close()
-	steps, err := h.check(d.project, changes, options.Refuses)
+	steps, err := h.check(d.project, changes, options.Protected)
 	if err != nil {
 		return nil, err
 	}

@@ -15,8 +15,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/egressbox/egressbox/internal/config"
-	"github.com/egressbox/egressbox/internal/fsutil"
+	"github.com/egressbox/egressbox/internal/fileview/protect"
+	"github.com/egressbox/egressbox/internal/hosttrust"
 )
 
 func must(t *testing.T, err error) {
@@ -45,7 +45,7 @@ func eachMethod(t *testing.T, test func(*testing.T, Method)) {
 }
 
 func tempDir(t *testing.T) string {
-	folder := fsutil.Resolve(t.TempDir())
+	folder := hosttrust.Resolve(t.TempDir()).Path
 	t.Cleanup(func() { must(t, removeTree(folder)) })
 	return folder
 }
@@ -64,7 +64,7 @@ type fixture struct {
 	method    Method
 	store     Store
 	project   string
-	protected []config.Path
+	protected protect.Set
 }
 
 func newFixture(t *testing.T, method Method, setUp string) *fixture {
@@ -108,7 +108,7 @@ func (f *fixture) apply(id string) {
 
 func (f *fixture) wantList(id string, want ...string) {
 	f.t.Helper()
-	changes, err := f.store.Changes(id, nil)
+	changes, err := f.store.Changes(id, protect.Set{})
 	must(f.t, err)
 	var got []string
 	for _, change := range changes {

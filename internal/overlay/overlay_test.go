@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/fileview/protect"
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 )
 
@@ -142,11 +142,9 @@ func TestProtectedPaths(t *testing.T) {
 			"touch .gitignore": false, "touch conf/other": false, "mkdir absent": false, "touch pem": false, "touch todays": false,
 		} {
 			f := newFixture(t, method, "mkdir .git conf target today; touch .git/config conf/keep; ln -s target alias")
-			f.protected = []config.Path{
-				{Path: f.project + "/conf/keep"}, {Path: f.project + "/absent/file"}, {Path: f.project + "/alias"}, {Path: f.project + "/**/*.pem", IsGlob: true},
-			}
+			f.protected = protect.New([]string{f.project + "/conf/keep", f.project + "/absent/file", f.project + "/alias"}, []string{f.project + "/**/*.pem"})
 			id, before := f.run(script), snapshot(t, f.project)
-			_, err := f.store.Apply(id, ApplyOptions{Refuses: func(path string) bool { return path == f.project+"/today" }})
+			_, err := f.store.Apply(id, ApplyOptions{Protected: protect.New([]string{f.project + "/today"}, nil)})
 			if (err != nil) != refused {
 				t.Errorf("%s: %v", script, err)
 			} else if refused {
@@ -158,7 +156,7 @@ func TestProtectedPaths(t *testing.T) {
 
 func TestSkipBlocked(t *testing.T) {
 	f := newFixture(t, Copy, "mkdir conf; echo 1 >conf/keep; echo 2 >conf/other; echo 3 >moved")
-	f.protected = []config.Path{{Path: f.project + "/conf/keep"}}
+	f.protected = protect.New([]string{f.project + "/conf/keep"}, nil)
 	id := f.run("rm -r conf; echo 4 >new; mv moved .git")
 	applied, err := f.store.Apply(id, ApplyOptions{SkipBlocked: true})
 	if err != nil || applied.String() != "applied: 1 new; blocked and still in the overlay: 5" {

@@ -49,7 +49,7 @@ func randomEdits(t *testing.T, top string, seed uint64, count int) {
 			}
 		case edit == 9 && (kind == File || kind == Folder):
 			must(t, os.Chmod(name, []fs.FileMode{0o700, 0o755, 0o771}[random.IntN(3)]))
-		case edit > 9 && kind != "" && !isBelow(other, name) && (otherInfo == nil || kind != Folder && !otherInfo.IsDir()):
+		case edit > 9 && kind != "" && !strings.HasPrefix(other, name+"/") && (otherInfo == nil || kind != Folder && !otherInfo.IsDir()):
 			move(t, name, other)
 		}
 	}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/egressbox/egressbox/internal/fsutil"
+	"github.com/egressbox/egressbox/internal/hosttrust"
 	"github.com/egressbox/egressbox/internal/printable"
 )
 
@@ -89,8 +89,8 @@ type record struct {
 	Command []string `json:"command"`
 	Method  Method   `json:"method"`
 	// Started is by the file system's clock.
-	Started time.Time `json:"started"`
-	Guard   guard     `json:"guard"`
+	Started   time.Time `json:"started"`
+	Protected storedSet `json:"guard"`
 }
 
 // Runs lists the overlays of a project, or of all if project is "", oldest
@@ -102,7 +102,7 @@ func (s Store) Runs(project string) ([]Run, error) {
 	}
 	runs := []Run{}
 	if project != "" {
-		project = fsutil.Resolve(project)
+		project = hosttrust.Resolve(project).Path
 	}
 	for _, folder := range folders {
 		if !folder.IsDir() {

@@ -9,7 +9,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/egressbox/egressbox/internal/doctor"
+	"github.com/egressbox/egressbox/internal/cli/doctor"
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )

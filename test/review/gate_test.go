@@ -150,7 +150,7 @@ func TestTrustedToolRunsOutside(t *testing.T) {
 
 	// A grant spoils the folder for later runs too.
 	u.Run("run", "--write", u.Path("~/tools"), "--", "true").WantStatus(0)
-	wantNothingRan(t, u.Run("run", "-c", "peek at"), "a sandbox could have written it")
+	wantNothingRan(t, u.Run("run", "-c", "peek at"), "where a sandbox can write")
 }
 
 func TestExplainRunsNothing(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
 
@@ -108,6 +109,10 @@ func TestServeThatStallsAndDies(t *testing.T) {
 		u.WithTimeout(quick).Run("run", "--", "true").WantStatus(0)
 	}
 	must(t, process.Signal(syscall.SIGSTOP))
+	// Until the stall shows, the page counts as open, and undecided names have a limit of their own.
+	testkit.Eventually(t, "the run to notice the stall", func() bool {
+		return b.want(order{Verb: lookUp, Target: "first." + b.stranger.Name, GiveUp: quick}, "NXDOMAIN", "NOERROR")["NXDOMAIN"] > 0
+	})
 	carryOn()
 	must(t, process.Signal(syscall.SIGCONT))
 	serve.wantAtLeast("egressbox_events_dropped_total", 1)

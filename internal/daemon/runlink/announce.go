@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"github.com/gofrs/flock"
@@ -127,4 +128,12 @@ func readLegacyProxyPort(stateDir string) (uint16, error) {
 
 func errDamaged(path string) error {
 	return fmt.Errorf("%s is damaged or from another version; restart egressbox serve", path)
+}
+
+// IsServePort returns a test of whether a port is, or may be, one of [ServePorts].
+func IsServePort(stateDir string) func(port uint16) bool {
+	return func(port uint16) bool {
+		ports, err := ServePorts(stateDir)
+		return err != nil || slices.Contains(ports, port)
+	}
 }

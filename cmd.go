@@ -1,0 +1,201 @@
+package egressbox
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/egressbox/egressbox/internal/launch"
+	"github.com/egressbox/egressbox/sandbox"
+)
+
+// Errors that [Cmd.Start] may wrap. After any error from it, the command has not run.
+var (
+	ErrNotFound = sandbox.ErrNotFound // there is no such program in the sandbox
+	ErrRefused  = launch.ErrRefused   // by the command gate, or by its approver
+)
+
+// An ExitError is the end of a command that did not succeed.
+type ExitError struct {
+	// Status is the exit status, or 128+N after signal N.
+	Status int
+	// Stderr holds the end of standard error, if [Cmd.Output] collected it.
+	Stderr []byte
+
+	killedBy error
+}
+
+func (e *ExitError) Error() string {
+	if e.killedBy != nil {
+		return fmt.Sprintf("exit status %d: %v", e.Status, e.killedBy)
+	}
+	return fmt.Sprintf("exit status %d", e.Status)
+}
+
+// ExitCode returns Status, as [os/exec.ExitError] would.
+func (e *ExitError) ExitCode() int { return e.Status }
+
+// Unwrap says why egressbox killed the command, if it did: a context has ended, or a protection no longer holds.
+func (e *ExitError) Unwrap() error { return e.killedBy }
+
+// A Cmd is a command in a sandbox. It is used as an [os/exec.Cmd] is, and only once.
+type Cmd struct {
+	// Dir is the working folder, if not the sandbox's own. A relative one starts there.
+	Dir string
+	// Env holds variables to add to the sandbox's, each as NAME=VALUE.
+	Env []string
+	// A nil stream is the null device. An [*os.File] is given to the command as it
+	// is, and the command can reopen it; any other goes through a pipe.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+
+	box     *Sandbox
+	ctx     context.Context
+	command launch.Command
+	streams streams
+	process *launch.Process
+	started bool
+	waited  bool
+}
+
+// Command returns a command that is looked up on the sandbox's PATH. When ctx ends, it
+// is killed with all that it started. A sandbox starts one command, and refuses a second.
+func (s *Sandbox) Command(ctx context.Context, name string, args ...string) *Cmd {
+	return &Cmd{box: s, ctx: ctx, command: launch.Command{Args: append([]string{name}, args...)}, streams: streams{box: s}}
+}
+
+// Shell is [Sandbox.Command] for a bash string. Like `egressbox run -c`, it asks before a dangerous one.
+func (s *Sandbox) Shell(ctx context.Context, script string) *Cmd {
+	return &Cmd{box: s, ctx: ctx, command: launch.Command{Script: &script}, streams: streams{box: s}}
+}
+
+// Start builds the sandbox and starts the command. It may wait for an approver.
+func (c *Cmd) Start() error {
+	if c.started {
+		return errors.New("the command was already started")
+	}
+	c.started = true
+	c.command.Dir, c.command.Env = c.Dir, c.Env
+	err := c.streams.connect(&c.command, c.Stdin, c.Stdout, c.Stderr)
+	if err = cmp.Or(context.Cause(c.box.ctx), context.Cause(c.ctx), err); err == nil {
+		c.process, err = c.box.inner.Start(c.ctx, c.command)
+	}
+	if err != nil {
+		c.streams.close()
+		c.box.queue.Flush(c.ctx, patience)
+		return err
+	}
+	c.streams.start()
+	return nil
+}
+
+var errNotStarted = errors.New("the command has not started")
+
+// Signal sends a signal to the command. Those that a terminal sends go to its process group.
+func (c *Cmd) Signal(signal os.Signal) error {
+	if c.process == nil {
+		return errNotStarted
+	}
+	return c.process.Signal(signal)
+}
+
+// Wait returns once the command has ended, its output is copied and its events are
+// delivered. If its status is not 0, the error is an [*ExitError].
+func (c *Cmd) Wait() error {
+	if c.process == nil {
+		return errNotStarted
+	} else if c.waited {
+		return errors.New("the command was already waited for")
+	}
+	c.waited = true
+	status, killedBy := c.process.Wait()
+	err := c.streams.wait(c.ctx)
+	c.box.queue.Flush(context.Background(), patience)
+	if status == 0 {
+		return err
+	}
+	return &ExitError{Status: status, killedBy: killedBy}
+}
+
+// Run is [Cmd.Start] and then [Cmd.Wait].
+func (c *Cmd) Run() error {
+	if err := c.Start(); err != nil {
+		return err
+	}
+	return c.Wait()
+}
+
+// Output runs the command, and returns its standard output.
+func (c *Cmd) Output() ([]byte, error) {
+	if c.Stdout != nil {
+		return nil, errTaken
+	}
+	var stdout bytes.Buffer
+	var stderr tail
+	if c.Stdout = &stdout; c.Stderr == nil {
+		c.Stderr = &stderr
+	}
+	err := c.Run()
+	if exit, ok := errors.AsType[*ExitError](err); ok {
+		exit.Stderr = stderr
+	}
+	return stdout.Bytes(), err
+}
+
+// CombinedOutput runs the command, and returns its standard output and error as they came.
+func (c *Cmd) CombinedOutput() ([]byte, error) {
+	if c.Stdout != nil || c.Stderr != nil {
+		return nil, errTaken
+	}
+	var output bytes.Buffer
+	c.Stdout, c.Stderr = &output, &output
+	err := c.Run()
+	return output.Bytes(), err
+}
+
+var errTaken = errors.New("the stream is already set, or the command has started")
+
+// StdinPipe returns a pipe to the command's standard input. Wait closes it.
+func (c *Cmd) StdinPipe() (io.WriteCloser, error) {
+	if c.Stdin != nil || c.started {
+		return nil, errTaken
+	}
+	ours, theirs, err := c.streams.pipe(toCommand)
+	if err != nil {
+		return nil, err
+	}
+	c.Stdin = theirs
+	return ours, nil
+}
+
+// StdoutPipe returns a pipe from the command's standard output. Wait closes it, so read first.
+func (c *Cmd) StdoutPipe() (io.ReadCloser, error) { return c.outputPipe(&c.Stdout) }
+
+// StderrPipe is [Cmd.StdoutPipe] for standard error.
+func (c *Cmd) StderrPipe() (io.ReadCloser, error) { return c.outputPipe(&c.Stderr) }
+
+func (c *Cmd) outputPipe(stream *io.Writer) (io.ReadCloser, error) {
+	if *stream != nil || c.started {
+		return nil, errTaken
+	}
+	ours, theirs, err := c.streams.pipe(fromCommand)
+	if err != nil {
+		return nil, err
+	}
+	*stream = theirs
+	return ours, nil
+}
+
+// A tail keeps the end of what is written, which a hostile command could make endless.
+type tail []byte
+
+func (t *tail) Write(data []byte) (int, error) {
+	const kept = 64 << 10
+	*t = append(*t, data...)
+	*t = (*t)[max(0, len(*t)-kept):]
+	return len(data), nil
+}

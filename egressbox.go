@@ -1,0 +1,108 @@
+// Package egressbox runs a command in a sandbox whose only way out is a filtering proxy.
+//
+//	box, err := egressbox.Start(ctx, egressbox.Config{Dir: dir, Allow: []string{"example.com"}})
+//	if err != nil {
+//		return err
+//	}
+//	defer box.Close()
+//	out, err := box.Command(ctx, "npm", "install").Output()
+//
+// The command can write its project and read the system's folders, and any client in
+// it reaches the allowed hosts and no others. This is `egressbox run`, which is built on it.
+//
+// Importing the package is all the set-up. A sandbox's first process is your own
+// program, started again, and this package takes it over before main. Other packages'
+// init functions may run there first, so they should have no effects outside the process.
+//
+// One process can hold many sandboxes. The package prints nothing, and installs no
+// signal handler. If the process dies, its sandboxes end. Its one effect on the rest of the
+// program is that of package proxy: the standard logger loses net/http's lines about stray bytes from servers.
+package egressbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	_ "github.com/egressbox/egressbox/internal/earlyinit" // makes this program a sandbox's init
+	"github.com/egressbox/egressbox/internal/events"
+	"github.com/egressbox/egressbox/internal/launch"
+)
+
+// patience is how long a function of the caller's may hold up the end of a command or a sandbox.
+const patience = 2 * time.Second
+
+var errClosed = errors.New("the sandbox is closed")
+
+// A Sandbox runs one command. Its methods are safe for concurrent use.
+type Sandbox struct {
+	inner *launch.Sandbox
+	queue events.Queue // of the calls to OnEvent and OnNotice
+	ctx   context.Context
+	close func() error
+
+	mu    sync.Mutex
+	piped map[*streams]bool // those with open pipes; nil once closed
+}
+
+// Start reads the settings, and returns a sandbox that is ready for its command.
+// When ctx ends, the sandbox is closed. Faults that show only as the sandbox is
+// built, such as a kernel that forbids it, come from [Cmd.Start].
+func Start(ctx context.Context, config Config) (*Sandbox, error) {
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	s := &Sandbox{piped: map[*streams]bool{}}
+	var err error
+	if s.inner, err = launch.Open(ctx, config.options(&s.queue)); err != nil {
+		s.queue.Flush(ctx, patience)
+		return nil, err
+	}
+	var cancel context.CancelCauseFunc
+	s.ctx, cancel = context.WithCancelCause(ctx)
+	s.close = sync.OnceValue(func() error {
+		cancel(errClosed)
+		s.inner.Close(context.Cause(s.ctx))
+		s.mu.Lock()
+		piped := s.piped
+		s.piped = nil
+		s.mu.Unlock()
+		for open := range piped {
+			open.close()
+		}
+		s.queue.Flush(context.Background(), patience)
+		if lost := s.queue.Close(); lost > 0 {
+			return fmt.Errorf("%d events and notices were not delivered, because OnEvent or OnNotice did not return", lost)
+		}
+		return nil
+	})
+	context.AfterFunc(s.ctx, func() { _ = s.close() }) // Close returns the same
+	return s, nil
+}
+
+// ID returns the id that the sandbox has in events, questions and the audit log.
+func (s *Sandbox) ID() string { return s.inner.ID }
+
+// Close kills the command and all that it started, and releases all that the sandbox
+// holds. It returns after the last call of OnEvent and OnNotice, or with an error
+// once one such call has taken two seconds. It may be called more than once.
+func (s *Sandbox) Close() error { return s.close() }
+
+// track has Close see to a command's pipes, in case the caller never waits for it.
+func (s *Sandbox) track(open *streams) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.piped == nil {
+		return context.Cause(s.ctx)
+	}
+	s.piped[open] = true
+	return nil
+}
+
+func (s *Sandbox) untrack(closed *streams) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.piped, closed)
+}

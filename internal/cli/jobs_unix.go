@@ -1,0 +1,73 @@
+//go:build unix
+
+package cli
+
+import (
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/egressbox/egressbox"
+	"github.com/egressbox/egressbox/internal/terminal"
+)
+
+var forwardedSignals = []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM}
+
+// jobControl stops and continues egressbox together with the command.
+type jobControl struct {
+	console *terminal.Console
+	cmd     *egressbox.Cmd
+	// These get SIGTSTP and SIGCONT, unless the console relays job control to a pty.
+	stopRequests, continued chan os.Signal
+	requested               bool
+}
+
+func newJobControl(console *terminal.Console, cmd *egressbox.Cmd) *jobControl {
+	jobs := &jobControl{console: console, cmd: cmd, stopRequests: make(chan os.Signal, 1), continued: make(chan os.Signal, 1)}
+	if console.Pty() == nil && !signal.Ignored(syscall.SIGTSTP) {
+		signal.Notify(jobs.continued, syscall.SIGCONT)
+		signal.Notify(jobs.stopRequests, syscall.SIGTSTP)
+	}
+	return jobs
+}
+
+func (j *jobControl) requestStop() { j.requested = j.cmd.Signal(syscall.SIGTSTP) == nil }
+
+func (j *jobControl) followStop() {
+	switch {
+	case j.console.Pty() != nil:
+		j.console.Suspend()
+		j.resume()
+	case j.requested:
+		// The SIGCONT that wakes us leads to resume.
+		_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
+	default:
+		// The command stopped itself, and no shell is there to continue us.
+	}
+}
+
+func (j *jobControl) resume() {
+	j.requested = false
+	_ = j.cmd.Signal(syscall.SIGCONT) // it fails only once the command has ended
+}
+
+// dieOfCtrlC ends a foreground job by SIGINT, and otherwise returns. A shell
+// leaves its loop or script only if the child died of that signal.
+func dieOfCtrlC() {
+	tty, err := os.Open("/dev/tty")
+	if err != nil {
+		return
+	}
+	defer tty.Close()
+	foreground, err := unix.IoctlGetInt(int(tty.Fd()), unix.TIOCGPGRP)
+	if own, _ := unix.Getpgid(0); err != nil || foreground != own {
+		return
+	}
+	signal.Reset(syscall.SIGINT)
+	if syscall.Kill(os.Getpid(), syscall.SIGINT) == nil {
+		time.Sleep(time.Second) // another thread may be the one to take it
+	}
+}

@@ -1,0 +1,5 @@
+package sharedproxy
+
+import "math"
+
+func openFileLimit() uint64 { return math.MaxUint64 }

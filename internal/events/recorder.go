@@ -1,0 +1,103 @@
+// Package events passes each decision on to the log, serve, the metrics and any
+// other reader, and never makes the decision wait for one of them.
+package events
+
+import (
+	"time"
+
+	"github.com/egressbox/egressbox/approvals"
+	"github.com/egressbox/egressbox/internal/audit"
+	"github.com/egressbox/egressbox/internal/daemon/runlink"
+	"github.com/egressbox/egressbox/policy"
+	"github.com/egressbox/egressbox/proxy"
+)
+
+// A counter takes one sandbox's figures: it is serve, or the run's own metrics.
+type counter interface {
+	proxy.Meter
+	Record(policy.Event)
+	Dropped(count int)
+}
+
+// Metrics is a run's own collector. As an interface, it spares a Go program Prometheus.
+type Metrics interface {
+	counter
+	Pending(delta int)
+	Settled(kind, answer string, waited time.Duration)
+}
+
+// Options say who hears of one sandbox, or of one client of the shared proxy. Its functions must not wait.
+type Options struct {
+	// Run is put in each event.
+	Run      string
+	StateDir string
+	// Serve is closed with the recorder.
+	Serve  *runlink.Client
+	Notify func(string)
+	// These two may be nil.
+	Metrics Metrics
+	Observe func(policy.Event)
+}
+
+// A Recorder is the sink of an egress, whose interface describes its methods.
+type Recorder struct {
+	options  Options
+	log      *audit.Writer
+	counters []counter
+}
+
+// NewRecorder touches no file until it has an event.
+func NewRecorder(options Options) *Recorder {
+	r := &Recorder{options: options, counters: []counter{options.Serve}}
+	if options.Metrics != nil {
+		r.counters = append(r.counters, options.Metrics)
+	}
+	r.log = audit.NewWriter(options.StateDir, audit.Options{
+		Warn:    func(err error) { options.Notify(err.Error()) },
+		Dropped: func(count int) { r.count(func(c counter) { c.Dropped(count) }) },
+	})
+	return r
+}
+
+func (r *Recorder) count(add func(counter)) {
+	for _, c := range r.counters {
+		add(c)
+	}
+}
+
+func (r *Recorder) Record(event policy.Event) {
+	event.Run = r.options.Run
+	r.log.Record(event)
+	r.count(func(c counter) { c.Record(event) })
+	if r.options.Observe != nil {
+		r.options.Observe(event)
+	}
+}
+
+func (r *Recorder) Notify(line string)        { r.options.Notify(line) }
+func (r *Recorder) Connections(delta int)     { r.count(func(c counter) { c.Connections(delta) }) }
+func (r *Recorder) Dialed(took time.Duration) { r.count(func(c counter) { c.Dialed(took) }) }
+
+func (r *Recorder) Transferred(sent, received int64) {
+	r.count(func(c counter) { c.Transferred(sent, received) })
+}
+
+func (r *Recorder) Asked(approvals.Question) {
+	if r.options.Metrics != nil {
+		r.options.Metrics.Pending(1)
+	}
+}
+
+func (r *Recorder) Ended(outcome approvals.Outcome) {
+	r.options.Serve.Settled(outcome)
+	if r.options.Metrics != nil {
+		r.options.Metrics.Pending(-1)
+		r.options.Metrics.Settled(string(outcome.Question.Kind), string(outcome.Answer), outcome.Waited)
+	}
+}
+
+// Close returns once the log and serve have every event.
+func (r *Recorder) Close() {
+	r.log.Close()
+	r.options.Serve.Close()
+}

@@ -1,0 +1,197 @@
+package fileview
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/egressbox/egressbox/internal/fileview/access"
+	"github.com/egressbox/egressbox/internal/fsutil"
+)
+
+// A runDir is a real folder that lasts for one run on macOS. It holds the
+// command's home, its temporary files, and the generated files.
+type runDir struct {
+	folder string
+	// files and links are by their paths in it.
+	files map[string][]byte
+	links map[string]string
+	// lasting are egressbox's folders elsewhere that have to exist.
+	lasting []string
+	created bool
+	// sameFile is [Input]'s.
+	sameFile func(a, b string) bool
+}
+
+// newRunDir does not use the host's TMPDIR, which would leave too little of a socket's 104 bytes of path.
+func newRunDir(parent string) *runDir {
+	name := "egressbox-" + strings.ToLower(rand.Text()[:10])
+	return &runDir{folder: filepath.Join(parent, name), files: map[string][]byte{}, links: map[string]string{}}
+}
+
+func (d *runDir) home() string { return filepath.Join(d.folder, "home") }
+func (d *runDir) temp() string { return filepath.Join(d.folder, "tmp") }
+
+// Location returns where the command finds one of [Input.Generated].
+func (v *View) Location(generated string) string {
+	if v.runDir == nil {
+		return generated
+	}
+	return filepath.Join(v.runDir.folder, "files", generated)
+}
+
+// emptyHome returns the path of the sandbox's own home.
+func (b *builder) emptyHome() string {
+	if b.runDir == nil {
+		return b.home
+	}
+	return b.runDir.home()
+}
+
+func (b *builder) inEmptyHome(path string) string { return b.runDir.home() + path[len(b.home):] }
+
+// fillRunDir decides what the runDir holds, and adds the access to it.
+func (b *builder) fillRunDir(levels map[string]access.Level) {
+	d := b.runDir
+	levels[d.folder], levels[d.home()], levels[d.temp()] = access.Read, access.Write, access.Write
+	b.Plan.Sockets = append(b.Plan.Sockets, d.home(), d.temp())
+	for path, content := range b.in.Generated {
+		d.files[b.Location(path)] = content
+	}
+	for _, store := range b.caches {
+		levels[store] = access.Write
+	}
+	if b.writable(b.home) {
+		return // the real one serves
+	}
+	for path, content := range b.made {
+		d.files[b.inEmptyHome(path)], levels[b.inEmptyHome(path)] = content, access.Read
+	}
+	clear(b.made) // none stands at the host's path
+
+	targets := b.homeLinks()
+	for _, path := range slices.Sorted(maps.Keys(targets)) {
+		outer := filepath.Dir(path)
+		for outer != b.home && targets[outer] == "" {
+			outer = filepath.Dir(outer)
+		}
+		if outer == b.home {
+			d.links[b.inEmptyHome(path)] = targets[path]
+		} else if b.caches[outer] != "" && targets[path] == path {
+			b.notice("%s is granted, but only by that path: in the sandbox's home, %s is the project's own cache", path, outer)
+		}
+	}
+}
+
+// homeLinks returns where each path of the real home should lead from the
+// sandbox's own, so that programs find what is granted under $HOME.
+func (b *builder) homeLinks() map[string]string {
+	targets := map[string]string{}
+	for _, rule := range b.Rules.All() {
+		if rule.Effect == access.Grant && b.visible(rule.Path) {
+			targets[rule.Path] = b.inClone(rule.Path)
+		}
+	}
+	for path := range b.links {
+		targets[path] = path
+	}
+	// A granted folder above a cache is linked entry by entry, to leave room for the cache.
+	opened := map[string]bool{b.home: true}
+	for cache := range b.caches {
+		for folder := filepath.Dir(cache); fsutil.Within(folder, b.home); folder = filepath.Dir(folder) {
+			opened[folder] = true
+		}
+	}
+	for folder := range opened {
+		if !b.visible(folder) {
+			continue
+		}
+		entries, _ := os.ReadDir(folder) // what cannot be listed is still there by its real path
+		for _, entry := range entries {
+			if path := filepath.Join(folder, entry.Name()); b.visible(path) {
+				targets[path] = b.inClone(path)
+			}
+		}
+	}
+	for path := range targets {
+		if leadsTo := b.files.Resolve(path).Path; b.caches[leadsTo] != "" {
+			targets[path] = b.caches[leadsTo]
+		} else if leadsTo != path && opened[leadsTo] {
+			targets[path] = b.inEmptyHome(leadsTo)
+		}
+	}
+	maps.Copy(targets, b.caches)
+	maps.DeleteFunc(targets, func(path, _ string) bool { return opened[path] || !fsutil.Within(path, b.home) })
+	return targets
+}
+
+// pointAtRunDir corrects the variables that name what macOS cannot replace.
+func (b *builder) pointAtRunDir(variables map[string]string) {
+	if !b.writable(b.home) {
+		for name, value := range variables {
+			isOnePath := filepath.IsAbs(value) && !strings.Contains(value, ":") && name != "PATH" && name != "PWD"
+			if !isOnePath || slices.Contains(b.in.Settings.Environment.Pass, name) {
+				continue
+			}
+			if path := b.files.Resolve(value).Path; fsutil.Within(path, b.home) && !b.visible(path) {
+				variables[name] = b.inEmptyHome(path)
+			}
+		}
+		variables["HOME"] = b.runDir.home()
+	}
+	temp := b.runDir.temp()
+	variables["TMPDIR"] = temp
+	// These programs would go to the user's shared folders, whatever TMPDIR says.
+	variables["TMPPREFIX"] = filepath.Join(temp, "zsh")
+	variables["xcrun_db"] = filepath.Join(temp, "xcrun_db")
+	variables["CLANG_MODULE_CACHE_PATH"] = filepath.Join(temp, "clang")
+}
+
+func (d *runDir) create() error {
+	// Others can write the folder above, so one that is already there is not ours.
+	if err := os.Mkdir(d.folder, 0o700); err != nil {
+		return err
+	}
+	d.created = true
+	root, err := os.OpenRoot(d.folder)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	inRoot := func(path string) string { return path[len(d.folder)+1:] }
+	err = errors.Join(root.Mkdir(inRoot(d.home()), 0o700), root.Mkdir(inRoot(d.temp()), 0o700))
+	for path, content := range d.files {
+		err = errors.Join(err, root.MkdirAll(filepath.Dir(inRoot(path)), 0o700), root.WriteFile(inRoot(path), content, 0o400))
+	}
+	for path, target := range d.links {
+		err = errors.Join(err, root.MkdirAll(filepath.Dir(inRoot(path)), 0o700), root.Symlink(target, inRoot(path)))
+	}
+	return err
+}
+
+// Discard removes what [View.Prepare] made for this run alone, even if that failed.
+func (v *View) Discard() error {
+	if v.runDir == nil || !v.runDir.created || os.RemoveAll(v.runDir.folder) == nil {
+		return nil
+	}
+	// Go's module cache, for one, is made read-only. The removal reports whatever fails here.
+	if root, err := os.OpenRoot(v.runDir.folder); err == nil {
+		defer root.Close()
+		_ = fs.WalkDir(root.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.IsDir() {
+				_ = root.Chmod(path, 0o700)
+			}
+			return nil
+		})
+	}
+	if err := os.RemoveAll(v.runDir.folder); err != nil {
+		return fmt.Errorf("cannot remove the sandbox's temporary files: %w; remove %s yourself", err, v.runDir.folder)
+	}
+	return nil
+}

@@ -1,0 +1,6 @@
+package hosttrust
+
+import "os/exec"
+
+// detach leaves the default, which kills the process alone.
+func detach(*exec.Cmd, bool) {}

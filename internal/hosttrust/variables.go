@@ -1,0 +1,147 @@
+package hosttrust
+
+import (
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/egressbox/egressbox/internal/envlist"
+)
+
+// WebhookSecretVariable holds the webhook's secret. No program inherits it.
+const WebhookSecretVariable = "EGRESSBOX_WEBHOOK_SECRET"
+
+const (
+	// wordBreaks may stand next to a path in a value, as in "-javaagent:/a.jar=x" or "--require '/a.js'".
+	wordBreaks = " \t\r\n:;,=@\"'`()[]{}<>|&"
+	maxName    = 255
+)
+
+// Any word could be a relative path, and a sandbox can give a file any name. So
+// the ending of a variable's name settles the common cases, whatever files there are.
+var (
+	listEndings = []string{"PATH", "_DIRS"}
+	pathEndings = []string{"PATH", "DIR", "DIRS", "HOME", "BASE", "PREFIX", "_FILE", "LIB", "PRELOAD", "_AUDIT", "STARTUP", "CONFIG", "BASH_ENV"}
+	wordEndings = []string{"USER", "LOGNAME", "LANG", "TERM", "_ENV", "_PROFILE", "_CONTEXT", "_HOST", "_REGION"}
+)
+
+// Variables returns the environment of a program that starts in dir, and the names
+// of the variables that lost all or part of their value for leading where a sandbox
+// can write. PATH also loses each folder in which one of tools leads there.
+func (h Host) Variables(dir string, tools ...string) (env, leftOut []string) {
+	h.Environ = envlist.With(slices.Clone(h.Environ), "PWD", dir)
+	values := map[string]string{}
+	for _, pair := range h.Environ {
+		if name, value, ok := strings.Cut(pair, "="); ok && !slices.Contains([]string{"", "_", "OLDPWD", WebhookSecretVariable}, name) {
+			values[name] = value
+		}
+	}
+	for name, value := range values {
+		kept := h.trustedPart(strings.ToUpper(name), value, dir, tools)
+		if kept == value {
+			continue
+		}
+		leftOut = append(leftOut, name)
+		if values[name] = kept; kept == "" {
+			delete(values, name)
+		}
+	}
+	for _, name := range leftOut {
+		// git stops at a gap in its numbered settings.
+		if number, ok := strings.CutPrefix(name, "GIT_CONFIG_VALUE_"); ok {
+			values["GIT_CONFIG_KEY_"+number], values[name] = "egressbox.leftOut", ""
+		}
+	}
+	if env = envlist.FromMap(values); envlist.Get(env, "PATH") == "" {
+		env = envlist.With(env, "PATH", os.DevNull) // to a shell, an empty PATH means the working folder
+	}
+	slices.Sort(leftOut)
+	return env, leftOut
+}
+
+func (h Host) trustedPart(name, value, dir string, tools []string) string {
+	isUntrusted := func(text string) bool { return h.leadsToWritable(name, text, dir) }
+	switch {
+	case name == "PATH":
+		isUntrusted = func(folder string) bool {
+			return h.reaches(folder) || slices.ContainsFunc(tools, func(tool string) bool {
+				program := folder + separator + tool
+				return Walker(nil).Lstat(program).Err == nil && h.checkProgram(program) != nil
+			})
+		}
+	case name == "PWD" || value == "":
+		return value
+	case hasEnding(name, listEndings):
+	case isUntrusted(value):
+		return ""
+	default:
+		return value
+	}
+	const colon = string(filepath.ListSeparator)
+	return strings.Join(slices.DeleteFunc(strings.Split(value, colon), isUntrusted), colon)
+}
+
+func hasEnding(name string, endings []string) bool {
+	return slices.ContainsFunc(endings, func(ending string) bool { return strings.HasSuffix(name, ending) })
+}
+
+// leadsToWritable reads a value in each way that programs do: as it is, as a shell would, and as a URL.
+func (h Host) leadsToWritable(name, value, dir string) bool {
+	expanded := os.Expand(strings.ReplaceAll(value, "~/", "$HOME/"), func(name string) string { return envlist.Get(h.Environ, name) })
+	unescaped, _ := url.PathUnescape(value) // then no program takes it for a URL
+	for _, text := range slices.Compact([]string{value, expanded, strings.NewReplacer(`\`, "", `"`, "", `'`, "").Replace(expanded), unescaped}) {
+		isWholePath := hasEnding(name, pathEndings) && !filepath.IsAbs(expanded) && !isSwitch(value) && !strings.ContainsAny(value, ":={")
+		if isWholePath && h.reaches(dir+separator+expanded) || h.holdsWritablePath(name, text, dir) {
+			return true
+		}
+	}
+	return false
+}
+
+func isSwitch(word string) bool {
+	return word != "" && strings.Trim(word, "0123456789") == "" || slices.Contains([]string{"true", "false", "yes", "no", "on", "off"}, strings.ToLower(word))
+}
+
+// holdsWritablePath tries each run of words, since a path may hold the very characters that part them.
+func (h Host) holdsWritablePath(name, text, dir string) bool {
+	for start := range len(text) {
+		// An option may be joined to its value, as in Perl's -I/lib.
+		afterOption := start >= 2 && text[start-2] == '-' && (start == 2 || text[start-3] == ' ') && text[start-1] != '-'
+		isURL := start > 0 && strings.HasPrefix(text[start-1:], "://") && !strings.HasPrefix(text[start:], "///")
+		if isURL || start > 0 && !afterOption && !strings.Contains(wordBreaks, text[start-1:start]) {
+			continue
+		}
+		for end := start + 1; end <= len(text); end++ {
+			if end < len(text) && !strings.Contains(wordBreaks, text[end:end+1]) {
+				continue
+			}
+			word, path := text[start:end], text[start:end]
+			if !filepath.IsAbs(word) {
+				path = dir + separator + word
+			}
+			isPath := namesPath(name, word, dir)
+			if isPath && h.reaches(path) {
+				return true
+			}
+			if folder, last := filepath.Split(path); !isPath || len(last) > maxName || !Resolve(folder).IsFolder() {
+				break
+			}
+		}
+	}
+	return false
+}
+
+// namesPath tells a path from other text. A relative one must say so, or start with a name that is in dir.
+func namesPath(name, word, dir string) bool {
+	first, _, hasFolder := strings.Cut(filepath.ToSlash(word), "/")
+	switch {
+	case filepath.IsAbs(word), first == ".", first == "..":
+		return true
+	case !hasFolder && (isSwitch(word) || hasEnding(name, wordEndings) && !hasEnding(name, pathEndings)):
+		return false
+	default:
+		return Walker(nil).Lstat(dir+separator+first).Err == nil
+	}
+}

@@ -1,0 +1,96 @@
+package launch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"strings"
+
+	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/fileview"
+	"github.com/egressbox/egressbox/internal/fileview/access"
+	"github.com/egressbox/egressbox/internal/fileview/protect"
+	"github.com/egressbox/egressbox/internal/fsutil"
+	"github.com/egressbox/egressbox/internal/overlay"
+	"github.com/egressbox/egressbox/internal/workspace"
+	"github.com/egressbox/egressbox/sandbox"
+)
+
+// An Overlay says whether writes to the project are kept aside, and how.
+type Overlay int
+
+// The kinds.
+const (
+	NoOverlay   Overlay = iota
+	AnyOverlay          // overlayfs, or else a copy of the project
+	CopyOverlay         // never overlayfs
+)
+
+func (p *Process) startOnOverlay(ctx context.Context) error {
+	root, err := p.ProjectRoot()
+	if err != nil {
+		return fmt.Errorf("--overlay: %w", err)
+	}
+	options := overlay.Options{
+		ID: p.ID, Project: root, Command: p.command.Args, Protected: p.view.Protected(), NoOverlayfs: p.options.Overlay == CopyOverlay || runtime.GOOS != "linux",
+	}
+	if err = p.tryOverlay(ctx, options); options.NoOverlayfs || !errors.Is(err, sandbox.ErrUnavailable) {
+		return err
+	}
+	p.detail("overlayfs: " + strings.Join(strings.Fields(err.Error()), " "))
+	options.NoOverlayfs = true
+	return p.tryOverlay(ctx, options)
+}
+
+func (p *Process) tryOverlay(ctx context.Context, options overlay.Options) error {
+	active, err := overlay.NewStore(p.Dirs.State).Create(ctx, options)
+	if err != nil {
+		return err
+	}
+	if err := p.startInView(ctx, &active.Mount); err != nil {
+		// Nothing ran, so this only drops the overlay.
+		_, finishErr := active.Finish()
+		return errors.Join(err, finishErr)
+	}
+	switch {
+	case active.Method == overlay.Overlayfs:
+		p.detail("the project is behind overlayfs")
+	case p.options.Overlay == CopyOverlay:
+		p.detail("the command works on a " + string(active.Method) + " of the project")
+	default:
+		p.hint("overlayfs is not available here, so the command works on a " + string(active.Method) + " of the project")
+	}
+	for _, path := range p.Settings.Filesystem.AllowWrite {
+		if granted := p.view.Explain(path.Path); !path.Optional && granted.Level == access.Write && !fsutil.Within(granted.Path, options.Project) {
+			p.hint("--overlay keeps only the project aside; writes to " + path.Path + " take effect at once")
+		}
+	}
+	p.atExit(func() {
+		if summary, err := active.Finish(); err != nil {
+			p.warn(err.Error())
+		} else {
+			p.hint(summary)
+		}
+	})
+	return nil
+}
+
+// Protected returns what today's settings for a project keep an overlay from being applied to.
+func Protected(p workspace.Place, project string) (protect.Set, error) {
+	if project == p.Project.Root {
+		project = p.Project.Dir // a relative --config starts there
+	}
+	scope, err := workspace.Load(project, p.Request.Flags)
+	if err != nil {
+		return protect.Set{}, err
+	}
+	// Here a glob holds for new files too, and the mode is about commands, not about the user.
+	scope.Settings.Filesystem.GlobsMatchExistingOnly = true
+	scope.Settings.Isolation.Mode.Value = config.WorkspaceWrite
+	v, err := fileview.Build(viewInput(scope))
+	if err != nil {
+		return protect.Set{}, err
+	}
+	return v.Protected(), nil
+}
