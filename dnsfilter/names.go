@@ -20,29 +20,20 @@ func addressAt(number int) netip.Addr {
 	return netip.AddrFrom4([4]byte{198, byte(18 + block/256), byte(block), byte(number%addressesPerBlock + 1)})
 }
 
-func numberOf(addr netip.Addr) (int, bool) {
-	if !addr.Is4() {
-		return 0, false
-	}
-	octets := addr.As4()
-	number := (int(octets[1]&1)*256+int(octets[2]))*addressesPerBlock + int(octets[3]) - 1
-	return number, number >= 0 && addressAt(number) == addr
-}
-
 // A nameTable never forgets a name, because a client may keep an address for as
 // long as it runs, whatever the TTL. Undecided names have a quota of their own.
 type nameTable struct {
 	mu                sync.RWMutex
-	hosts             []policy.Host // hosts[i] has number i+1
-	numbers           map[string]int
+	hosts             map[netip.Addr]policy.Host
+	addrs             map[policy.Host]netip.Addr
 	allowed, deferred int
 }
 
 func (t *nameTable) assign(host policy.Host, allowed bool) (netip.Addr, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if number, ok := t.numbers[host.String()]; ok {
-		return addressAt(number), nil
+	if addr, ok := t.addrs[host]; ok {
+		return addr, nil
 	}
 	used, limit, kind := &t.deferred, maxDeferredNames, "undecided"
 	if allowed {
@@ -52,12 +43,12 @@ func (t *nameTable) assign(host policy.Host, allowed bool) (netip.Addr, error) {
 		return netip.Addr{}, fmt.Errorf("more than %d %s names in one run", limit, kind)
 	}
 	*used++
-	if t.numbers == nil {
-		t.numbers = map[string]int{}
+	if t.hosts == nil {
+		t.hosts, t.addrs = map[netip.Addr]policy.Host{}, map[policy.Host]netip.Addr{}
 	}
-	t.hosts = append(t.hosts, host)
-	t.numbers[host.String()] = len(t.hosts)
-	return addressAt(len(t.hosts)), nil
+	addr := addressAt(len(t.hosts) + 1)
+	t.hosts[addr], t.addrs[host] = host, addr
+	return addr, nil
 }
 
 func (t *nameTable) hostAt(addr netip.Addr) (policy.Host, bool) {
@@ -66,9 +57,6 @@ func (t *nameTable) hostAt(addr netip.Addr) (policy.Host, bool) {
 	}
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	number, ok := numberOf(addr)
-	if !ok || number > len(t.hosts) {
-		return policy.Host{}, false
-	}
-	return t.hosts[number-1], true
+	host, ok := t.hosts[addr]
+	return host, ok
 }

@@ -2,7 +2,6 @@ package dnsfilter
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -102,16 +101,13 @@ func (f *Filter) ServeTCP(listener net.Listener) error {
 
 // exchange answers one query on a stream, and reports whether another may follow.
 func (f *Filter) exchange(conn net.Conn) bool {
-	var size uint16
-	if conn.SetDeadline(time.Now().Add(idleTimeout)) != nil || binary.Read(conn, binary.BigEndian, &size) != nil || size > maxQuerySize {
+	stream, packet := dns.Conn{Conn: conn}, make([]byte, maxQuerySize)
+	if conn.SetDeadline(time.Now().Add(idleTimeout)) != nil {
 		return false
 	}
-	packet := make([]byte, size)
-	if _, err := io.ReadFull(conn, packet); err != nil {
-		return false
-	}
-	query := parseQuery(packet)
-	if query == nil {
+	size, err := stream.Read(packet)
+	query := parseQuery(packet[:size])
+	if err != nil || query == nil {
 		return false
 	}
 	result, lookUp := f.answer(query)
@@ -122,7 +118,7 @@ func (f *Filter) exchange(conn net.Conn) bool {
 	if conn.SetDeadline(time.Now().Add(idleTimeout)) != nil {
 		return false
 	}
-	_, err := conn.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(reply))), reply...))
+	_, err = stream.Write(reply)
 	return err == nil
 }
 
