@@ -107,7 +107,8 @@ func (g Gate) JudgeArgs(args []string) Verdict {
 	if len(g.Rules) == 0 && g.Policy != config.AskUntrusted {
 		return g.byRules(&findings{}, ruleMatches{})
 	}
-	found := scanArgs(args)
+	found := newFindings()
+	found.command(args, input{})
 	if found.refusal != "" {
 		return Verdict{Decision: config.Deny, Dangers: []Danger{}, Reason: found.refusal}
 	}

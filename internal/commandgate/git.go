@@ -10,47 +10,44 @@ func gitGlobalOptions(args []string) (options, []string) {
 	return leadingOptions(args, "-C -c --git-dir --work-tree --namespace --super-prefix --config-env --attr-source")
 }
 
+// gitValued lists the options that take a value, by subcommand.
+var gitValued = map[string]string{
+	"push": "-o --push-option --repo --receive-pack --exec", "clean": "-e --exclude",
+	"branch": "-u", "checkout": "-b -B", "switch": "-c -C", "restore": "-s --source",
+}
+
 func gitDanger(args []string) Danger {
 	global, args := gitGlobalOptions(args)
 	if len(args) == 0 {
 		return ""
 	}
 	subcommand, args := args[0], args[1:]
+	given, operands := allOptions(args, gitValued[subcommand])
 	switch subcommand {
 	case "push":
-		given, refs := allOptions(args, "-o --push-option --repo --receive-pack --exec")
-		forced := given.has("-f --force --mirror --prune") || slices.ContainsFunc(refs, func(ref string) bool { return strings.HasPrefix(ref, "+") })
+		forced := given.has("-f --force --mirror --prune") || slices.ContainsFunc(operands, func(ref string) bool { return strings.HasPrefix(ref, "+") })
 		return when(forced, GitForcePush)
 	case "reset":
-		given, _ := allOptions(args, "")
 		return when(given.has("--hard"), GitDiscard)
 	case "clean":
-		given, _ := allOptions(args, "-e --exclude")
 		dry := given.has("-n --dry-run") && !given.has("--no-dry-run")
 		unguarded := slices.ContainsFunc(global, func(o option) bool { return strings.HasPrefix(strings.ToLower(o.value), "clean.requireforce") })
 		return when((given.has("-f --force") || unguarded) && !dry, GitDiscard)
 	case "branch":
-		given, _ := allOptions(args, "-u")
 		return when(given.has("-D") || given.has("-d --delete") && given.has("-f --force"), GitDiscard)
 	case "checkout":
-		given, paths := allOptions(args, "-b -B")
-		return when(given.has("-f --force") || !given.has("-p --patch") && slices.ContainsFunc(paths, isWholeTree), GitDiscard)
+		return when(given.has("-f --force") || !given.has("-p --patch") && slices.ContainsFunc(operands, isWholeTree), GitDiscard)
 	case "switch":
-		given, _ := allOptions(args, "-c -C")
 		return when(given.has("-f --force --discard-changes"), GitDiscard)
 	case "restore":
-		given, paths := allOptions(args, "-s --source")
 		indexOnly := given.has("-S --staged") && !given.has("-W --worktree")
-		return when(!indexOnly && !given.has("-p --patch") && slices.ContainsFunc(paths, isWholeTree), GitDiscard)
+		return when(!indexOnly && !given.has("-p --patch") && slices.ContainsFunc(operands, isWholeTree), GitDiscard)
 	case "rm", "checkout-index":
-		given, paths := allOptions(args, "")
-		whole := given.has("-a --all") || slices.ContainsFunc(paths, isWholeTree)
+		whole := given.has("-a --all") || slices.ContainsFunc(operands, isWholeTree)
 		return when(whole && given.has("-f --force") && !given.has("--cached -n --dry-run --prefix"), GitDiscard)
 	case "read-tree":
-		given, _ := allOptions(args, "")
 		return when(given.has("--reset") && given.has("-u"), GitDiscard)
 	case "worktree", "submodule":
-		given, operands := allOptions(args, "")
 		return when(len(operands) > 0 && oneOf(operands[0], "remove deinit") && given.has("-f --force"), GitDiscard)
 	case "stash", "reflog":
 		return when(len(args) > 0 && oneOf(args[0], "clear expire"), GitDiscard)

@@ -60,13 +60,6 @@ func (f *findings) interpreter(name string, args []string, in input) {
 	}
 }
 
-// recordDownloads records the names under which a downloader may have saved a file.
-func (f *findings) recordDownloads(args []string) {
-	for _, arg := range args {
-		f.fetched[path.Base(arg)] = true
-	}
-}
-
 func (f *findings) wasFetched(file string) bool {
 	return isKnown(path.Base(file)) && !isStandardInput(file) && f.fetched[path.Base(file)]
 }

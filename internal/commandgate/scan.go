@@ -3,6 +3,7 @@ package commandgate
 import (
 	"errors"
 	"fmt"
+	"path"
 	"runtime"
 	"slices"
 	"strings"
@@ -75,12 +76,6 @@ func scanString(text string) *findings {
 			}
 		}
 	}
-	return f
-}
-
-func scanArgs(args []string) *findings {
-	f := newFindings()
-	f.command(args, input{})
 	return f
 }
 
@@ -248,7 +243,9 @@ func (f *findings) command(words []string, in input) {
 	}
 	if oneOf(name, downloaders) {
 		f.downloads++
-		f.recordDownloads(args)
+		for _, arg := range args { // It may have saved a file under any of these names.
+			f.fetched[path.Base(arg)] = true
+		}
 	}
 	if oneOf(name, downloaders) || oneOf(name, otherNetworkClients) {
 		f.networkClient = name

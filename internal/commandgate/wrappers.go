@@ -1,6 +1,7 @@
 package commandgate
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -126,7 +127,7 @@ func (f *findings) wrapped(name string, args []string, in input) {
 			return
 		}
 		if placeholder, ok := given.value("-I -J -i --replace"); ok {
-			rest = substitute(rest, placeholder, unknown)
+			rest = substitute(rest, cmp.Or(placeholder, "{}"), unknown)
 		} else {
 			rest = append(slices.Clone(rest), unknown)
 		}
@@ -136,9 +137,6 @@ func (f *findings) wrapped(name string, args []string, in input) {
 }
 
 func substitute(words []string, placeholder, text string) []string {
-	if placeholder == "" {
-		placeholder = "{}"
-	}
 	words = slices.Clone(words)
 	for i := range words {
 		words[i] = strings.ReplaceAll(words[i], placeholder, text)
