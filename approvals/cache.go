@@ -2,19 +2,14 @@ package approvals
 
 import "github.com/egressbox/egressbox/policy"
 
-// An answerCache holds the answers that last until the run ends. The zero value is empty.
+// An answerCache holds the answers that last until the run ends.
 type answerCache struct {
 	byRule map[string]policy.Verdict
 	// approved has the hosts with some port allowed, whose look-ups must pass.
 	approved map[policy.Host]policy.Verdict
 }
 
-func (c *answerCache) size() int { return len(c.byRule) }
-
 func (c *answerCache) put(host policy.Host, verdict policy.Verdict) {
-	if c.byRule == nil {
-		c.byRule, c.approved = map[string]policy.Verdict{}, map[policy.Host]policy.Verdict{}
-	}
 	c.byRule[verdict.Rule] = verdict
 	if verdict.Allows() {
 		c.approved[host] = verdict

@@ -78,7 +78,8 @@ func NewDesk(options Options) *Desk {
 	if options.Sandbox.Command == nil {
 		options.Sandbox.Command = []string{} // a list in JSON, never null
 	}
-	return &Desk{options: options, open: map[string]*pendingQuestion{}}
+	cache := answerCache{map[string]policy.Verdict{}, map[policy.Host]policy.Verdict{}}
+	return &Desk{options: options, open: map[string]*pendingQuestion{}, cache: cache}
 }
 
 // Check asks nobody. It returns the remembered answer if there is one, Deferred
@@ -197,7 +198,7 @@ func (d *Desk) join(question Question, target policy.Target) (*pendingQuestion, 
 		return nil, resultOf(unanswered())
 	case pending != nil:
 	case len(d.open) >= maxOpenQuestions,
-		question.Kind == KindNetwork && d.cache.size()+len(d.open) >= maxRemembered:
+		question.Kind == KindNetwork && len(d.cache.byRule)+len(d.open) >= maxRemembered:
 		return nil, resultOf(policy.Block(policy.ReasonLimit))
 	default:
 		pending = &pendingQuestion{key: key, question: question, waiting: map[policy.Target]*result{}, ended: make(chan struct{})}

@@ -9,8 +9,6 @@ import (
 // maxReplyBytes bounds what a webhook or a reviewer may say.
 const maxReplyBytes = 64 << 10
 
-var errLongReply = errors.New("its reply is longer than 64 KiB")
-
 // decodeReply reads {"decision": "run"}, beside which other keys may stand.
 func decodeReply(body []byte) (Answer, error) {
 	var reply struct {

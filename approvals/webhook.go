@@ -143,7 +143,7 @@ func (w *webhook) post(ctx context.Context, question Question) (Answer, error) {
 		return "", err
 	}
 	if len(body) > maxReplyBytes {
-		return "", errLongReply
+		return "", errors.New("its reply is longer than 64 KiB")
 	}
 	return decodeReply(body)
 }

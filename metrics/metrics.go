@@ -11,6 +11,7 @@
 package metrics
 
 import (
+	"cmp"
 	"runtime"
 	"time"
 
@@ -151,10 +152,7 @@ func (c *Collector) Pending(delta int) { c.pending.Add(float64(delta)) }
 // Settled counts a question that has ended. The kind and the answer are those of
 // package approvals, with an empty answer for none; any others count as dropped.
 func (c *Collector) Settled(kind, answer string, waited time.Duration) {
-	if answer == "" {
-		answer = unanswered
-	}
-	counter, known := c.approvals[approval{kind, answer}]
+	counter, known := c.approvals[approval{kind, cmp.Or(answer, unanswered)}]
 	if !known {
 		c.Dropped(1)
 		return

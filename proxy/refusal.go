@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -70,9 +71,7 @@ func nameMismatch(target policy.Target, detail string) *refusal {
 }
 
 func notInterceptable(target policy.Target, hint string) *refusal {
-	if hint == "" {
-		hint = "only HTTP and HTTPS may go there"
-	}
+	hint = cmp.Or(hint, "only HTTP and HTTPS may go there")
 	return denial(policy.Block(policy.ReasonRequestRule), "blocked "+target.String()+": "+hint, strings.Trim(strconv.QuoteToASCII(hint), `"`))
 }
 

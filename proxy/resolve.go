@@ -68,10 +68,8 @@ func (p *Proxy) lookUp(host policy.Host, l *lookup) {
 		l.err = &net.DNSError{UnwrapErr: err, Name: host.String(), IsTimeout: isNetwork && network.Timeout()}
 		return
 	}
-	for _, addr := range alternateFamilies(addrs) {
-		if len(l.addrs) < maxAddresses {
-			l.addrs = append(l.addrs, addr.Unmap().WithZone(""))
-		}
+	for _, addr := range alternateFamilies(addrs)[:min(len(addrs), maxAddresses)] {
+		l.addrs = append(l.addrs, addr.Unmap().WithZone(""))
 	}
 }
 

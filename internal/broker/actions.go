@@ -1,11 +1,14 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/egressbox/egressbox/approvals"
 	"github.com/egressbox/egressbox/internal/broker/github"
@@ -35,10 +38,10 @@ type actionPolicy struct {
 	// tunnels are where the remotes that are not HTTP lead.
 	tunnels []policy.Target
 
-	openWrites chan struct{}
+	openWrites *semaphore.Weighted
 	uploads    uploads
 	// pullRequestLock is held by the one request that may edit or merge a pull request.
-	pullRequestLock chan struct{}
+	pullRequestLock *semaphore.Weighted
 }
 
 // newActionPolicy returns nil if actions are not in force.
@@ -46,7 +49,7 @@ func newActionPolicy(options Options) (*actionPolicy, error) {
 	settings := options.Settings
 	p := &actionPolicy{
 		readOnly:   settings.Isolation.Mode.Value == config.ReadOnly,
-		openWrites: make(chan struct{}, maxOpenWrites), pullRequestLock: make(chan struct{}, 1),
+		openWrites: semaphore.NewWeighted(maxOpenWrites), pullRequestLock: semaphore.NewWeighted(1),
 	}
 	// All of GitHub's names, since one front end may answer for another.
 	for _, text := range []string{githubHost, "*." + githubHost} {
@@ -64,9 +67,7 @@ func newActionPolicy(options Options) (*actionPolicy, error) {
 	for _, choice := range []*config.Choice{
 		&p.settings.Push, &p.settings.OpenPullRequest, &p.settings.ReviewOrMerge, &p.settings.Tracker, &p.settings.OtherWrite,
 	} {
-		if *choice == "" {
-			*choice = config.Ask
-		}
+		*choice = cmp.Or(*choice, config.Ask)
 	}
 	return p, p.addRepositories(options)
 }

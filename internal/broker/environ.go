@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net"
@@ -54,10 +55,7 @@ func (b *Broker) gitSettings() []gitSetting {
 			if strings.Contains(host, "/") || strings.Contains(ports, "-") {
 				continue // git has no pattern for a range
 			}
-			if ports == "" {
-				ports = "443"
-			}
-			section := "credential.https://" + net.JoinHostPort(host, ports)
+			section := "credential.https://" + net.JoinHostPort(host, cmp.Or(ports, "443"))
 			settings = append(settings,
 				gitSetting{section + ".helper", ""},
 				gitSetting{section + ".helper", "!f() { echo password=" + string(c.placeholder) + "; }; f"},

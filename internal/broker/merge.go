@@ -29,12 +29,10 @@ func (x *exchange) writeToPullRequests(writes []github.Write, route []string) (*
 		return x.write(writes)
 	}
 	// No edit of this run may change a base between the look-up and the merge.
-	select {
-	case x.actions.pullRequestLock <- struct{}{}:
-		defer func() { <-x.actions.pullRequestLock }()
-	case <-x.request.Context().Done():
-		return nil, x.request.Context().Err()
+	if err := x.actions.pullRequestLock.Acquire(x.request.Context(), 1); err != nil {
+		return nil, err
 	}
+	defer x.actions.pullRequestLock.Release(1)
 	for i, write := range writes {
 		if write.Merge == nil || x.actions.forbids(write) {
 			continue

@@ -161,13 +161,11 @@ func (x *exchange) beginReading() error {
 	if len(x.request.Header.Values("Content-Encoding")) > 0 {
 		return refuse("%s is refused: its body is compressed", x.summary())
 	}
-	select {
-	case x.actions.openWrites <- struct{}{}:
-		x.release = sync.OnceFunc(func() { <-x.actions.openWrites })
-		return nil
-	case <-x.request.Context().Done():
-		return x.request.Context().Err()
+	if err := x.actions.openWrites.Acquire(x.request.Context(), 1); err != nil {
+		return err
 	}
+	x.release = sync.OnceFunc(func() { x.actions.openWrites.Release(1) })
+	return nil
 }
 
 func (x *exchange) setBody(body []byte) {

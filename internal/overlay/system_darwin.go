@@ -16,8 +16,6 @@ func syncAll(folder *os.File) error {
 	return folder.Sync()
 }
 
-const canSyncAll = true
-
 func stampOf(info fs.FileInfo) stamp {
 	stat := info.Sys().(*syscall.Stat_t)
 	return stamp{stat.Ino, info.Size(), info.ModTime().UnixNano(), stat.Ctimespec.Nano()}

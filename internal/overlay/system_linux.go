@@ -12,8 +12,6 @@ import (
 // syncAll flushes the whole file system that holds folder.
 func syncAll(folder *os.File) error { return unix.Syncfs(int(folder.Fd())) }
 
-const canSyncAll = true
-
 func stampOf(info fs.FileInfo) stamp {
 	stat := info.Sys().(*syscall.Stat_t)
 	return stamp{stat.Ino, info.Size(), info.ModTime().UnixNano(), stat.Ctim.Nano()}

@@ -10,8 +10,6 @@ import (
 
 func syncAll(*os.File) error { return errors.ErrUnsupported }
 
-const canSyncAll = false
-
 func stampOf(info fs.FileInfo) stamp {
 	modified := info.ModTime().UnixNano()
 	return stamp{Size: info.Size(), Modified: modified, Changed: modified}

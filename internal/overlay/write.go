@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"path"
+	"runtime"
 	"slices"
 	"time"
 )
@@ -159,6 +160,8 @@ func (w *writer) setFolderMode(s step) error {
 	// A shared project's folders have these bits of their own.
 	return w.chmodFolder(s.Path, s.After.Mode|info.Mode()&(fs.ModeSetgid|fs.ModeSticky))
 }
+
+const canSyncAll = runtime.GOOS == "linux" || runtime.GOOS == "darwin"
 
 // sync makes the project durable, so that the overlay can go.
 func (w *writer) sync() error {

@@ -88,13 +88,12 @@ func (p *Publisher) followListeners(ctx context.Context, inside Inside) {
 	detected := detectedPorts{publisher: p, inside: inside, open: map[uint16]net.Listener{}, notified: map[string]bool{}}
 	defer p.faults.Recover("listening ports are no longer published")
 	defer detected.match(nil)
-	ticker := time.NewTicker(pollInterval)
-	defer ticker.Stop()
+	ticks := time.Tick(pollInterval)
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case <-ticks:
 		}
 		ports, err := inside.Listening()
 		if err != nil {

@@ -32,15 +32,13 @@ func (e writeError) Unwrap() error { return e.error }
 // and b. The functions, which may be nil, hear of bytes as they are delivered.
 // A connection that anyone closes before it has had its whole stream is reset.
 func Join(a, b io.ReadWriteCloser, fromA, fromB func(int64)) {
-	endA, endB, done := newResettingEnd(a), newResettingEnd(b), make(chan struct{})
+	endA, endB := newResettingEnd(a), newResettingEnd(b)
 	defer endA.close()
 	defer endB.close()
-	go func() {
-		defer close(done)
-		endB.PassTo(endA, fromB)
-	}()
+	var backward sync.WaitGroup
+	backward.Go(func() { endB.PassTo(endA, fromB) })
 	endA.PassTo(endB, fromA)
-	<-done
+	backward.Wait()
 }
 
 // PassTo is one direction of [Join]. It hands on the end of e's stream as a

@@ -84,7 +84,7 @@ func (r *relay) lockDevice(ctx context.Context) bool {
 		case r.deviceLock <- struct{}{}:
 		case <-ctx.Done():
 			return false
-		case <-r.closing:
+		case <-r.closing.Done():
 			return false
 		}
 		if ctx.Err() == nil && r.Connected() {
@@ -179,7 +179,7 @@ func (r *relay) interrupt(ctx context.Context, hadKeyboard bool) {
 	}
 	select {
 	case <-ctx.Done():
-	case <-r.closing:
+	case <-r.closing.Done():
 	case <-time.After(interruptGrace):
 	}
 }

@@ -12,9 +12,7 @@ package terminal
 
 import (
 	"context"
-	"io"
 	"os"
-	"sync"
 
 	"github.com/egressbox/egressbox/approvals"
 	"github.com/egressbox/egressbox/internal/printable"
@@ -24,10 +22,8 @@ import (
 // of its streams is a terminal it opens nothing and is never connected.
 type Console struct {
 	Relay
-	files [3]*os.File // the command's
-
-	stderrMu sync.Mutex
-	stderr   io.Writer // nil if it is the terminal
+	files  [3]*os.File // the command's
+	stderr *os.File    // nil if it is the terminal
 }
 
 // A Relay is the part of a [Console] that needs a terminal.
@@ -101,7 +97,5 @@ func (c *Console) Notice(line string) {
 		c.showNotice(line)
 		return
 	}
-	c.stderrMu.Lock()
-	defer c.stderrMu.Unlock()
-	_, _ = io.WriteString(c.stderr, line+"\n")
+	_, _ = c.stderr.WriteString(line + "\n")
 }

@@ -19,7 +19,7 @@ func (r *relay) watchSignals() {
 	r.workers.Go(func() {
 		for {
 			select {
-			case <-r.closing:
+			case <-r.closing.Done():
 				// Stop waits for the runtime to go idle, which the exit need not do.
 				go signal.Stop(signals)
 				return
@@ -81,7 +81,7 @@ func (r *relay) Suspend() {
 	select {
 	case r.deviceLock <- struct{}{}:
 		defer func() { <-r.deviceLock }()
-	case <-r.closing:
+	case <-r.closing.Done():
 		return
 	}
 	r.pause()

@@ -3,6 +3,7 @@
 package terminal
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -28,8 +29,9 @@ func openRelay(files *[3]*os.File) (Relay, error) {
 		device:     device{screen: screen, keyboard: noFD, exclusive: isTerminal[0] && isTerminal[1]},
 		feedsStdin: isTerminal[0], lineGrace: typeAheadGrace,
 		master: noFD, slavePoll: noFD,
-		deviceLock: make(chan struct{}, 1), closing: make(chan struct{}),
+		deviceLock: make(chan struct{}, 1),
 	}
+	r.closing, r.markClosing = context.WithCancel(context.Background())
 	if err := errors.Join(r.openKeyboard(files[0]), r.openPty()); err != nil {
 		r.closeFiles()
 		return nil, fmt.Errorf("cannot give the command a terminal of its own: %w", err)

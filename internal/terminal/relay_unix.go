@@ -4,6 +4,7 @@ package terminal
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"os"
 	"sync"
@@ -42,10 +43,11 @@ type relay struct {
 
 	wakeReader, wakeWriter *os.File
 	// deviceLock is held for a question, a suspension or closing.
-	deviceLock chan struct{}
-	closing    chan struct{}
-	closeOnce  sync.Once
-	workers    sync.WaitGroup
+	deviceLock  chan struct{}
+	closing     context.Context
+	markClosing context.CancelFunc
+	closeOnce   sync.Once
+	workers     sync.WaitGroup
 
 	mu              sync.Mutex
 	master          int       // noFD after a hang-up
@@ -87,14 +89,7 @@ func (r *relay) run() {
 
 func (r *relay) wake() { _, _ = unix.Write(descriptor(r.wakeWriter), []byte{0}) }
 
-func (r *relay) isClosing() bool {
-	select {
-	case <-r.closing:
-		return true
-	default:
-		return false
-	}
-}
+func (r *relay) isClosing() bool { return r.closing.Err() != nil }
 
 // step moves what is ready, and returns what to wait for next.
 func (r *relay) step() (timeout time.Duration, toWrite, master, keyboard int) {
@@ -264,7 +259,7 @@ func (r *relay) resume() {
 
 func (r *relay) Close() {
 	r.closeOnce.Do(func() {
-		close(r.closing)
+		r.markClosing()
 		r.deviceLock <- struct{}{} // for good
 		r.wake()
 		r.workers.Wait()

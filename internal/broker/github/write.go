@@ -2,6 +2,7 @@
 package github
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/egressbox/egressbox/internal/broker/gitwire"
@@ -37,12 +38,10 @@ type Write struct {
 
 // pushTo returns the write that moves refs. They count as unknown unless each is a valid name.
 func pushTo(repository string, refs ...string) Write {
-	for _, ref := range refs {
-		if !gitwire.ValidRef(ref) {
-			return Write{Action: Push, Repository: repository, UnknownRef: true}
-		}
+	if len(refs) == 0 || slices.ContainsFunc(refs, func(ref string) bool { return !gitwire.ValidRef(ref) }) {
+		return Write{Action: Push, Repository: repository, UnknownRef: true}
 	}
-	return Write{Action: Push, Repository: repository, Refs: refs, UnknownRef: len(refs) == 0}
+	return Write{Action: Push, Repository: repository, Refs: refs}
 }
 
 // branchRef returns the ref of a branch, or "" if the name might be resolved to another.

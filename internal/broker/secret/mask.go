@@ -77,13 +77,8 @@ func (b *maskedBody) fill() {
 	n, b.err = b.ReadCloser.Read(b.buffer[len(b.buffer):cap(b.buffer)])
 	data := b.buffer[:len(b.buffer)+n]
 	for _, secret := range b.secrets {
-		for rest := data; ; {
-			start := bytes.Index(rest, secret)
-			if start < 0 {
-				break
-			}
-			rest = rest[start:]
-			rest = rest[copy(rest, bytes.Repeat([]byte{'*'}, len(secret))):]
+		if bytes.Contains(data, secret) {
+			copy(data, bytes.ReplaceAll(data, secret, bytes.Repeat([]byte{'*'}, len(secret))))
 		}
 	}
 	cut := len(data)
