@@ -50,7 +50,7 @@ func TestAppFaultsStopTheLaunch(t *testing.T) {
 		},
 	} {
 		forge := forgetest.New(t, "acme/app")
-		options := broker.Options{Settings: withApp(t), Remotes: []string{appURL}, Transport: loopbackTo(t, forge)}
+		options := broker.Options{Settings: withApp(t), Remotes: []string{appURL}, Transport: loopbackTo(t, forge), Notify: func(string) {}}
 		spoil(options.Settings.Credentials[0].From.GitHubApp, &options, forge)
 		_, err := broker.New(t.Context(), options)
 		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "credential GH_TOKEN") || !allRevoked(forge) {

@@ -34,9 +34,9 @@ type Options struct {
 	Environ []string
 	// Confirm asks about one action. If it is nil, nobody can be asked.
 	Confirm func(context.Context, approvals.Question) policy.Verdict
-	// Report gets each refusal, with every field but Run. It may be nil.
+	// Report gets each refusal, with every field but Run.
 	Report func(policy.Event)
-	// Notify gets a line that the user should see. It may be nil.
+	// Notify gets a line that the user should see.
 	Notify func(string)
 	// Transport carries a GitHub App's own calls, and must verify TLS.
 	Transport http.RoundTripper
@@ -64,12 +64,6 @@ func Needed(settings *config.Settings) bool {
 func New(ctx context.Context, options Options) (*Broker, error) {
 	if options.Confirm == nil {
 		options.Confirm = func(context.Context, approvals.Question) policy.Verdict { return policy.Block(policy.ReasonNotListed) }
-	}
-	if options.Report == nil {
-		options.Report = func(policy.Event) {}
-	}
-	if options.Notify == nil {
-		options.Notify = func(string) {}
 	}
 	b := &Broker{options: options, requests: rules.CompileRequests(options.Settings.Network.Requests)}
 	var err error

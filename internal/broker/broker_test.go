@@ -117,7 +117,7 @@ func TestFailingSourcesNameTheEntry(t *testing.T) {
 		"larger than":        {File: writeFile(t, filepath.Join(folder, "large"), strings.Repeat("hush", 20_000))},
 		"not on PATH":        {Command: []string{"absent", "hush"}},
 	} {
-		_, err := broker.New(t.Context(), broker.Options{Settings: &config.Settings{Credentials: []config.Credential{
+		_, err := broker.New(t.Context(), broker.Options{Notify: func(string) {}, Settings: &config.Settings{Credentials: []config.Credential{
 			{Env: "KEY", Hosts: hosts("api.example"), From: from, Source: "sandbox.json:4"},
 		}}})
 		if text := fmt.Sprint(err); !strings.Contains(text, want) || !strings.Contains(text, "KEY (sandbox.json:4)") || strings.Contains(text, "hush") {
@@ -127,8 +127,7 @@ func TestFailingSourcesNameTheEntry(t *testing.T) {
 }
 
 func TestWithNobodyToAskWritesAreRefused(t *testing.T) {
-	b := newBench(t, withToken(nil), http.NotFoundHandler())
-	b.Broker = must(broker.New(t.Context(), broker.Options{Settings: &config.Settings{Actions: &config.Actions{}}}))
+	b := newBench(t, &config.Settings{Actions: &config.Actions{}}, http.NotFoundHandler(), func(options *broker.Options) { options.Confirm = nil })
 	if response, body := b.send("POST https://api.github.com/gists", "{}"); response.StatusCode != http.StatusForbidden || !strings.Contains(body, "nobody") {
 		t.Errorf("status %d: %s", response.StatusCode, body)
 	}

@@ -77,7 +77,7 @@ func newBench(t *testing.T, settings *config.Settings, upstream http.Handler, ad
 		Settings:  settings,
 		Remotes:   []string{"git@github.com:Acme/App.git", "https://github.com/upstream/private", "ssh://git@forge.example:2222/team/app.git"},
 		Environ:   []string{"HOST_TOKEN=" + forgetest.Token},
-		Transport: b.upstream, Confirm: b.confirm, Report: b.report,
+		Transport: b.upstream, Confirm: b.confirm, Report: b.report, Notify: func(string) {},
 	}
 	for _, change := range adjust {
 		change(&options)
