@@ -175,7 +175,7 @@ func TestNamedTestsExist(t *testing.T) {
 }
 
 func TestTheGoRecipeCompiles(t *testing.T) {
-	programs := captures("(?s)```go\n(.*?)```", read(t, root+"/docs/recipes.md"))
+	programs := captures("(?s)```go\n(package .*?)```", read(t, root+"/docs/go.md"))
 	if len(programs) != 1 {
 		t.Fatalf("found %d programs", len(programs))
 	}

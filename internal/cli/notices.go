@@ -31,7 +31,11 @@ type noticeKey struct {
 }
 
 func newNotices(print func(string), options Options) *notices {
-	return &notices{print: print, quiet: options.Quiet, verbose: options.Verbose, told: map[policy.Decision]map[noticeKey]bool{policy.Blocked: {}, policy.Allowed: {}}}
+	n := &notices{print: print, quiet: options.Quiet, verbose: options.Verbose, told: map[policy.Decision]map[noticeKey]bool{policy.Blocked: {}, policy.Allowed: {}}}
+	n.queue.Dropped = func(count int) {
+		print(fmt.Sprintf("egressbox: %d lines were dropped, because nothing read them", count))
+	}
+	return n
 }
 
 // tell never waits for the reader. Nothing silences a warning.

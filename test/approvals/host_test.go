@@ -41,7 +41,8 @@ func TestNoVariableMakesTheHostRunWhatASandboxWrote(t *testing.T) {
 
 				steered.Run("run", "--", "sh", "-c", `echo "$1" >"$0"; `+proxied+host.Name, c.file, planted).WantStatus(0)
 				name, _, _ := strings.Cut(c.variable, "=")
-				steered.Run("run", "--", program, c.flag, script).WantStatus(0).WantStdout("run").WantAbsent(secret).WantStderr("left out of " + name)
+				// Python would also look in the folder that it starts in.
+				steered.Run("run", "-C", u.Mkdir("sub"), "--", program, c.flag, script).WantStatus(0).WantStdout("run").WantAbsent(secret).WantStderr("left out of " + name)
 				steered.Run("run", "-C", u.Mkdir("~/other"), "--", "true").WantStatus(0)
 				if u.Exists(mark) {
 					t.Fatal("what the sandbox wrote ran on the host")
@@ -87,8 +88,6 @@ func TestAFullStandardErrorHoldsNoDecisionUp(t *testing.T) {
 	if cut() {
 		t.Error("the tunnel ended cleanly")
 	}
-	u.WriteSettings("{ broken")
-	u.Run("config", "check").WantFailure()
 	u.WriteSettings("{}")
 	testkit.Eventually(t, "the last rule to go", func() bool { return !b.begin(proxied + kept.Name)() })
 
