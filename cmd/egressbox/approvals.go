@@ -16,29 +16,23 @@ func approvalsCommand() command {
 	return command{
 		name: "approvals", summary: "List and answer open questions through serve, or print a link to its page",
 		forms: []string{"[--json]", "answer ID once|run|save|save-project|deny", "link"}, verbs: verbs,
+		checkArgs: func(args []string) error {
+			if len(args) == 0 || args[0] == "answer" && len(args) == 3 {
+				return nil
+			}
+			if args[0] == "answer" {
+				return usageError("answer takes an id and a decision")
+			}
+			return oneVerb(verbs, 0)(args)
+		},
 		define: func(flags *pflag.FlagSet) action {
 			asJSON := flags.Bool("json", false, "print JSON")
-			return func(args []string) (int, error) {
-				var verb string
-				var err error
-				if len(args) > 0 {
-					if verb, args, err = chooseVerb(args, verbs); err != nil {
-						return 0, err
-					}
-				}
-				if verb == "answer" && len(args) != 2 {
-					return 0, usageError("answer takes an id and a decision")
-				}
-				if err := atMost(0, args); verb != "answer" && err != nil {
-					return 0, err
-				}
-				return 0, callServe(context.Background(), verb, args, *asJSON)
-			}
+			return func(args []string) (int, error) { return 0, callServe(context.Background(), args, *asJSON) }
 		},
 	}
 }
 
-func callServe(ctx context.Context, verb string, args []string, asJSON bool) error {
+func callServe(ctx context.Context, args []string, asJSON bool) error {
 	folders, err := dirs.Find()
 	if err != nil {
 		return err
@@ -47,9 +41,9 @@ func callServe(ctx context.Context, verb string, args []string, asJSON bool) err
 	if err != nil {
 		return err
 	}
-	switch verb {
+	switch append(args, "")[0] {
 	case "answer":
-		return client.Answer(ctx, args[0], approvals.Answer(args[1]))
+		return client.Answer(ctx, args[1], approvals.Answer(args[2]))
 	case "link":
 		link, err := client.SignInLink(ctx)
 		if err == nil {

@@ -27,24 +27,18 @@ func changesCommand() command {
 	verbs := []string{"list", "diff", "apply", "discard"}
 	return command{
 		name: "changes", summary: "Review, apply or discard what an --overlay run changed",
-		forms: []string{"[flags] list|diff|apply|discard [RUN]"}, verbs: verbs,
+		forms: []string{"[flags] list|diff|apply|discard [RUN]"}, verbs: verbs, checkArgs: oneVerb(verbs, 1),
 		define: func(flags *pflag.FlagSet) action {
 			var options changesOptions
 			flags.BoolVar(&options.asJSON, "json", false, "with list, print JSON")
 			flags.BoolVar(&options.skipBlocked, "skip-blocked", false, "with apply, write the other changes when some are blocked")
 			definePlaceFlags(flags, &options.Options)
 			return func(args []string) (int, error) {
-				verb, rest, err := chooseVerb(args, verbs)
-				if err == nil {
-					err = atMost(1, rest)
-				}
-				if err != nil {
-					return 0, err
-				}
+				verb := args[0]
 				if options.skipBlocked && verb != "apply" || options.asJSON && verb != "list" {
 					return 0, usageError("--json goes only with list, and --skip-blocked only with apply")
 				}
-				err = options.do(verb, append(rest, "")[0])
+				err := options.do(verb, append(args, "")[1])
 				if _, isBlocked := errors.AsType[*overlay.BlockedError](err); isBlocked {
 					return statusApplyBlocked, err
 				}

@@ -19,7 +19,7 @@ func TestCompletionOffersWhatTheSettingsAccept(t *testing.T) {
 	} {
 		_, err := config.Load(config.Request{Dirs: dirs.Dirs{Home: home, Config: home}, AdminFile: filepath.Join(home, "absent"), Flags: flags})
 		_, listed, _ := strings.Cut(fmt.Sprint(err), "choose from ")
-		accepted, offered := slices.Sorted(strings.SplitSeq(listed, ", ")), slices.Sorted(strings.FieldsSeq(flagChoices(name)))
+		accepted, offered := slices.Sorted(strings.SplitSeq(listed, ", ")), slices.Sorted(strings.FieldsSeq(flagChoices[name]))
 		if !slices.Equal(offered, accepted) {
 			t.Errorf("--%s completes to %q, but the settings say: %v", name, offered, err)
 		}

@@ -14,39 +14,24 @@ import (
 func completionCommand() command {
 	shells := []string{"bash", "zsh", "fish"}
 	return command{
-		name: "completion", summary: "Print a completion script for a shell", forms: []string{"bash|zsh|fish"}, verbs: shells,
+		name: "completion", summary: "Print a completion script for a shell",
+		forms: []string{"bash|zsh|fish"}, verbs: shells, checkArgs: oneVerb(shells, 0),
 		define: func(*pflag.FlagSet) action {
 			return func(args []string) (int, error) {
-				shell, rest, err := chooseVerb(args, shells)
-				if err == nil {
-					err = atMost(0, rest)
-				}
-				if err != nil {
-					return 0, err
-				}
-				map[string]func(io.Writer){"bash": writeBash, "zsh": writeZsh, "fish": writeFish}[shell](os.Stdout)
+				map[string]func(io.Writer){"bash": writeBash, "zsh": writeZsh, "fish": writeFish}[args[0]](os.Stdout)
 				return 0, nil
 			}
 		},
 	}
 }
 
-// flagChoices returns the values of a flag that has only a few.
-func flagChoices(name string) string {
-	switch name {
-	case "preset":
-		return strings.Join(config.PresetNames(), " ")
-	case "sandbox":
-		return "read-only workspace-write full-access"
-	case "network":
-		return "filtered off open"
-	case "ask":
-		return "on-request untrusted never"
-	case "backend":
-		return "auto bwrap builtin seatbelt app"
-	default:
-		return ""
-	}
+// flagChoices holds the values of each flag that has only a few.
+var flagChoices = map[string]string{
+	"preset":  strings.Join(config.PresetNames(), " "),
+	"sandbox": "read-only workspace-write full-access",
+	"network": "filtered off open",
+	"ask":     "on-request untrusted never",
+	"backend": "auto bwrap builtin seatbelt app",
 }
 
 func (c command) eachFlag(visit func(flag *pflag.Flag, value, usage string)) {
@@ -75,7 +60,7 @@ func writeBash(out io.Writer) {
 		var choices strings.Builder
 		c.eachFlag(func(flag *pflag.Flag, _, _ string) {
 			flags = append(flags, "--"+flag.Name)
-			if values := flagChoices(flag.Name); values != "" {
+			if values := flagChoices[flag.Name]; values != "" {
 				fmt.Fprintf(&choices, "\n      [[ $previous == --%s ]] && words=%s", flag.Name, quoted(values))
 			}
 		})
@@ -104,7 +89,7 @@ func writeZsh(out io.Writer) {
 		fmt.Fprintf(out, "    %s) _arguments -S", c.name)
 		c.eachFlag(func(flag *pflag.Flag, value, usage string) {
 			spec := "*--" + flag.Name + "[" + escape(usage) + "]"
-			if values := flagChoices(flag.Name); values != "" {
+			if values := flagChoices[flag.Name]; values != "" {
 				spec += ":" + escape(value) + ":(" + values + ")"
 			} else if value != "" {
 				spec += ":" + escape(value) + ":_files"
@@ -130,7 +115,7 @@ func writeFish(out io.Writer) {
 		}
 		c.eachFlag(func(flag *pflag.Flag, value, usage string) {
 			argument := ""
-			if values := flagChoices(flag.Name); values != "" {
+			if values := flagChoices[flag.Name]; values != "" {
 				argument = " -x -a " + quoted(values)
 			} else if value != "" {
 				argument = " -r"

@@ -14,29 +14,23 @@ func configCommand() command {
 	verbs := []string{"show", "check", "path", "schema"}
 	return command{
 		name: "config", summary: "Show or check the settings, or print their path or JSON Schema",
-		forms: []string{"[flags] show|check|path|schema"}, verbs: verbs,
+		forms: []string{"[flags] show|check|path|schema"}, verbs: verbs, checkArgs: oneVerb(verbs, 0),
 		define: func(flags *pflag.FlagSet) action {
 			var options cli.Options
 			asJSON := flags.Bool("json", false, "with show, print JSON")
 			defineSettingsFlags(flags, &options)
 			return func(args []string) (int, error) {
-				verb, rest, err := chooseVerb(args, verbs)
-				if err == nil {
-					err = atMost(0, rest)
-				}
-				switch {
-				case err != nil:
-					return 0, err
-				case verb == "schema":
+				switch args[0] {
+				case "schema":
 					return 0, config.WriteSchema(os.Stdout)
-				case verb == "show":
+				case "show":
 					return 0, showConfig(options, *asJSON)
 				}
 				place, err := workspace.Locate(options.Dir, options.Flags)
 				if err != nil {
 					return 0, err
 				}
-				if verb == "check" {
+				if args[0] == "check" {
 					return 0, checkConfig(place)
 				}
 				file, err := place.Request.UserFile()

@@ -12,16 +12,14 @@ import (
 
 func doctorCommand() command {
 	return command{
-		name: "doctor", summary: "Start a real sandbox, and report on each layer (exit 1 if a run cannot start)", forms: []string{"[flags]"},
+		name: "doctor", summary: "Start a real sandbox, and report on each layer (exit 1 if a run cannot start)",
+		forms: []string{"[flags]"}, checkArgs: atMost(0),
 		define: func(flags *pflag.FlagSet) action {
 			var options cli.Options
 			asJSON := flags.Bool("json", false, "print JSON")
 			flags.StringVar(&options.Flags.Backend, "backend", "", "try the back end `NAME`")
 			definePlaceFlags(flags, &options)
 			return func(args []string) (int, error) {
-				if err := atMost(0, args); err != nil {
-					return 0, err
-				}
 				place, err := workspace.Locate(options.Dir, options.Flags)
 				if err != nil {
 					return 0, err

@@ -76,20 +76,24 @@ func didYouMean(typed string, known []string, prefix string) string {
 	return " (did you mean " + prefix + best + "?)"
 }
 
-func atMost(count int, args []string) error {
-	if len(args) > count {
-		return usagef("unexpected argument %q", args[count])
+func atMost(count int) func([]string) error {
+	return func(args []string) error {
+		if len(args) > count {
+			return usagef("unexpected argument %q", args[count])
+		}
+		return nil
 	}
-	return nil
 }
 
-// chooseVerb returns the first argument, which must be one of verbs, and the rest.
-func chooseVerb(args, verbs []string) (string, []string, error) {
-	if len(args) == 0 {
-		return "", nil, usagef("give one of: %s", strings.Join(verbs, ", "))
+// oneVerb wants one of verbs, and at most so many more arguments.
+func oneVerb(verbs []string, more int) func([]string) error {
+	return func(args []string) error {
+		if len(args) == 0 {
+			return usagef("give one of: %s", strings.Join(verbs, ", "))
+		}
+		if !slices.Contains(verbs, args[0]) {
+			return usagef("%q is not one of: %s%s", args[0], strings.Join(verbs, ", "), didYouMean(args[0], verbs, ""))
+		}
+		return atMost(more)(args[1:])
 	}
-	if !slices.Contains(verbs, args[0]) {
-		return "", nil, usagef("%q is not one of: %s%s", args[0], strings.Join(verbs, ", "), didYouMean(args[0], verbs, ""))
-	}
-	return args[0], args[1:], nil
 }

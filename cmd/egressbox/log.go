@@ -13,7 +13,7 @@ import (
 
 func logCommand() command {
 	return command{
-		name: "log", summary: "Print the audit log", forms: []string{"[flags]"},
+		name: "log", summary: "Print the audit log", forms: []string{"[flags]"}, checkArgs: atMost(0),
 		define: func(flags *pflag.FlagSet) action {
 			var view audit.View
 			flags.BoolVarP(&view.Follow, "follow", "f", false, "wait for more")
@@ -21,9 +21,6 @@ func logCommand() command {
 			flags.BoolVar(&view.JSON, "json", false, "print JSON")
 			suggest := flags.Bool("suggest", false, "print the allowlist that the last run needed")
 			return func(args []string) (int, error) {
-				if err := atMost(0, args); err != nil {
-					return 0, err
-				}
 				if *suggest && (view.Follow || view.Blocked) {
 					return 0, usageError("--suggest goes with neither --follow nor --blocked")
 				}

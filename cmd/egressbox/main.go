@@ -22,6 +22,8 @@ type command struct {
 	verbs []string
 	// takesCommand stops the parsing of flags at the first other word.
 	takesCommand bool
+	// checkArgs, if set, judges the arguments before the action gets them.
+	checkArgs func(args []string) error
 	// define adds the flags, and returns what to do once they are parsed.
 	define func(flags *pflag.FlagSet) action
 }
@@ -70,6 +72,9 @@ func dispatch(args []string) (int, error) {
 	if errors.Is(err, pflag.ErrHelp) {
 		chosen.printHelp(os.Stdout, flags)
 		return 0, nil
+	}
+	if err == nil && chosen.checkArgs != nil {
+		err = chosen.checkArgs(flags.Args())
 	}
 	status := 0
 	if err == nil {

@@ -11,12 +11,9 @@ import (
 
 func manCommand() command {
 	return command{
-		name: "man", summary: "Print the manual page, for man -l -", forms: []string{""},
+		name: "man", summary: "Print the manual page, for man -l -", forms: []string{""}, checkArgs: atMost(0),
 		define: func(*pflag.FlagSet) action {
 			return func(args []string) (int, error) {
-				if err := atMost(0, args); err != nil {
-					return 0, err
-				}
 				writeManual(os.Stdout)
 				return 0, nil
 			}

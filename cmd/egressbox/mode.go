@@ -13,14 +13,11 @@ import (
 func modeCommand() command {
 	return command{
 		name: "mode", summary: "Show this project's mode, or save one", forms: []string{"[flags] [MODE]"},
-		verbs: []string{string(config.ReadOnly), string(config.WorkspaceWrite), string(config.FullAccess)},
+		verbs: []string{string(config.ReadOnly), string(config.WorkspaceWrite), string(config.FullAccess)}, checkArgs: atMost(1),
 		define: func(flags *pflag.FlagSet) action {
 			var options cli.Options
 			definePlaceFlags(flags, &options)
 			return func(args []string) (int, error) {
-				if err := atMost(1, args); err != nil {
-					return 0, err
-				}
 				var saved config.Mode
 				var err error
 				if len(args) == 1 {

@@ -11,7 +11,8 @@ import (
 
 func serveCommand() command {
 	return command{
-		name: "serve", summary: "Serve metrics and approvals for all your runs, and optionally a shared proxy", forms: []string{"[flags]"},
+		name: "serve", summary: "Serve metrics and approvals for all your runs, and optionally a shared proxy",
+		forms: []string{"[flags]"}, checkArgs: atMost(0),
 		define: func(flags *pflag.FlagSet) action {
 			options := daemon.Options{Version: currentVersion(), Notify: report}
 			flags.StringVar(&options.Listen, "listen", runlink.DefaultAddress, "serve the API on `ADDR` (default "+runlink.DefaultAddress+")")
@@ -19,9 +20,6 @@ func serveCommand() command {
 			flags.DurationVar(&options.Drain, "drain", daemon.DefaultDrain, "give the proxy's transfers `DURATION` to finish after SIGTERM (default "+daemon.DefaultDrain.String()+")")
 			flags.StringVar(&options.Flags.Config, "config", "", "use `FILE` in place of the user's settings")
 			return func(args []string) (int, error) {
-				if err := atMost(0, args); err != nil {
-					return 0, err
-				}
 				if flags.Changed("drain") && (options.ProxyListen == "" || options.Drain < 0) {
 					return 0, errors.New("--drain needs --proxy-listen, and a time that is not negative")
 				}

@@ -22,12 +22,9 @@ func currentVersion() string {
 
 func versionCommand() command {
 	return command{
-		name: "version", summary: "Print the version", forms: []string{""},
+		name: "version", summary: "Print the version", forms: []string{""}, checkArgs: atMost(0),
 		define: func(*pflag.FlagSet) action {
 			return func(args []string) (int, error) {
-				if err := atMost(0, args); err != nil {
-					return 0, err
-				}
 				say("egressbox %s (%s, %s/%s)", currentVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 				return 0, nil
 			}
