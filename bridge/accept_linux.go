@@ -3,6 +3,7 @@ package bridge
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
 
@@ -63,9 +64,10 @@ func Accept(conn *net.UnixConn, hostPorts []PortRange) (*Network, error) {
 	}
 	defer received.close()
 
-	servers := newServers(conn, received, hostPorts)
-	network := &Network{inside: servers}
-	network.closers = append(network.closers, servers)
+	// Without this socket only listening fails, and it says so.
+	diagnostics, _ := received.takeNetlink(roleDiagnostics)
+	servers := &servers{init: conn, diagnostics: diagnostics, hostPorts: hostPorts}
+	network := &Network{inside: servers, closers: []io.Closer{servers}}
 	routes, routesErr := received.takeNetlink(roleRoutes)
 	if routesErr == nil {
 		defer routes.close()
@@ -110,7 +112,7 @@ func (n *Network) openCapture(received sockets, routes netlinkSocket, rules rule
 		return err
 	}
 	// IPv6 may be missing from the kernel, switched off, or forbidden to this process.
-	if v6 := ipv6(); !received.has(v6.capture) || addAddress(routes, v6) != nil {
+	if _, offered := received[roleCapture6]; !offered || addAddress(routes, ipv6()) != nil {
 		rules = newRuleset(rules.hostPorts, ipv4())
 	}
 	if rules.err != nil {

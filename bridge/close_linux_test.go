@@ -33,7 +33,8 @@ func TestCloseLeavesNothing(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	servers := newServers(host, received, nil)
+	diagnostics, _ := received.takeNetlink(roleDiagnostics)
+	servers := &servers{init: host, diagnostics: diagnostics}
 	network.inside, network.closers = servers, append(network.closers, servers)
 
 	dialed := make(chan error)

@@ -94,11 +94,6 @@ func receiveSockets(conn *net.UnixConn) (sockets, error) {
 	return received, nil
 }
 
-func (s sockets) has(r role) bool {
-	_, ok := s[r]
-	return ok
-}
-
 // take passes the ownership of a socket to the caller.
 func (s sockets) take(r role) (int, error) {
 	fd, ok := s[r]

@@ -30,12 +30,6 @@ type servers struct {
 	diagnostics netlinkSocket // -1 if closed or missing
 }
 
-func newServers(init *net.UnixConn, received sockets, hostPorts []PortRange) *servers {
-	// Without this socket only listening fails, and it says so.
-	diagnostics, _ := received.takeNetlink(roleDiagnostics)
-	return &servers{init: init, diagnostics: diagnostics, hostPorts: hostPorts}
-}
-
 // belongsToCommand reports whether a connection to port would reach the command's own server.
 func (s *servers) belongsToCommand(port uint16) bool {
 	leadsToHost := func(ports PortRange) bool { return ports.First <= port && port <= ports.Last }

@@ -1,6 +1,10 @@
 package proxy
 
-import "time"
+import (
+	"time"
+
+	"github.com/egressbox/egressbox/internal/fsutil"
+)
 
 // What a client can make the proxy hold, and for how long.
 const (
@@ -22,7 +26,7 @@ const (
 	lingerTimeout    = time.Second      // to deliver a refusal
 )
 
-func defaultMaxConnections() int { return connectionsFor(openFileLimit()) }
+func defaultMaxConnections() int { return connectionsFor(fsutil.OpenFileLimit()) }
 
 // connectionsFor gives each connection two descriptors, after setting some
 // aside for pooled connections, look-ups and the rest of the program.

@@ -3,11 +3,8 @@
 package proxy
 
 import (
-	"math"
 	"net"
 )
 
 // Here no client is captured: each waits for the proxy's answer before it sends.
 func hasBacklog(net.Listener) bool { return false }
-
-func openFileLimit() uint64 { return math.MaxUint64 }

@@ -23,11 +23,3 @@ func hasBacklog(listener net.Listener) (waiting bool) {
 	}
 	return waiting
 }
-
-func openFileLimit() uint64 {
-	var limit syscall.Rlimit
-	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
-		return 1024
-	}
-	return limit.Cur
-}

@@ -154,7 +154,7 @@ func forwardSignals(orders io.ByteReader, pid int) {
 		case err != nil:
 			_ = unix.Kill(pid, unix.SIGKILL)
 			return
-		case comesFromTerminals(signal):
+		case slices.Contains(terminalSignals, signal):
 			if unix.Kill(-pid, signal) != nil {
 				_ = unix.Kill(pid, signal)
 			}
@@ -164,14 +164,7 @@ func forwardSignals(orders io.ByteReader, pid int) {
 	}
 }
 
-func comesFromTerminals(signal syscall.Signal) bool {
-	switch signal {
-	case unix.SIGINT, unix.SIGQUIT, unix.SIGHUP, unix.SIGTSTP, unix.SIGCONT, unix.SIGWINCH:
-		return true
-	default:
-		return false
-	}
-}
+var terminalSignals = []syscall.Signal{unix.SIGINT, unix.SIGQUIT, unix.SIGHUP, unix.SIGTSTP, unix.SIGCONT, unix.SIGWINCH}
 
 // reap collects orphans until the command itself ends.
 func reap(pid int, host io.Writer) (int, error) {

@@ -1,7 +1,13 @@
 // Package sandbox runs a command where it sees only the files of a [Plan], and
 // where its only way out is a set of sockets that the caller serves.
 //
-// A program that uses it must call [Init] first in main.
+//	sandbox.Init() // first in main
+//	box, err := sandbox.Start(plan, sandbox.Options{ProxyVariables: true})
+//	defer box.Network.Close()
+//	go p.Serve(box.Network.Proxy[0])
+//	status := box.Wait()
+//
+// For the whole job of running a command, see [github.com/egressbox/egressbox].
 //
 // The command shares the host's kernel, and nothing limits its processor time,
 // memory or disk. It can reopen a file that it was given as a standard stream.

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/egressbox/egressbox/internal/fsutil"
 )
@@ -41,7 +40,8 @@ func (p *profile) addFiles(plan Plan) error {
 		case Writable:
 			pinned[mount.Path] = true
 		case ReadOnlyGlob, HiddenGlob:
-			folder = globBase(mount.Path)
+			literal, _ := fsutil.GlobPrefix(mount.Path)
+			folder = path.Dir(literal)
 		}
 		for ; folder != "/"; folder = path.Dir(folder) {
 			if mount.isBind() && kindAt(mount.Path) == mount.Kind || mount.Kind == Symlink {
@@ -140,16 +140,4 @@ func (p *profile) addSockets(mount Mount, plan Plan) {
 			p.rule("allow network-bind network-inbound", "(local unix-socket "+tree+")")
 		}
 	}
-}
-
-// globBase returns the folder above a glob's first wildcard, or above its last name.
-func globBase(glob string) string {
-	var literal strings.Builder
-	for i := 0; i < len(glob) && !strings.ContainsRune("*?[", rune(glob[i])); i++ {
-		if glob[i] == '\\' && i+1 < len(glob) {
-			i++
-		}
-		literal.WriteByte(glob[i])
-	}
-	return path.Dir(literal.String())
 }

@@ -22,21 +22,12 @@ const (
 // x32Bit marks the calls of amd64's second ABI, which has numbers of its own.
 const x32Bit = 0x40000000
 
-func auditArchitecture() (uint32, error) {
-	switch runtime.GOARCH {
-	case "amd64":
-		return unix.AUDIT_ARCH_X86_64, nil
-	case "arm64":
-		return unix.AUDIT_ARCH_AARCH64, nil
-	default:
-		return 0, fmt.Errorf("there is one for amd64 and arm64, but not for %s", runtime.GOARCH)
-	}
-}
+var auditArchitectures = map[string]uint32{"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64}
 
 func installSeccomp(nestedNamespaces bool) error {
-	architecture, err := auditArchitecture()
-	if err != nil {
-		return err
+	architecture, known := auditArchitectures[runtime.GOARCH]
+	if !known {
+		return fmt.Errorf("there is one for amd64 and arm64, but not for %s", runtime.GOARCH)
 	}
 	assembled, err := bpf.Assemble(seccompProgram(architecture, nestedNamespaces))
 	if err != nil {

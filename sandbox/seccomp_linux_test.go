@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"encoding/binary"
+	"runtime"
 	"testing"
 
 	"golang.org/x/net/bpf"
@@ -10,8 +11,10 @@ import (
 
 func TestSeccompProgram(t *testing.T) {
 	const allow, errno = unix.SECCOMP_RET_ALLOW, unix.SECCOMP_RET_ERRNO
-	native, err := auditArchitecture()
-	must(t, err)
+	native, known := auditArchitectures[runtime.GOARCH]
+	if !known {
+		t.Fatal("there is no filter for", runtime.GOARCH)
+	}
 	for name, call := range map[string]struct {
 		architecture, number, argument0, argument1 uint32
 		nested                                     bool

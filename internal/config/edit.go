@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -146,12 +147,7 @@ func (e Editor) Rules() ([]SavedRule, error) {
 	return saved, nil
 }
 
-func (e Editor) path() string {
-	if e.File == "" {
-		return e.Dirs.SettingsFile()
-	}
-	return e.File
-}
+func (e Editor) path() string { return cmp.Or(e.File, e.Dirs.SettingsFile()) }
 
 // parse also checks every key.
 func (e Editor) parse(content []byte) (*document, error) {

@@ -1,9 +1,7 @@
 package config
 
 import (
-	"bytes"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -48,7 +46,13 @@ func absentFile(path string) *file {
 	return &file{layer: &layer{}, path: path, stamp: stamp{missing: true}, isBlank: true}
 }
 
-func fileError(path string, err error) error {
+func fileError(path string, limit int64, err error) error {
+	switch {
+	case errors.Is(err, fsutil.ErrTooLarge):
+		return tooLarge(path, limit)
+	case errors.Is(err, fsutil.ErrNotRegular):
+		return errorAt(Source(path), "this is a folder, a pipe or a device; settings must be in a regular file")
+	}
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
@@ -58,48 +62,27 @@ func fileError(path string, err error) error {
 // readRegular never waits on a pipe, and opens no device.
 func readRegular(path string, limit int64) ([]byte, stamp, error) {
 	info, err := os.Stat(path)
-	if fsutil.IsAbsent(err) {
-		return nil, stamp{missing: true}, nil
-	}
-	var opened *os.File
-	if err == nil && info.Mode().IsRegular() {
-		if opened, err = os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0); err == nil {
-			defer opened.Close()
-			info, err = opened.Stat()
-		}
-	}
 	switch {
+	case fsutil.IsAbsent(err):
+		return nil, stamp{missing: true}, nil
 	case err != nil:
-		return nil, stamp{}, fileError(path, err)
+		return nil, stamp{}, fileError(path, limit, err)
 	case path == os.DevNull:
 		return nil, stamp{}, nil
-	case !info.Mode().IsRegular():
-		return nil, stamp{}, errorAt(Source(path), "this is a folder, a pipe or a device; settings must be in a regular file")
-	case info.Size() > limit:
-		return nil, stamp{}, tooLarge(path, limit)
 	}
-	content, err := readAtMost(opened, info.Size(), limit)
+	content, err := fsutil.ReadSmall(path, limit)
+	if err != nil {
+		return nil, stamp{}, fileError(path, limit, err)
+	}
 	found := stamp{size: info.Size(), modified: info.ModTime().UnixNano()}
 	if found.size <= maxComparedSize {
 		found.content = string(content)
 	}
-	return content, found, err
+	return content, found, nil
 }
 
 func tooLarge(path string, limit int64) error {
 	return errorAt(Source(path), "the file is larger than the limit of %d MiB; is it the right one?", limit>>20)
-}
-
-func readAtMost(opened *os.File, expected, limit int64) ([]byte, error) {
-	content := bytes.NewBuffer(make([]byte, 0, expected+bytes.MinRead))
-	size, err := content.ReadFrom(io.LimitReader(opened, limit+1))
-	if err != nil {
-		return nil, fileError(opened.Name(), err)
-	}
-	if size > limit {
-		return nil, tooLarge(opened.Name(), limit)
-	}
-	return content.Bytes(), nil
 }
 
 func (r *Request) foldersOf(path string) folders {
@@ -146,12 +129,12 @@ func isPipe(path string) bool {
 func (r *Request) readStream(path string) (*file, error) {
 	opened, err := os.Open(path)
 	if err != nil {
-		return nil, fileError(path, err)
+		return nil, fileError(path, maxFileSize, err)
 	}
 	defer opened.Close()
-	content, err := readAtMost(opened, 0, maxFileSize)
+	content, err := fsutil.ReadAtMost(opened, 0, maxFileSize)
 	if err != nil {
-		return nil, err
+		return nil, fileError(path, maxFileSize, err)
 	}
 	read, err := r.parseFile(path, content)
 	if err != nil {
@@ -175,7 +158,7 @@ func (r *Request) readRepository() (*file, error) {
 	if _, err := os.Lstat(path); fsutil.IsAbsent(err) || errors.Is(err, syscall.ELOOP) {
 		return absentFile(path), nil
 	} else if err != nil {
-		return nil, fileError(path, err)
+		return nil, fileError(path, maxRepositorySize, err)
 	}
 	if _, err := os.Stat(path); fsutil.IsAbsent(err) || errors.Is(err, syscall.ELOOP) {
 		dangling := absentFile(path)

@@ -109,7 +109,7 @@ func environmentKeys() []*key {
 			shape: oneOf([]Inherit{InheritSafe, InheritMinimal}), tightens: inOrder(InheritSafe, InheritMinimal),
 			place: func(s *Settings) *Inherit { return &s.Environment.Inherit },
 		}.key("environment.inherit", "safe: every variable that does not look secret. minimal: only the basic ones."),
-		grants("environment.pass", "Variables to pass in, even if they look secret. * stands for any text.", listOf(sourced(variablePatternShape())),
+		grants("environment.pass", "Variables to pass in, even if they look secret. * stands for any text.", listOf(sourced(checkedText(checkVariablePattern))),
 			(*merger).passVariables, func(s *Settings) Setting { return showWords(s, "environment.pass", s.Environment.Pass) }),
 		grants("environment.set", "Variables to set, by name.", mapOf(checkVariableName, plainText()), (*merger).setVariables, showVariables),
 	}
@@ -165,7 +165,7 @@ func gateKeys() []*key {
 				addWords(m, "actions.repositories", &m.actions.Repositories, names)
 			},
 			func(s *Settings) Setting {
-				return showWords(s, "actions.repositories", s.actionsOrDefault().Repositories)
+				return showWords(s, "actions.repositories", s.actionsOrEmpty().Repositories)
 			}),
 	}
 }

@@ -50,10 +50,6 @@ type merger struct {
 	doubted []*layer
 }
 
-func defaultActions() Actions {
-	return Actions{Push: Ask, OpenPullRequest: Ask, ReviewOrMerge: Ask, Tracker: Ask, OtherWrite: Ask}
-}
-
 func newMerger() *merger {
 	return &merger{
 		Settings: &Settings{
@@ -65,7 +61,7 @@ func newMerger() *merger {
 			sources:     map[string]Source{},
 		},
 		pinned:        map[string]Source{},
-		actions:       defaultActions(),
+		actions:       Actions{Push: Ask, OpenPullRequest: Ask, ReviewOrMerge: Ask, Tracker: Ask, OtherWrite: Ask},
 		actionFloors:  map[string]Sourced[Choice]{},
 		adminCommands: map[Source]bool{},
 	}

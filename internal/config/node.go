@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -35,20 +36,8 @@ func (n node) errorf(format string, args ...any) error {
 }
 
 func (n node) wrongType(wanted string) error {
-	var found string
-	switch n.kind() {
-	case '{':
-		found = "an object"
-	case '[':
-		found = "a list"
-	case '"':
-		found = "a string"
-	case '0':
-		found = "a number"
-	default:
-		found = n.literal()
-	}
-	return n.errorf("expected %s, but found %s", wanted, found)
+	names := map[hujson.Kind]string{'{': "an object", '[': "a list", '"': "a string", '0': "a number"}
+	return n.errorf("expected %s, but found %s", wanted, cmp.Or(names[n.kind()], n.literal()))
 }
 
 // literal returns a string's content, or the spelling of any other single value.

@@ -66,16 +66,19 @@ func grantShape() shape[[]Path] {
 	})
 }
 
-func literalPath(n node, text, base string) ([]Path, error) {
+// writtenPath is [absolute] for a path that a file holds.
+func writtenPath(n node, text, base string) (string, error) {
 	full, err := absolute(text, n.doc.home, base)
-	if err == nil {
-		err = checkWritten(text)
+	if err := cmp.Or(err, checkWritten(text)); err != nil {
+		return "", n.errorf("%v", err)
 	}
-	if err != nil {
-		return nil, n.errorf("%v", err)
-	}
+	return full, nil
+}
+
+func literalPath(n node, text, base string) ([]Path, error) {
+	full, err := writtenPath(n, text, base)
 	if full == "" {
-		return nil, nil
+		return nil, err
 	}
 	return []Path{{Path: full, Source: n.source()}}, nil
 }
@@ -143,14 +146,7 @@ func hostFileShape(text shape[string]) shape[string] {
 		if name == "" {
 			return "", nil
 		}
-		full, err := absolute(name, n.doc.home, n.doc.own)
-		if err == nil {
-			err = checkWritten(name)
-		}
-		if err != nil {
-			return "", n.errorf("%v", err)
-		}
-		return full, nil
+		return writtenPath(n, name, n.doc.own)
 	})
 }
 

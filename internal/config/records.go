@@ -38,7 +38,7 @@ func commandRuleShape() shape[CommandRule] {
 
 func credentialShape() shape[Credential] {
 	return refined(record(
-		required("env", variableShape(), func(c *Credential) *string { return &c.Env }),
+		required("env", checkedText(checkVariableName), func(c *Credential) *string { return &c.Env }),
 		required("hosts", filled(listOf(ruleShape(policy.ParseAllowRule))), func(c *Credential) *[]policy.Rule { return &c.Hosts }),
 		required("from", secretSourceShape(), func(c *Credential) *SecretSource { return &c.From }),
 	), func(n node, credential Credential) (Credential, error) {
@@ -49,7 +49,7 @@ func credentialShape() shape[Credential] {
 
 func secretSourceShape() shape[SecretSource] {
 	return refined(record(
-		optional("env", variableShape(), func(s *SecretSource) *string { return &s.Env }),
+		optional("env", checkedText(checkVariableName), func(s *SecretSource) *string { return &s.Env }),
 		optional("file", hostFileShape(someText()), func(s *SecretSource) *string { return &s.File }),
 		optional("command", filled(hostCommandShape()), func(s *SecretSource) *[]string { return &s.Command }),
 		optional("githubApp", githubAppShape(), func(s *SecretSource) **GitHubApp { return &s.GitHubApp }),

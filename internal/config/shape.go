@@ -24,6 +24,11 @@ func parsed[T any](parse func(string) (T, error)) shape[T] {
 	})
 }
 
+// checkedText is a string that check accepts.
+func checkedText(check func(string) error) shape[string] {
+	return parsed(func(text string) (string, error) { return text, check(text) })
+}
+
 func refined[From, To any](from shape[From], convert func(node, From) (To, error)) shape[To] {
 	return shape[To]{schema: from.schema, read: func(n node) (none To, _ error) {
 		value, err := from.read(n)
@@ -64,8 +69,6 @@ type alias[T any] struct {
 	meaning T
 }
 
-func (a alias[T]) isBoolean() bool { return a.word == "true" || a.word == "false" }
-
 func oneOf[T ~string](choices []T, aliases ...alias[T]) shape[T] {
 	words := func() (all []string) {
 		for _, choice := range choices {
@@ -95,7 +98,7 @@ func oneOf[T ~string](choices []T, aliases ...alias[T]) shape[T] {
 		}
 		for _, other := range aliases {
 			described.Enum = append(described.Enum, other.word)
-			if other.isBoolean() {
+			if other.word == "true" || other.word == "false" {
 				described.Enum = append(described.Enum, other.word == "true")
 			}
 		}

@@ -134,11 +134,9 @@ func showWords(s *Settings, name string, words []string) Setting {
 }
 
 func showCeilings(s *Settings) Setting {
-	shown := Setting{Items: []Item{}}
-	for _, ceiling := range s.Network.Policy.Ceilings {
-		shown.Items = append(shown.Items, Item{"nothing beyond " + cmp.Or(joinRules(ceiling.Rules), "an empty list"), Source(ceiling.Source)})
-	}
-	return shown
+	return list(s.Network.Policy.Ceilings, func(c policy.Ceiling) Item {
+		return Item{"nothing beyond " + cmp.Or(joinRules(c.Rules), "an empty list"), Source(c.Source)}
+	})
 }
 
 func joinRules(rules []policy.Rule) string {
@@ -208,15 +206,10 @@ func showCredentials(s *Settings) Setting {
 	})
 }
 
-func (s *Settings) actionsOrDefault() Actions {
-	if s.Actions == nil {
-		return defaultActions()
-	}
-	return *s.Actions
-}
+func (s *Settings) actionsOrEmpty() *Actions { return cmp.Or(s.Actions, &Actions{}) }
 
 func showBranches(s *Settings) Setting {
-	return list(s.actionsOrDefault().Branches, func(r BranchRule) Item { return Item{string(r.Decision) + " " + r.Pattern, r.Source} })
+	return list(s.actionsOrEmpty().Branches, func(r BranchRule) Item { return Item{string(r.Decision) + " " + r.Pattern, r.Source} })
 }
 
 func showClients(s *Settings) Setting {

@@ -43,13 +43,10 @@ func ruleShape(parse func(string) (policy.Rule, error)) shape[policy.Rule] {
 
 func parsePrivateName(text string) (policy.Rule, error) {
 	rule, err := policy.ParseAllowRule(text)
-	if err != nil {
-		return rule, err
-	}
-	if !partsOf(rule).isDomain() {
+	if err == nil && !partsOf(rule).isDomain() {
 		return rule, fmt.Errorf("%q is not a domain name; put an address or localhost in network.allowedDomains", rule)
 	}
-	return rule, nil
+	return rule, err
 }
 
 func publishShape() shape[PublishedPort] {
@@ -134,20 +131,12 @@ func checkVariableName(name string) error {
 	return nil
 }
 
-func variableShape() shape[string] {
-	return parsed(func(name string) (string, error) { return name, checkVariableName(name) })
-}
-
 // checkVariablePattern takes * for any text.
 func checkVariablePattern(pattern string) error {
 	if !strings.Contains(pattern, "=") && checkVariableName(strings.ReplaceAll(pattern, "*", "_")) == nil {
 		return nil
 	}
 	return checkVariableName(pattern)
-}
-
-func variablePatternShape() shape[string] {
-	return parsed(func(pattern string) (string, error) { return pattern, checkVariablePattern(pattern) })
 }
 
 func checkName(name string) error {

@@ -14,12 +14,10 @@ const (
 	blankPolls = 3
 )
 
-// A sighting is the state of the administrator's and the user's files.
-type sighting [2]stamp
+// fileStates are those of the administrator's and the user's files.
+type fileStates [2]stamp
 
-func (in *inputs) asRead() sighting { return sighting{in.admin.stamp, in.user.stamp} }
-
-func (in *inputs) asNow() sighting { return sighting{in.admin.stampNow(), in.user.stampNow()} }
+func (in *inputs) asRead() fileStates { return fileStates{in.admin.stamp, in.user.stamp} }
 
 func (f *file) stampNow() stamp {
 	if f.isStream {
@@ -56,7 +54,7 @@ func (s *Settings) Watch(ctx context.Context, changed func(*Settings, error)) {
 			return
 		case <-ticker.C:
 		}
-		now := s.inputs.asNow()
+		now := fileStates{s.inputs.admin.stampNow(), s.inputs.user.stampNow()}
 		if unchangedPolls++; now != previous {
 			previous, unchangedPolls = now, 0
 		}

@@ -13,12 +13,12 @@ import (
 
 // savedRules gives the API the rules of the user's file, and shows the others that hold beside them.
 type savedRules struct {
-	scope  *workspace.Scope
-	editor config.Editor
+	scope *workspace.Scope
+	config.Editor
 }
 
 func (s savedRules) List() ([]api.Rule, error) {
-	saved, err := s.editor.Rules()
+	saved, err := s.Rules()
 	if err != nil {
 		return nil, err
 	}
@@ -63,26 +63,16 @@ func (s savedRules) isUsers(source string) bool {
 }
 
 // Allow refuses a rule that would allow nothing.
-func (s savedRules) Allow(rule policy.Rule, project string) error {
+func (s savedRules) Allow(rule policy.Rule, project string) (bool, error) {
 	settings, err := s.settingsFor(project)
 	if err != nil {
-		return err
+		return false, err
 	}
 	limits := settings.Network.Policy
 	// The user's own strict list is the very one that grows.
 	limits.Ceilings = slices.DeleteFunc(slices.Clone(limits.Ceilings), func(ceiling policy.Ceiling) bool { return s.isUsers(ceiling.Source) })
 	if reasons := workspace.WhyFutile(rule, limits); len(reasons) > 0 {
-		return fmt.Errorf("%w: %s", api.ErrRefused, reasons[0])
+		return false, fmt.Errorf("%w: %s", api.ErrRefused, reasons[0])
 	}
-	_, err = s.editor.Allow(rule, project)
-	return err
-}
-
-func (s savedRules) Deny(rule policy.Rule, project string) error {
-	_, err := s.editor.Deny(rule, project)
-	return err
-}
-
-func (s savedRules) Forget(rule policy.Rule, project string) (bool, error) {
-	return s.editor.Forget(rule, project)
+	return s.Editor.Allow(rule, project)
 }

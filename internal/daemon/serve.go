@@ -114,9 +114,7 @@ func startAPI(scope *workspace.Scope, options Options) (*api.Server, error) {
 	options.Notify(state.Summary)
 	return api.Start(api.Options{
 		StateDir: scope.Dirs.State, Listen: options.Listen, Version: options.Version, Rules: savedRules{scope, editor},
-		Backend: func() api.Backend {
-			return api.Backend{Name: string(state.Backend), Usable: state.Usable, Detail: state.Summary}
-		},
+		Backend: api.Backend{Name: string(state.Backend), Usable: state.Usable, Detail: state.Summary},
 	})
 }
 

@@ -74,7 +74,8 @@ func (w *globWalk) walk(folder string, segment int) error {
 		literal++
 	}
 	if literal > segment {
-		return w.arrive(filepath.Join(folder, unescape(strings.Join(w.segments[segment:literal], "/"))), literal)
+		names, _ := fsutil.GlobPrefix(strings.Join(w.segments[segment:literal], "/"))
+		return w.arrive(filepath.Join(folder, names), literal)
 	}
 	if w.visited[globVisit{folder, segment}] || !w.matters(folder) {
 		return nil
@@ -174,26 +175,8 @@ func (w *globWalk) checkHeld(path string) error {
 }
 
 func hasWildcard(segment string) bool {
-	for i := 0; i < len(segment); i++ {
-		switch segment[i] {
-		case '\\':
-			i++
-		case '*', '?', '[':
-			return true
-		}
-	}
-	return false
-}
-
-func unescape(literal string) string {
-	var out strings.Builder
-	for i := 0; i < len(literal); i++ {
-		if literal[i] == '\\' && i+1 < len(literal) {
-			i++
-		}
-		out.WriteByte(literal[i])
-	}
-	return out.String()
+	_, found := fsutil.GlobPrefix(segment)
+	return found
 }
 
 // expandBraces spells out {a,b}, whose parts may hold slashes.

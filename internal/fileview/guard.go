@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/egressbox/egressbox/internal/fileview/access"
@@ -64,14 +65,14 @@ type Guard struct {
 	masks   []watchedMask
 	journal *journal
 	quit    chan struct{}
-	done    chan struct{}
+	polling sync.WaitGroup
 }
 
 // Guard starts to watch. Call it after [View.Prepare] and before the launch. If a
 // denial stops holding, stop is called once, from another goroutine, and must end
 // the run without waiting for [Guard.Finish].
 func (v *View) Guard(stop func(reason error)) (*Guard, error) {
-	g := &Guard{view: v, masks: slices.Clone(v.watched), quit: make(chan struct{}), done: make(chan struct{})}
+	g := &Guard{view: v, masks: slices.Clone(v.watched), quit: make(chan struct{})}
 	var vital []watchedMask
 	for i := range g.masks {
 		mask := &g.masks[i]
@@ -89,16 +90,13 @@ func (v *View) Guard(stop func(reason error)) (*Guard, error) {
 	if g.journal, err = openJournal(v.dirs, v.cleanup); err != nil {
 		return nil, fmt.Errorf("cannot record what to check after the run: %w; set XDG_STATE_HOME to a folder that you can write", err)
 	}
-	if len(vital)+len(v.cleanup.Links) == 0 {
-		close(g.done)
-		return g, nil
+	if len(vital)+len(v.cleanup.Links) > 0 {
+		g.polling.Go(func() {
+			if reason := g.poll(vital); reason != nil {
+				stop(reason)
+			}
+		})
 	}
-	go func() {
-		defer close(g.done)
-		if reason := g.poll(vital); reason != nil {
-			stop(reason)
-		}
-	}()
 	return g, nil
 }
 
@@ -133,7 +131,7 @@ func swapped(l hosttrust.Link) bool {
 // for the user. Call it once, when no process of the sandbox is left.
 func (g *Guard) Finish() []string {
 	close(g.quit)
-	<-g.done
+	g.polling.Wait()
 	v := g.view
 	notices := append(v.cleanup.run(), v.unkept...)
 	g.journal.close()

@@ -64,22 +64,16 @@ func BuildForMacOS(in Input) (*View, error) {
 }
 
 func (b *builder) addMacPrivateFolders() {
-	private := func(folder, name string, implicit bool) string {
-		p := b.files.Resolve(folder)
-		b.keepLinks(p)
-		b.Rules.Add(access.Rule{Path: p.Path, Effect: access.Private, Name: name, Source: builtIn, Implicit: implicit})
-		return p.Path
-	}
 	b.scratch = nil
 	for _, folder := range macScratchFolders {
-		b.scratch = append(b.scratch, private(b.in.systemRoot+folder, "scratch folder", false))
+		b.scratch = append(b.scratch, b.addPrivate(b.in.systemRoot+folder, "scratch folder", false))
 	}
 	for _, folder := range macDataFolders {
-		private(b.in.systemRoot+folder, "servers' data", true)
+		b.addPrivate(b.in.systemRoot+folder, "servers' data", true)
 	}
-	private(b.in.systemRoot+hosttrust.DataVolume, "second way to the files", false)
+	b.addPrivate(b.in.systemRoot+hosttrust.DataVolume, "second way to the files", false)
 	if b.home = b.runDir.home(); b.files.Resolve(b.dirs.Home).Path != "/" {
-		b.home = private(b.dirs.Home, "home folder", true)
+		b.home = b.addPrivate(b.dirs.Home, "home folder", true)
 	}
 }
 
@@ -147,7 +141,7 @@ func (b *builder) renderInPlace() error {
 		if level == mounts.around(path).level {
 			continue
 		}
-		mounts[path] = placed{b.mountInPlace(path, level), level}
+		mounts[path] = inPlace(path, level, level == access.None && b.files.Resolve(path).IsFile())
 		b.Plan.Mounts = append(b.Plan.Mounts, mounts[path].Mount)
 		if absent[path] && level < mounts.around(path).level {
 			// It has no spelling on disk yet, and could be made in any case of letters.
@@ -169,19 +163,6 @@ func (b *builder) renderInPlace() error {
 		err = cmp.Or(err, fmt.Errorf("the file rules cover %d paths, and %d is the most; deny whole folders instead of many files", len(b.Plan.Mounts), maxMounts))
 	}
 	return err
-}
-
-func (b *builder) mountInPlace(path string, level access.Level) sandbox.Mount {
-	switch {
-	case level == access.Write:
-		return sandbox.Mount{Kind: sandbox.Writable, Path: path, Source: path}
-	case level == access.Read:
-		return sandbox.Mount{Kind: sandbox.ReadOnly, Path: path, Source: path}
-	case b.files.Resolve(path).IsFile():
-		return sandbox.Mount{Kind: sandbox.HiddenFile, Path: path}
-	default:
-		return sandbox.Mount{Kind: sandbox.HiddenFolder, Path: path}
-	}
 }
 
 func globMount(glob string, level access.Level) sandbox.Mount {

@@ -90,16 +90,24 @@ func (b *builder) mountFor(path string, outer placed) (mount placed, needed bool
 	case info == nil && !slices.Contains(b.missing, path):
 		// A mount would create it on the host.
 		return mount, false
-	case verdict.Level == access.Write:
-		mount.Kind, mount.Source = sandbox.Writable, path
-	case verdict.Level == access.Read:
-		mount.Kind, mount.Source = sandbox.ReadOnly, path
-	case info == nil || info.IsDir():
-		mount.Kind = sandbox.HiddenFolder
 	default:
-		mount.Kind = sandbox.HiddenFile
+		mount = inPlace(path, verdict.Level, info != nil && !info.IsDir())
 	}
 	return mount, true
+}
+
+// inPlace returns the mount that gives so much access to the host's own path.
+func inPlace(path string, level access.Level, isFile bool) placed {
+	switch {
+	case level == access.Write:
+		return placed{sandbox.Mount{Kind: sandbox.Writable, Path: path, Source: path}, level}
+	case level == access.Read:
+		return placed{sandbox.Mount{Kind: sandbox.ReadOnly, Path: path, Source: path}, level}
+	case isFile:
+		return placed{sandbox.Mount{Kind: sandbox.HiddenFile, Path: path}, level}
+	default:
+		return placed{sandbox.Mount{Kind: sandbox.HiddenFolder, Path: path}, level}
+	}
 }
 
 // pin mounts each writable folder above a mount onto itself. A mount point
@@ -112,7 +120,7 @@ func (b *builder) pin(mounts layout) {
 			continue
 		}
 		for folder := filepath.Dir(path); folder != outer.Path; folder = filepath.Dir(folder) {
-			mounts[folder] = placed{sandbox.Mount{Kind: sandbox.Writable, Path: folder, Source: folder}, access.Write}
+			mounts[folder] = inPlace(folder, access.Write, false)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package fileview
 import (
 	"bytes"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/egressbox/egressbox/internal/fsutil"
@@ -30,11 +31,8 @@ func (b *builder) filesWithProxyPassword() (names []string) {
 		paths, _ := filepath.Glob(b.etc(pattern)) // the patterns are sound
 		for _, path := range paths {
 			content, _ := fsutil.ReadSmall(path, maxProxyFileSize) // what we cannot read, the command cannot
-			for _, password := range passwords {
-				if bytes.Contains(content, password) {
-					names = append(names, strings.TrimPrefix(path, b.etc("")))
-					break
-				}
+			if slices.ContainsFunc(passwords, func(password []byte) bool { return bytes.Contains(content, password) }) {
+				names = append(names, strings.TrimPrefix(path, b.etc("")))
 			}
 		}
 	}

@@ -35,22 +35,26 @@ var scratchFolders = [...]string{"/tmp", "/var/tmp", "/run"}
 
 func (b *builder) etc(name string) string { return filepath.Join(b.in.systemRoot+"/etc", name) }
 
+// addPrivate returns the folder's real path.
+func (b *builder) addPrivate(folder, name string, implicit bool) string {
+	p := b.files.Resolve(folder)
+	b.keepLinks(p)
+	b.Rules.Add(access.Rule{Path: p.Path, Effect: access.Private, Name: name, Source: builtIn, Implicit: implicit})
+	return p.Path
+}
+
 func (b *builder) addPrivateFolders() {
 	for _, folder := range scratchFolders {
-		p := b.files.Resolve(folder)
-		b.keepLinks(p)
-		b.Rules.Add(access.Rule{Path: p.Path, Effect: access.Private, Name: "scratch folder", Source: builtIn})
+		b.addPrivate(folder, "scratch folder", false)
 	}
 	b.keepLinks(b.files.Resolve("/var/run"))
-	home := b.files.Resolve(b.dirs.Home)
-	b.home = home.Path
+	b.home = b.files.Resolve(b.dirs.Home).Path
 	// Service accounts have homes such as / and /usr/sbin, which cannot be emptied.
 	if b.home == "/" || isKernelPath(b.home) || slices.Contains(systemFolders[:], strings.TrimPrefix(b.home, "/usr")) || b.home == "/usr" {
 		b.home = "/tmp"
 		return
 	}
-	b.keepLinks(home)
-	b.Rules.Add(access.Rule{Path: b.home, Effect: access.Private, Name: "home folder", Source: builtIn, Implicit: true})
+	b.addPrivate(b.dirs.Home, "home folder", true)
 }
 
 func (b *builder) holdsPrivateFolder(path string) bool {
@@ -130,7 +134,7 @@ func (b *builder) maskSystemSecrets() {
 		names = slices.Concat(names, macSecrets[:])
 	}
 	for _, name := range names {
-		if !canRead(b.etc(name)) {
+		if !fsutil.CanRead(b.etc(name)) {
 			continue
 		}
 		p := b.files.Resolve(b.etc(name))

@@ -13,6 +13,7 @@
 package fileview
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -185,10 +186,7 @@ func (b *builder) addProject() error {
 		}
 		b.keepLinks(typed)
 	}
-	rule := access.Rule{Path: p.Root, Effect: access.Grant, Level: access.Write, Name: "project", Source: b.in.Settings.Isolation.Mode.Source}
-	if rule.Source == "" {
-		rule.Source = builtIn
-	}
+	rule := access.Rule{Path: p.Root, Effect: access.Grant, Level: access.Write, Name: "project", Source: cmp.Or(b.in.Settings.Isolation.Mode.Source, builtIn)}
 	if b.readOnlyMode() {
 		rule.Level, rule.Name = access.Read, "project in read-only mode"
 	}

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/fsutil"
 	"github.com/egressbox/egressbox/internal/hosttrust"
 	"github.com/egressbox/egressbox/sandbox"
 )
@@ -77,7 +78,7 @@ func TestRules(t *testing.T) {
 			}
 			h.must(err)
 			h.mentions(v.Notices, c.notice)
-			h.expect(v, slices.DeleteFunc(c.want, func(line string) bool { return line == "none /etc/shadow" && !canRead("/etc/shadow") })...)
+			h.expect(v, slices.DeleteFunc(c.want, func(line string) bool { return line == "none /etc/shadow" && !fsutil.CanRead("/etc/shadow") })...)
 			_, notices := h.run(v, "true")
 			h.mentions(notices, "")
 		})

@@ -36,3 +36,17 @@ func EscapeGlob(literal string) string {
 	}
 	return escaped.String()
 }
+
+// GlobPrefix returns, unescaped, what comes before the first *, ? or [ of a pattern.
+func GlobPrefix(glob string) (literal string, hasWildcard bool) {
+	var prefix strings.Builder
+	for i := 0; i < len(glob); i++ {
+		if glob[i] == '\\' && i+1 < len(glob) {
+			i++
+		} else if strings.IndexByte("*?[", glob[i]) >= 0 {
+			return prefix.String(), true
+		}
+		prefix.WriteByte(glob[i])
+	}
+	return prefix.String(), false
+}

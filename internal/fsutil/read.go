@@ -1,6 +1,7 @@
 package fsutil
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"os"
@@ -32,7 +33,8 @@ func read(path string, limit int64, flags int) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	switch info, err := file.Stat(); {
+	info, err := file.Stat()
+	switch {
 	case err != nil:
 		return nil, err
 	case !info.Mode().IsRegular():
@@ -40,12 +42,16 @@ func read(path string, limit int64, flags int) ([]byte, error) {
 	case info.Size() > limit:
 		return nil, ErrTooLarge
 	}
-	content, err := io.ReadAll(io.LimitReader(file, limit+1))
-	if err != nil {
+	return ReadAtMost(file, info.Size(), limit)
+}
+
+// ReadAtMost reads a stream of at most limit bytes, with room made for the expected number.
+func ReadAtMost(stream io.Reader, expected, limit int64) ([]byte, error) {
+	content := bytes.NewBuffer(make([]byte, 0, expected+bytes.MinRead))
+	if size, err := content.ReadFrom(io.LimitReader(stream, limit+1)); err != nil {
 		return nil, err
-	}
-	if int64(len(content)) > limit {
+	} else if size > limit {
 		return nil, ErrTooLarge
 	}
-	return content, nil
+	return content.Bytes(), nil
 }

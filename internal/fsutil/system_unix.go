@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/google/renameio/v2"
+	"golang.org/x/sys/unix"
 )
 
 const noFollow = syscall.O_NOFOLLOW
@@ -30,4 +31,16 @@ func WriteAtomic(path string, content []byte, mode fs.FileMode) error {
 		return err
 	}
 	return errors.Join(folder.Sync(), folder.Close())
+}
+
+// CanRead reports whether this user may read a path.
+func CanRead(path string) bool { return unix.Access(path, unix.R_OK) == nil }
+
+// OpenFileLimit returns how many files this process may have open.
+func OpenFileLimit() uint64 {
+	var limit syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
+		return 1024
+	}
+	return limit.Cur
 }

@@ -3,6 +3,7 @@ package fsutil
 import (
 	"errors"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 )
@@ -27,3 +28,9 @@ func WriteAtomic(path string, content []byte, _ fs.FileMode) error {
 	}
 	return nil
 }
+
+// CanRead cannot be told here without opening the file.
+func CanRead(string) bool { return true }
+
+// OpenFileLimit returns the largest number: Windows has no such limit.
+func OpenFileLimit() uint64 { return math.MaxUint64 }

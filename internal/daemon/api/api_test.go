@@ -222,6 +222,6 @@ func TestJSONCannotActOnATerminal(t *testing.T) {
 func TestHealthTellsTheBackEndsState(t *testing.T) {
 	contains(t, start(t).expect(http.StatusOK, "GET", "/healthz", "", "Authorization", ""), `"status":"ok"`, `"name":"bwrap"`)
 	options := testOptions(t.TempDir(), "127.0.0.1:0")
-	options.Backend = func() Backend { return Backend{Name: "bwrap", Detail: "not installed"} }
+	options.Backend = Backend{Name: "bwrap", Detail: "not installed"}
 	contains(t, startWith(t, options).expect(http.StatusOK, "GET", "/healthz", ""), `"status":"degraded"`, "not installed")
 }

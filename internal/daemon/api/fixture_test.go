@@ -45,12 +45,12 @@ func (m *memoryRules) failWith(err error) {
 	m.err = err
 }
 
-func (m *memoryRules) Allow(rule policy.Rule, project string) error {
-	return m.add(Rule{Rule: rule.String(), Decision: Allow, Project: project})
+func (m *memoryRules) Allow(rule policy.Rule, project string) (bool, error) {
+	return true, m.add(Rule{Rule: rule.String(), Decision: Allow, Project: project})
 }
 
-func (m *memoryRules) Deny(rule policy.Rule, project string) error {
-	return m.add(Rule{Rule: rule.String(), Decision: Deny, Project: project})
+func (m *memoryRules) Deny(rule policy.Rule, project string) (bool, error) {
+	return true, m.add(Rule{Rule: rule.String(), Decision: Deny, Project: project})
 }
 
 func (m *memoryRules) Forget(rule policy.Rule, project string) (bool, error) {
@@ -70,7 +70,7 @@ type fixture struct {
 func testOptions(stateDir, address string) Options {
 	return Options{
 		StateDir: stateDir, Listen: address, Version: "1.2.3", Rules: &memoryRules{},
-		Backend: func() Backend { return Backend{Name: "bwrap", Usable: true} },
+		Backend: Backend{Name: "bwrap", Usable: true},
 	}
 }
 

@@ -18,8 +18,8 @@ import (
 type Rules interface {
 	// List returns every rule, those of each project included.
 	List() ([]Rule, error)
-	Allow(rule policy.Rule, project string) error
-	Deny(rule policy.Rule, project string) error
+	Allow(rule policy.Rule, project string) (changed bool, err error)
+	Deny(rule policy.Rule, project string) (changed bool, err error)
 	// Forget takes the rule out of both lists, and reports whether it was in one.
 	Forget(rule policy.Rule, project string) (found bool, err error)
 }
@@ -60,12 +60,8 @@ func (s *Server) listRules(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	rules := []Rule{}
-	for _, rule := range all {
-		if project == "" || rule.Project == "" || rule.Project == project {
-			rules = append(rules, rule)
-		}
-	}
+	elsewhere := func(rule Rule) bool { return project != "" && rule.Project != "" && rule.Project != project }
+	rules := slices.DeleteFunc(append([]Rule{}, all...), elsewhere)
 	return reply(w, map[string][]Rule{"rules": rules})
 }
 
@@ -95,7 +91,7 @@ func (s *Server) addRule(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	if err := save(rule, project); err != nil {
+	if _, err := save(rule, project); err != nil {
 		return editError(err)
 	}
 	return reply(w, Rule{Rule: rule.String(), Decision: body.Decision, Project: project})

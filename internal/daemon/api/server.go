@@ -25,8 +25,7 @@ type Options struct {
 	Listen   string // HOST:PORT; port 0 picks a free one
 	Version  string
 	Rules    Rules
-	// Backend is called for every health probe, so it must be cheap.
-	Backend func() Backend
+	Backend  Backend
 }
 
 // Backend is the state of the sandbox back end, for /healthz.
@@ -48,8 +47,8 @@ type Server struct {
 
 // Start takes the state folder's socket and the port, and serves until Close.
 func Start(options Options) (*Server, error) {
-	if options.Rules == nil || options.Backend == nil {
-		return nil, errors.New("the server needs its rules and its back end's state")
+	if options.Rules == nil {
+		return nil, errors.New("the server needs its rules")
 	}
 	collector := metrics.New(options.Version)
 	s := &Server{options: options, feed: newFeed()}
@@ -136,7 +135,7 @@ func (s *Server) health(w http.ResponseWriter, _ *http.Request) error {
 		Status  string  `json:"status"`
 		Version string  `json:"version"`
 		Backend Backend `json:"backend"`
-	}{"ok", s.options.Version, s.options.Backend()}
+	}{"ok", s.options.Version, s.options.Backend}
 	if !report.Backend.Usable {
 		report.Status = "degraded"
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/egressbox/egressbox/approvals"
@@ -47,16 +48,17 @@ func (c *Client) stayLinked(ctx context.Context) {
 // exchange talks to one serve, until it goes away or the client is closed.
 func (c *Client) exchange(ctx context.Context, conn duplexConn) {
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	defer c.startProbing()()
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	defer conn.Close()
 	hungUp := make(chan struct{})
-	go func() {
+	workers.Go(func() {
 		defer close(hungUp)
 		receive(conn, c.handle)
-	}()
-	defer func() {
-		conn.Close()
-		<-hungUp
-	}()
+	})
+	if c.askHub == nil {
+		workers.Go(func() { c.keepProbing(hungUp) })
+	}
 
 	c.mu.Lock()
 	c.batch.metered = c.batch.metered || c.connections != 0

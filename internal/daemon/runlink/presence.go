@@ -2,7 +2,6 @@ package runlink
 
 import (
 	"context"
-	"sync"
 	"time"
 )
 
@@ -58,27 +57,19 @@ func (c *Client) probe() {
 	wake(c.urgent)
 }
 
-// startProbing probes at once and then at intervals, until stop is called. It
-// has a goroutine of its own because a stalled serve holds up the one that writes.
-func (c *Client) startProbing() (stop func()) {
-	if c.askHub != nil {
-		return func() {}
-	}
-	var prober sync.WaitGroup
-	stopped := make(chan struct{})
-	prober.Go(func() {
-		for {
-			c.mu.Lock()
-			c.probe()
-			c.mu.Unlock()
-			select {
-			case <-time.After(probeInterval):
-			case <-stopped:
-				return
-			}
+// keepProbing probes at once and then at intervals, until the link ends. It has a
+// goroutine of its own because a stalled serve holds up the one that writes.
+func (c *Client) keepProbing(hungUp <-chan struct{}) {
+	for {
+		c.mu.Lock()
+		c.probe()
+		c.mu.Unlock()
+		select {
+		case <-time.After(probeInterval):
+		case <-hungUp:
+			return
 		}
-	})
-	return func() { close(stopped); prober.Wait() }
+	}
 }
 
 // PushPresence tells the runs if [Observer.Connected] has changed. It returns

@@ -19,25 +19,22 @@ type duplexConn interface {
 	CloseWrite() error
 }
 
-// atSocket calls use with an address of the socket that is short enough for the system.
-func atSocket(stateDir string, use func(*net.UnixAddr) error) error {
+// atSocket calls open with an address of the socket that is short enough for the system.
+func atSocket[S any](stateDir string, open func(*net.UnixAddr) (*S, error)) (*S, error) {
 	if len(filepath.Join(stateDir, socketName)) > maxSocketPath {
 		alias, release, err := shortAlias(stateDir)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		defer release()
 		stateDir = alias
 	}
-	return use(&net.UnixAddr{Net: "unix", Name: filepath.Join(stateDir, socketName)})
+	return open(&net.UnixAddr{Net: "unix", Name: filepath.Join(stateDir, socketName)})
 }
 
 // dial connects to a serve that runs as uid. It does not wait, even for one that has stalled.
-func dial(stateDir string, uid int) (conn *net.UnixConn, err error) {
-	err = atSocket(stateDir, func(address *net.UnixAddr) error {
-		conn, err = net.DialUnix("unix", nil, address)
-		return err
-	})
+func dial(stateDir string, uid int) (*net.UnixConn, error) {
+	conn, err := atSocket(stateDir, func(at *net.UnixAddr) (*net.UnixConn, error) { return net.DialUnix("unix", nil, at) })
 	if err != nil {
 		return nil, err
 	}
@@ -47,11 +44,8 @@ func dial(stateDir string, uid int) (conn *net.UnixConn, err error) {
 	return conn, nil
 }
 
-func listen(stateDir string) (listener *net.UnixListener, err error) {
-	err = atSocket(stateDir, func(address *net.UnixAddr) error {
-		listener, err = net.ListenUnix("unix", address)
-		return err
-	})
+func listen(stateDir string) (*net.UnixListener, error) {
+	listener, err := atSocket(stateDir, func(at *net.UnixAddr) (*net.UnixListener, error) { return net.ListenUnix("unix", at) })
 	if err != nil {
 		return nil, err
 	}

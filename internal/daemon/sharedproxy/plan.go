@@ -13,6 +13,7 @@ import (
 
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/egress"
+	"github.com/egressbox/egressbox/internal/fsutil"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -27,7 +28,7 @@ const (
 )
 
 func connectionShare() int {
-	return int(max(1, min(openFileLimit()/descriptorsPerConnection, maxClientConnections)))
+	return int(max(1, min(fsutil.OpenFileLimit()/descriptorsPerConnection, maxClientConnections)))
 }
 
 // A plan is what the settings say of one client.

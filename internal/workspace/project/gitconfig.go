@@ -1,6 +1,10 @@
 package project
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/egressbox/egressbox/internal/fsutil"
+)
 
 // An entry is one assignment in a git config file. Section and key are in lower case.
 type entry struct{ section, subsection, key, value string }
@@ -11,11 +15,8 @@ func (e entry) is(section, key string) bool {
 
 // readConfig follows no include. A file that cannot be read says nothing.
 func readConfig(path string) []entry {
-	text, err := readSmall(path, maxConfigSize)
-	if err != nil {
-		return nil
-	}
-	return parseConfig(text)
+	text, _ := fsutil.ReadSmallNoFollow(path, maxConfigSize)
+	return parseConfig(string(text))
 }
 
 // parseConfig returns the entries up to the first fault.

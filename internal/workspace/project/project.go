@@ -85,8 +85,7 @@ func Find(dir, home string) (Project, error) {
 }
 
 func canBeRoot(folder, home string) bool {
-	const separator = string(filepath.Separator)
-	if filepath.Dir(folder) == folder || strings.HasPrefix(home+separator, folder+separator) {
+	if filepath.Dir(folder) == folder || fsutil.Within(home, folder) {
 		return false
 	}
 	for _, kernel := range []string{"/proc/", "/sys/", "/dev/"} {

@@ -14,15 +14,6 @@ const (
 	maxConfigSize  = 4 << 20
 )
 
-// readSmall reads a regular file. It neither follows a last link nor waits on a pipe.
-func readSmall(path string, limit int64) (string, error) {
-	content, err := fsutil.ReadSmallNoFollow(path, limit)
-	if errors.Is(err, fsutil.ErrNotRegular) || errors.Is(err, fsutil.ErrTooLarge) {
-		return "", fmt.Errorf("%s is not a plain file of at most %d bytes", path, limit)
-	}
-	return string(content), err
-}
-
 // readPointer returns the real path that a one-line file of git's names.
 func readPointer(path, prefix string) (string, error) {
 	target, err := readSpelling(path, prefix)
@@ -33,11 +24,13 @@ func readPointer(path, prefix string) (string, error) {
 }
 
 func readSpelling(path, prefix string) (string, error) {
-	content, err := readSmall(path, maxPointerSize)
-	if err != nil {
+	content, err := fsutil.ReadSmallNoFollow(path, maxPointerSize)
+	if errors.Is(err, fsutil.ErrNotRegular) || errors.Is(err, fsutil.ErrTooLarge) {
+		return "", fmt.Errorf("%s is not a plain file of at most %d bytes", path, maxPointerSize)
+	} else if err != nil {
 		return "", err
 	}
-	target, ok := strings.CutPrefix(strings.TrimRight(content, "\r\n"), prefix)
+	target, ok := strings.CutPrefix(strings.TrimRight(string(content), "\r\n"), prefix)
 	if !ok || target == "" {
 		return "", fmt.Errorf("%s names no folder", path)
 	}

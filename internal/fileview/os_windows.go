@@ -1,3 +1,0 @@
-package fileview
-
-func canRead(string) bool { return true }
