@@ -38,21 +38,21 @@ const (
 )
 
 // buildView runs in init, and leaves it with the plan's files as its root.
-func buildView(order setup) error {
+func buildView(request setup) error {
 	defer unix.Umask(unix.Umask(0o022))
-	if order.Plan.Hostname != "" {
-		if err := unix.Sethostname([]byte(order.Plan.Hostname)); err != nil {
+	if request.Plan.Hostname != "" {
+		if err := unix.Sethostname([]byte(request.Plan.Hostname)); err != nil {
 			return os.NewSyscallError("sethostname", err)
 		}
 	}
 	if err := enterStagingArea(); err != nil {
 		return err
 	}
-	before, after := splitAtRoot(order.Plan.Mounts)
+	before, after := splitAtRoot(request.Plan.Mounts)
 	if err := makeMounts(before); err != nil {
 		return err
 	}
-	if err := makeDev(order.Console); err != nil {
+	if err := makeDev(request.Console); err != nil {
 		return err
 	}
 	if err := makeProc(); err != nil {
@@ -134,7 +134,7 @@ func makeProc() error {
 	if err := mountNew("proc", "/proc", unix.MS_NOEXEC|unix.MS_NODEV, ""); err != nil {
 		return fmt.Errorf("cannot mount proc: %w", err)
 	}
-	if !guardsProc() {
+	if !mustCoverProc() {
 		return nil
 	}
 	for _, name := range append(rootsProcFolders(), "/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus") {

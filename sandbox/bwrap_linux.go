@@ -28,8 +28,8 @@ func findBwrap(plan Plan, untrusted func(path string) bool) (string, error) {
 	return program, err
 }
 
-func spawnBwrap(order setup, options Options, bridgeEnd *os.File) (*process, error) {
-	program, err := findBwrap(order.Plan, options.Untrusted)
+func spawnBwrap(request setup, options Options, bridgeEnd *os.File) (*process, error) {
+	program, err := findBwrap(request.Plan, options.Untrusted)
 	if err != nil {
 		return nil, err
 	}
@@ -39,7 +39,7 @@ func spawnBwrap(order setup, options Options, bridgeEnd *os.File) (*process, err
 		return nil, err
 	}
 	defer self.Close()
-	args, contents, err := bwrapArguments(order)
+	args, contents, err := bwrapArguments(request)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +72,7 @@ func memoryFile(content []byte) (*os.File, error) {
 
 // bwrapArguments renders the plan. The contents belong on the descriptors from
 // firstDataFD on. Every option is in bwrap 0.8, except --overlay (0.11).
-func bwrapArguments(order setup) (args []string, contents [][]byte, err error) {
+func bwrapArguments(request setup) (args []string, contents [][]byte, err error) {
 	var r bwrapRendering
 	r.add("--unshare-user", "--unshare-net", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try")
 	r.add("--as-pid-1", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
@@ -80,19 +80,19 @@ func bwrapArguments(order setup) (args []string, contents [][]byte, err error) {
 		// For init alone, which drops them once it has made the device nodes read-only.
 		r.add("--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_SETPCAP")
 	}
-	if order.Plan.Hostname != "" {
-		r.add("--hostname", order.Plan.Hostname)
+	if request.Plan.Hostname != "" {
+		r.add("--hostname", request.Plan.Hostname)
 	}
-	before, after := splitAtRoot(order.Plan.Mounts)
+	before, after := splitAtRoot(request.Plan.Mounts)
 	if err := r.addMounts(before); err != nil {
 		return nil, nil, err
 	}
 	r.add("--dev", "/dev", "--proc", "/proc")
-	if order.Console != "" {
+	if request.Console != "" {
 		// ttyname finds the terminal there.
-		r.add("--dev-bind", order.Console, "/dev/console")
+		r.add("--dev-bind", request.Console, "/dev/console")
 	}
-	if guardsProc() {
+	if mustCoverProc() {
 		for _, folder := range append(rootsProcFolders(), "/proc/sys") {
 			r.add("--ro-bind", folder, folder)
 		}

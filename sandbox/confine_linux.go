@@ -19,20 +19,20 @@ import (
 )
 
 // confine runs in init. The command inherits all that it does.
-func confine(orders *bufio.Reader, host io.Writer) error {
+func confine(requests *bufio.Reader, host io.Writer) error {
 	// The host sets the network up while we do the rest.
 	if err := bridge.Offer(os.NewFile(bridgeFD, "bridge")); err != nil {
 		return err
 	}
-	var order setup
-	err := receiveOrder(orders, &order)
+	var request setup
+	err := receiveRequest(requests, &request)
 	if err != nil {
 		return err
 	}
-	if order.Backend == Builtin {
-		err = buildView(order)
+	if request.Backend == Builtin {
+		err = buildView(request)
 	} else {
-		err = verifyMounts(order.Expected)
+		err = verifyMounts(request.Expected)
 	}
 	if err != nil {
 		return err
@@ -46,12 +46,12 @@ func confine(orders *bufio.Reader, host io.Writer) error {
 	if err := dropPrivileges(); err != nil {
 		return fmt.Errorf("cannot drop privileges: %w", err)
 	}
-	if cause := whySocketsStayOpen(order.Plan); cause != "" {
+	if cause := whySocketsStayOpen(request.Plan); cause != "" {
 		gaps = append(gaps, report{reportSocketsGap, cause})
-	} else if err := closeHostSockets(order.Plan.Sockets); err != nil {
+	} else if err := closeHostSockets(request.Plan.Sockets); err != nil {
 		return fmt.Errorf("cannot apply Landlock: %w", err)
 	}
-	if err := installSeccomp(order.Plan.NestedNamespaces); err != nil {
+	if err := installSeccomp(request.Plan.NestedNamespaces); err != nil {
 		return fmt.Errorf("cannot install the seccomp filter: %w", err)
 	}
 	for _, gap := range gaps {

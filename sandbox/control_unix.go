@@ -11,7 +11,7 @@ import (
 	"github.com/egressbox/egressbox/internal/printable"
 )
 
-// The host and init talk over a stream socket. The host sends its orders and
+// The host and init talk over a stream socket. The host sends its requests and
 // then one byte for each signal. Init sends reports. When either side goes away,
 // the sandbox ends.
 

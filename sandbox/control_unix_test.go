@@ -40,19 +40,19 @@ func FuzzOrdersArriveWhole(f *testing.F) {
 		var stream bytes.Buffer
 		var gotSetup setup
 		var gotLaunch launch
-		orders := bufio.NewReader(&stream)
-		if err := errors.Join(sendOrder(&stream, &sentSetup), sendOrder(&stream, &sentLaunch)); err != nil {
+		requests := bufio.NewReader(&stream)
+		if err := errors.Join(sendRequest(&stream, &sentSetup), sendRequest(&stream, &sentLaunch)); err != nil {
 			t.Fatal(err)
 		}
 		cut := bytes.Clone(stream.Bytes()[:5])
-		if err := errors.Join(receiveOrder(orders, &gotSetup), receiveOrder(orders, &gotLaunch)); err != nil {
+		if err := errors.Join(receiveRequest(requests, &gotSetup), receiveRequest(requests, &gotLaunch)); err != nil {
 			t.Fatal(err)
 		}
 		if diff := cmp.Diff(sentSetup, gotSetup, cmpopts.EquateEmpty()) + cmp.Diff(sentLaunch, gotLaunch, cmpopts.EquateEmpty()); diff != "" {
 			t.Error(diff)
 		}
-		if receiveOrder(bufio.NewReader(bytes.NewReader(cut)), new(setup)) == nil {
-			t.Error("an order that was cut short was taken")
+		if receiveRequest(bufio.NewReader(bytes.NewReader(cut)), new(setup)) == nil {
+			t.Error("a request that was cut short was taken")
 		}
 	})
 }

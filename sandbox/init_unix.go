@@ -45,20 +45,20 @@ func Init() {
 }
 
 func runInit(control *os.File, confines bool) (status int, err error) {
-	orders := bufio.NewReader(control)
+	requests := bufio.NewReader(control)
 	if confines {
-		if err := confine(orders, control); err != nil {
+		if err := confine(requests, control); err != nil {
 			return 0, report{reportNotConfined, err.Error()}
 		}
 	}
 	if err := closeOnExecAbove(2); err != nil {
 		return 0, err
 	}
-	var order launch
-	if err := receiveOrder(orders, &order); err != nil {
+	var request launch
+	if err := receiveRequest(requests, &request); err != nil {
 		return 0, err
 	}
-	pid, err := startCommand(order)
+	pid, err := startCommand(request)
 	if err != nil {
 		return 0, err
 	}
@@ -70,7 +70,7 @@ func runInit(control *os.File, confines bool) (status int, err error) {
 	if err := (report{kind: reportStarted}).send(control); err != nil {
 		return 0, err
 	}
-	go forwardSignals(orders, pid)
+	go forwardSignals(requests, pid)
 	return reap(pid, control)
 }
 
@@ -94,28 +94,28 @@ func closeOnExecAbove(last int) error {
 	return nil
 }
 
-func startCommand(order launch) (pid int, err error) {
-	if err := os.Chdir(order.Dir); order.Dir != "" && err != nil {
+func startCommand(request launch) (pid int, err error) {
+	if err := os.Chdir(request.Dir); request.Dir != "" && err != nil {
 		return 0, fmt.Errorf("cannot enter the working folder: %w", err)
 	}
-	program, err := findProgram(order.Command[0], order.Env)
+	program, err := findProgram(request.Command[0], request.Env)
 	if err != nil {
 		return 0, err
 	}
-	attributes := &syscall.ProcAttr{Env: order.Env, Files: []uintptr{stdinFD, stdoutFD, stderrFD}, Sys: &syscall.SysProcAttr{Setpgid: true}}
-	if order.HasTerminal {
+	attributes := &syscall.ProcAttr{Env: request.Env, Files: []uintptr{stdinFD, stdoutFD, stderrFD}, Sys: &syscall.SysProcAttr{Setpgid: true}}
+	if request.HasTerminal {
 		if err := unix.IoctlSetInt(terminalFD, unix.TIOCSCTTY, 0); err != nil {
 			return 0, fmt.Errorf("cannot take the command's terminal: %w", err)
 		}
 		attributes.Sys.Foreground, attributes.Sys.Ctty = true, terminalFD
 	}
-	if len(order.Prefix) > 0 {
-		return syscall.ForkExec(order.Prefix[0], slices.Concat(order.Prefix, []string{program}, order.Command[1:]), attributes)
+	if len(request.Prefix) > 0 {
+		return syscall.ForkExec(request.Prefix[0], slices.Concat(request.Prefix, []string{program}, request.Command[1:]), attributes)
 	}
-	pid, err = syscall.ForkExec(program, order.Command, attributes)
+	pid, err = syscall.ForkExec(program, request.Command, attributes)
 	if errors.Is(err, unix.ENOEXEC) {
 		// A script with no #! line, which execvp and shells give to sh.
-		pid, err = syscall.ForkExec("/bin/sh", slices.Concat([]string{"sh", program}, order.Command[1:]), attributes)
+		pid, err = syscall.ForkExec("/bin/sh", slices.Concat([]string{"sh", program}, request.Command[1:]), attributes)
 	}
 	if errors.Is(err, unix.ENOENT) {
 		return 0, report{reportNotExecutable, program + ": its interpreter is not there"}
@@ -146,9 +146,9 @@ func findProgram(name string, env []string) (string, error) {
 }
 
 // forwardSignals kills the command when the host goes away, however that happens.
-func forwardSignals(orders io.ByteReader, pid int) {
+func forwardSignals(requests io.ByteReader, pid int) {
 	for {
-		number, err := orders.ReadByte()
+		number, err := requests.ReadByte()
 		// A failure means that the command has just ended, which reap will see.
 		switch signal := syscall.Signal(number); {
 		case err != nil:

@@ -23,10 +23,10 @@ const launchTimeout = 10 * time.Second
 
 // A process is init, or the bwrap around it, as the host sees it.
 type process struct {
-	pid        int
-	control    *os.File
-	complaints *os.File // its standard error
-	stopped    chan struct{}
+	pid     int
+	control *os.File
+	stderr  *os.File
+	stopped chan struct{}
 
 	done   chan struct{}
 	status int // valid once done is closed
@@ -39,7 +39,7 @@ func spawn(argv []string, attributes *syscall.SysProcAttr, options Options, extr
 		return nil, err
 	}
 	defer initControl.Close()
-	complaints, initStderr, err := os.Pipe()
+	stderr, initStderr, err := os.Pipe()
 	if err != nil {
 		control.Close()
 		return nil, err
@@ -53,7 +53,7 @@ func spawn(argv []string, attributes *syscall.SysProcAttr, options Options, extr
 	files := []*os.File{initStderr, initStderr, initStderr, initControl, options.Stdin, options.Stdout, options.Stderr, terminal}
 	files = append(files, extra...)
 	p := &process{
-		control: control, complaints: complaints,
+		control: control, stderr: stderr,
 		stopped: make(chan struct{}, 1), done: make(chan struct{}),
 	}
 	started := make(chan error)
@@ -117,13 +117,13 @@ func exitStatus(status unix.WaitStatus) int {
 }
 
 // launch has init start the command, and returns once it runs.
-func (p *process) launch(order launch) (gaps []Gap, err error) {
+func (p *process) launch(request launch) (gaps []Gap, err error) {
 	// With no deadline: a timeout from here on could not say that the command has not run.
 	if err := p.control.SetDeadline(time.Time{}); err != nil {
 		return nil, err
 	}
 	// If init has failed already, the write fails too, and the report says why.
-	_ = sendOrder(p.control, &order)
+	_ = sendRequest(p.control, &request)
 	for {
 		got, err := readReport(p.control)
 		switch {
@@ -175,8 +175,8 @@ func (p *process) abandon(cause error) error {
 	if got, err := readReport(p.control); err == nil && got.kind == reportNotConfined {
 		return got
 	}
-	_ = p.complaints.SetDeadline(time.Now().Add(patience))
-	said, _ := io.ReadAll(io.LimitReader(p.complaints, maxReportText))
+	_ = p.stderr.SetDeadline(time.Now().Add(patience))
+	said, _ := io.ReadAll(io.LimitReader(p.stderr, maxReportText))
 	if text := strings.Join(strings.Fields(string(said)), " "); text != "" {
 		return errors.New(printable.Line(text))
 	}
@@ -185,7 +185,7 @@ func (p *process) abandon(cause error) error {
 
 func (p *process) closeFiles() {
 	p.control.Close()
-	p.complaints.Close()
+	p.stderr.Close()
 }
 
 func (p *process) signal(signal os.Signal) error {

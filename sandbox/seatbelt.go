@@ -16,7 +16,7 @@ import (
 
 // The Seatbelt back end has no build tag, so that every system can test it.
 
-const rehearsalTimeout = 10 * time.Second
+const probeTimeout = 10 * time.Second
 
 // startSeatbelt has init, which stays outside, start the command through sandbox-exec.
 func startSeatbelt(sandboxExec string, plan Plan, options Options) (*Sandbox, error) {
@@ -35,7 +35,7 @@ func startSeatbelt(sandboxExec string, plan Plan, options Options) (*Sandbox, er
 			return nil, fmt.Errorf("the seatbelt back end cannot enforce this: %w", err)
 		}
 		prefix := slices.Concat([]string{sandboxExec}, rendered.arguments(), []string{"--"})
-		if err := rehearse(prefix); err != nil {
+		if err := probeSeatbelt(prefix); err != nil {
 			return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
 		}
 		return append(prefix, inside...), nil
@@ -66,10 +66,10 @@ func holdBackLoaderVariables(plan Plan) (env, words []string, err error) {
 	}
 }
 
-// rehearse runs a program that does nothing. Without it, a failure of
+// probeSeatbelt runs a program that does nothing. Without it, a failure of
 // sandbox-exec would pass for the command's own exit status.
-func rehearse(prefix []string) error {
-	ctx, cancel := context.WithTimeout(context.Background(), rehearsalTimeout)
+func probeSeatbelt(prefix []string) error {
+	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
 	defer cancel()
 	// sandbox-exec is the system's own, and the paths in its arguments are only the profile's.
 	system := hosttrust.Host{Writable: func(string) bool { return false }}
@@ -79,7 +79,7 @@ func rehearse(prefix []string) error {
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:
-		return fmt.Errorf("%s did not start a sandbox within %v", prefix[0], rehearsalTimeout)
+		return fmt.Errorf("%s did not start a sandbox within %v", prefix[0], probeTimeout)
 	case !ran:
 		return err
 	case strings.Contains(said, "sandbox_apply"):

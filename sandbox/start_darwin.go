@@ -22,5 +22,5 @@ func startConfined(plan Plan, options Options) (*Sandbox, error) {
 	}
 }
 
-// confine is never ordered here: sandbox-exec confines the command, and init stays outside.
+// confine is never asked for here: sandbox-exec confines the command, and init stays outside.
 func confine(*bufio.Reader, io.Writer) error { return errors.ErrUnsupported }

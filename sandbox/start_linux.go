@@ -55,10 +55,10 @@ func startConfined(plan Plan, options Options) (*Sandbox, error) {
 // startInNamespaces reports as committed an attempt in which init may have tried
 // to start the command. No other back end may be tried after that.
 func startInNamespaces(backend Backend, plan Plan, options Options) (_ *Sandbox, committed bool, _ error) {
-	order := setup{Backend: backend, Plan: plan}
+	request := setup{Backend: backend, Plan: plan}
 	if options.Terminal != nil {
 		var err error
-		if order.Console, err = pathOf(int(options.Terminal.Fd())); err != nil {
+		if request.Console, err = pathOf(int(options.Terminal.Fd())); err != nil {
 			return nil, false, err
 		}
 	}
@@ -68,7 +68,7 @@ func startInNamespaces(backend Backend, plan Plan, options Options) (_ *Sandbox,
 	}
 	box := &Sandbox{Backend: backend}
 	if backend == Bwrap {
-		box.process, err = spawnBwrap(order, options, initEnd)
+		box.process, err = spawnBwrap(request, options, initEnd)
 	} else {
 		box.process, err = spawnBuiltin(options, initEnd)
 	}
@@ -80,11 +80,11 @@ func startInNamespaces(backend Backend, plan Plan, options Options) (_ *Sandbox,
 
 	deadline := time.Now().Add(launchTimeout)
 	if backend == Bwrap {
-		order.Expected, err = expectations(plan.Mounts)
-		order.Plan.Mounts = nil
+		request.Expected, err = expectations(plan.Mounts)
+		request.Plan.Mounts = nil
 	}
 	if err == nil {
-		err = errors.Join(box.process.control.SetDeadline(deadline), hostEnd.SetDeadline(deadline), sendOrder(box.process.control, &order))
+		err = errors.Join(box.process.control.SetDeadline(deadline), hostEnd.SetDeadline(deadline), sendRequest(box.process.control, &request))
 	}
 	if err != nil {
 		hostEnd.Close()
@@ -139,10 +139,10 @@ func splitAtRoot(mounts []Mount) (before, after []Mount) {
 	return nil, mounts
 }
 
-// guardsProc reports whether parts of /proc have to be covered: root can write
+// mustCoverProc reports whether parts of /proc have to be covered: root can write
 // there with no capability, under whatever id a user namespace shows it. For
 // anyone else the mounts would only cost time, and keep a nested sandbox from mounting /proc.
-func guardsProc() bool {
+func mustCoverProc() bool {
 	var settings unix.Stat_t
 	return os.Geteuid() == 0 || unix.Stat("/proc/sys", &settings) != nil || int(settings.Uid) == os.Geteuid()
 }

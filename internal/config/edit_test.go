@@ -71,7 +71,7 @@ func TestEditsOfAProjectsEntry(t *testing.T) {
 	f := newFixture(t)
 	e := f.editor()
 	f.changes(false)(e.Forget(rule(t, "a.test"), f.Project))
-	equal(t, f.load().inputs.user.stamp.missing, true)
+	equal(t, f.load().inputs.user.state.missing, true)
 	f.changes(true)(e.Allow(rule(t, "a.test"), f.Project))
 	f.changes(true)(e.Deny(rule(t, "a.test"), f.Project))
 	f.changes(true)(e.Deny(rule(t, "*:22"), ""))

@@ -23,7 +23,7 @@ const (
 type file struct {
 	*layer
 	path  string
-	stamp stamp
+	state fileState
 	// isBlank says that it is missing, or holds no JSON.
 	isBlank bool
 	// isStream marks what is never read again, such as a pipe.
@@ -34,8 +34,8 @@ type file struct {
 	protected []Path
 }
 
-// A stamp differs whenever a file has changed.
-type stamp struct {
+// A fileState differs whenever a file has changed.
+type fileState struct {
 	missing        bool
 	size, modified int64
 	content        string
@@ -43,7 +43,7 @@ type stamp struct {
 }
 
 func absentFile(path string) *file {
-	return &file{layer: &layer{}, path: path, stamp: stamp{missing: true}, isBlank: true}
+	return &file{layer: &layer{}, path: path, state: fileState{missing: true}, isBlank: true}
 }
 
 func fileError(path string, limit int64, err error) error {
@@ -60,21 +60,21 @@ func fileError(path string, limit int64, err error) error {
 }
 
 // readRegular never waits on a pipe, and opens no device.
-func readRegular(path string, limit int64) ([]byte, stamp, error) {
+func readRegular(path string, limit int64) ([]byte, fileState, error) {
 	info, err := os.Stat(path)
 	switch {
 	case fsutil.IsAbsent(err):
-		return nil, stamp{missing: true}, nil
+		return nil, fileState{missing: true}, nil
 	case err != nil:
-		return nil, stamp{}, fileError(path, limit, err)
+		return nil, fileState{}, fileError(path, limit, err)
 	case path == os.DevNull:
-		return nil, stamp{}, nil
+		return nil, fileState{}, nil
 	}
 	content, err := fsutil.ReadSmall(path, limit)
 	if err != nil {
-		return nil, stamp{}, fileError(path, limit, err)
+		return nil, fileState{}, fileError(path, limit, err)
 	}
-	found := stamp{size: info.Size(), modified: info.ModTime().UnixNano()}
+	found := fileState{size: info.Size(), modified: info.ModTime().UnixNano()}
 	if found.size <= maxComparedSize {
 		found.content = string(content)
 	}
@@ -115,7 +115,7 @@ func (r *Request) readFile(path string, limit int64) (*file, error) {
 	}
 	read, err := r.parseFile(path, content)
 	if err == nil {
-		read.stamp = found
+		read.state = found
 	}
 	return read, err
 }

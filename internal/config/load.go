@@ -135,7 +135,7 @@ func readInputs(request Request) (in *inputs, err error) {
 
 func (in *inputs) readOwnFiles() (err error) {
 	if in.admin != nil && in.admin.isPinned {
-		in.admin = in.admin.restamped()
+		in.admin = in.admin.rechecked()
 	} else if in.admin, err = in.request.readFile(cmp.Or(in.request.AdminFile, defaultAdminFile), maxFileSize); err != nil {
 		return err
 	}
@@ -150,14 +150,14 @@ func (in *inputs) readOwnFiles() (err error) {
 		return nil
 	}
 	if in.user != nil && in.user.isPinned {
-		in.user = in.user.restamped()
+		in.user = in.user.rechecked()
 		return nil
 	}
 	if namedBy != "" && isPipe(path) {
 		in.user, err = in.request.readStream(path)
 		return err
 	}
-	if in.user, err = in.request.readFile(path, maxFileSize); err == nil && namedBy != "" && in.user.stamp.missing {
+	if in.user, err = in.request.readFile(path, maxFileSize); err == nil && namedBy != "" && in.user.state.missing {
 		return errorAt(namedBy, "%s does not exist; correct the path, or create the file", path)
 	}
 	return err

@@ -46,8 +46,8 @@ type merger struct {
 	adminChoseApp   bool
 	adminHoldsGlobs Source
 	adminCommands   map[Source]bool
-	// doubted are the projects' entries that may only tighten.
-	doubted []*layer
+	// tightenOnly are the projects' entries that may only tighten.
+	tightenOnly []*layer
 }
 
 func newMerger() *merger {

@@ -26,10 +26,10 @@ func (s *Settings) IsPinned(path string) bool {
 	return in != nil && (in.user.isPinned && path == in.user.path || in.admin.isPinned && path == in.admin.path)
 }
 
-// restamped notes a change to a pinned file, and takes nothing from it.
-func (f *file) restamped() *file {
+// rechecked notes a change to a pinned file, and takes nothing from it.
+func (f *file) rechecked() *file {
 	now := *f
-	if now.stamp = f.stampNow(); now.stamp != f.stamp {
+	if now.state = f.stateNow(); now.state != f.state {
 		now.notices = []string{printable.Line(f.path) + " has changed, but this run keeps the rules that it started with, since the sandbox can write that folder; run the command again"}
 	}
 	return &now

@@ -178,7 +178,7 @@ func (m *merger) grantPreset(p *preset) {
 	}
 }
 
-// redirectCaches leads a tool back to its lasting cache from a folder that would be read-only or thrown away.
+// redirectCaches leads a tool back to its persistent cache from a folder that would be read-only or thrown away.
 func (m *merger) redirectCaches(p *preset) {
 	if m.Isolation.Backend == sandbox.App {
 		return // the host's folders are all there

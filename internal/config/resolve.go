@@ -24,14 +24,14 @@ func (m *merger) withProject(l *layer, project string) []*layer {
 		switch {
 		case !namesProject(entry.name, project):
 		case entry.name != project && m.inputs.request.Trust.PlantedLink(hosttrust.Resolve(entry.name)) != "":
-			m.doubted = append(m.doubted, entry.Value)
+			m.tightenOnly = append(m.tightenOnly, entry.Value)
 			m.noticef("%s: this project's entry only tightens, since a sandbox could have made a link on the way to %s; if you mean %s, name that", entry.Source, entry.name, project)
 		default:
 			layers = append(layers, entry.Value)
 		}
 	}
 	if len(layers) == 1 && project != "" {
-		m.doubted = append(m.doubted, m.inputs.request.enclosingEntries(l, project)...)
+		m.tightenOnly = append(m.tightenOnly, m.inputs.request.enclosingEntries(l, project)...)
 	}
 	return layers
 }
@@ -85,10 +85,10 @@ func (in *inputs) resolve(chosen selection) (*Settings, error) {
 	admin, user, repository := &contributor{authority: administrator}, &contributor{}, &contributor{}
 	variables, flags := &contributor{authority: invocation}, &contributor{authority: invocation}
 	vanished := &contributor{authority: restricting}
-	doubtedAdmin, doubted := &contributor{authority: restricting}, &contributor{authority: restricting}
+	adminTightenOnly, tightenOnly := &contributor{authority: restricting}, &contributor{authority: restricting}
 
 	m.merge(admin, m.withProject(in.admin.layer, chosen.project)...)
-	adminEntries := len(m.doubted)
+	adminEntries := len(m.tightenOnly)
 	userLayers := m.withProject(in.user.layer, chosen.project)
 	m.merge(user, userLayers[0])
 	if in.trustsRepository {
@@ -107,7 +107,7 @@ func (in *inputs) resolve(chosen selection) (*Settings, error) {
 	if !in.trustsRepository {
 		m.restrictBy(repository, in.repository.layer)
 	}
-	files := []*contributor{admin, user, inline, repository, vanished, doubtedAdmin, doubted}
+	files := []*contributor{admin, user, inline, repository, vanished, adminTightenOnly, tightenOnly}
 	for _, outer := range in.enclosing {
 		files = append(files, &contributor{authority: restricting})
 		m.merge(files[len(files)-1], outer.layer)
@@ -117,9 +117,9 @@ func (in *inputs) resolve(chosen selection) (*Settings, error) {
 		m.merge(vanished, append(m.withProject(in.vanished, chosen.project), in.vanished.profile(m.Profile)...)...)
 		m.noticef("%s is empty or gone: its grants have ended, and its denials hold until it has settings again ({} will do)", in.user.path)
 	}
-	m.merge(doubtedAdmin, m.doubted[:adminEntries]...)
-	m.merge(doubted, m.doubted[adminEntries:]...)
-	admin.denial, admin.confinement = cmp.Or(admin.denial, doubtedAdmin.denial), cmp.Or(admin.confinement, doubtedAdmin.confinement)
+	m.merge(adminTightenOnly, m.tightenOnly[:adminEntries]...)
+	m.merge(tightenOnly, m.tightenOnly[adminEntries:]...)
+	admin.denial, admin.confinement = cmp.Or(admin.denial, adminTightenOnly.denial), cmp.Or(admin.confinement, adminTightenOnly.confinement)
 	m.Notices = slices.Concat(m.Notices, in.admin.notices, in.user.notices, in.repository.notices)
 	m.Isolation.Protected = append(m.Isolation.Protected, in.repository.protected...)
 

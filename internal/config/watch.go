@@ -15,24 +15,24 @@ const (
 )
 
 // fileStates are those of the administrator's and the user's files.
-type fileStates [2]stamp
+type fileStates [2]fileState
 
-func (in *inputs) asRead() fileStates { return fileStates{in.admin.stamp, in.user.stamp} }
+func (in *inputs) asRead() fileStates { return fileStates{in.admin.state, in.user.state} }
 
-func (f *file) stampNow() stamp {
+func (f *file) stateNow() fileState {
 	if f.isStream {
-		return f.stamp
+		return f.state
 	}
 	info, err := os.Stat(f.path)
 	if fsutil.IsAbsent(err) {
-		return stamp{missing: true}
+		return fileState{missing: true}
 	}
 	if err == nil && info.Size() > maxComparedSize {
-		return stamp{size: info.Size(), modified: info.ModTime().UnixNano()}
+		return fileState{size: info.Size(), modified: info.ModTime().UnixNano()}
 	}
 	_, found, err := readRegular(f.path, maxFileSize)
 	if err != nil {
-		return stamp{fault: err.Error()}
+		return fileState{fault: err.Error()}
 	}
 	return found
 }
@@ -54,7 +54,7 @@ func (s *Settings) Watch(ctx context.Context, changed func(*Settings, error)) {
 			return
 		case <-ticker.C:
 		}
-		now := fileStates{s.inputs.admin.stampNow(), s.inputs.user.stampNow()}
+		now := fileStates{s.inputs.admin.stateNow(), s.inputs.user.stateNow()}
 		if unchangedPolls++; now != previous {
 			previous, unchangedPolls = now, 0
 		}

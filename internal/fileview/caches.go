@@ -10,7 +10,7 @@ import (
 	"github.com/egressbox/egressbox/internal/hosttrust"
 )
 
-// addCaches gives the project its lasting folders. On the host they lie side
+// addCaches gives the project its persistent folders. On the host they lie side
 // by side, never one in another, so no run can put a link on the way to one.
 func (b *builder) addCaches() {
 	owner := b.root

@@ -32,7 +32,7 @@ type gitSnapshot struct {
 }
 
 func (c cleanup) run() []string {
-	var s sweep
+	var s cleaner
 	for _, l := range c.Links {
 		if swapped(l) {
 			s.restore(l)
@@ -48,14 +48,14 @@ func (c cleanup) run() []string {
 	return s.notices
 }
 
-// A sweep renames and never deletes, since the user may have made the file.
-type sweep struct {
+// A cleaner renames and never deletes, since the user may have made the file.
+type cleaner struct {
 	known   gitSnapshot
 	folders int
 	notices []string
 }
 
-func (s *sweep) notice(format string, args ...any) {
+func (s *cleaner) notice(format string, args ...any) {
 	switch {
 	case len(s.notices) < maxCleanupNotices:
 		s.notices = append(s.notices, fmt.Sprintf(format, args...))
@@ -88,7 +88,7 @@ func openFolder(folder string) (*os.Root, error) {
 
 const asideMark = ".egressbox-set-aside-"
 
-func (s *sweep) setAside(folder *os.Root, name string) {
+func (s *cleaner) setAside(folder *os.Root, name string) {
 	path := filepath.Join(folder.Name(), name)
 	// A name near the length limit must not make the rename fail.
 	aside := name[:min(len(name), 100)] + asideMark + strings.ToLower(rand.Text()[:8])
@@ -99,7 +99,7 @@ func (s *sweep) setAside(folder *os.Root, name string) {
 	s.notice("%s was made during the run and could take control outside the sandbox, so it is now named %s; rename it back if you trust it", path, aside)
 }
 
-func (s *sweep) restore(l hosttrust.Link) {
+func (s *cleaner) restore(l hosttrust.Link) {
 	folder, err := openFolder(filepath.Dir(l.Path))
 	if err == nil {
 		defer folder.Close()
@@ -117,7 +117,7 @@ func (s *sweep) restore(l hosttrust.Link) {
 }
 
 // search sets aside the new control files of every git folder at or below a path.
-func (s *sweep) search(path string) {
+func (s *cleaner) search(path string) {
 	folder, err := openFolder(path)
 	var entries []fs.DirEntry
 	if err == nil {
@@ -164,7 +164,7 @@ func (s *sweep) search(path string) {
 }
 
 // isPlainWorktreeFile lets `git worktree add` keep its two pointers, which lead to the protected config.
-func (s *sweep) isPlainWorktreeFile(folder *os.Root, name string) bool {
+func (s *cleaner) isPlainWorktreeFile(folder *os.Root, name string) bool {
 	worktrees := filepath.Dir(folder.Name())
 	if filepath.Base(worktrees) != "worktrees" || !slices.Contains(s.known.Folders, filepath.Dir(worktrees)) {
 		return false

@@ -22,9 +22,9 @@ const (
 
 // A watchedMask is a mount that the kernel drops if the host replaces the file under it.
 type watchedMask struct {
-	rule  access.Rule
-	vital bool
-	was   fs.FileInfo
+	rule     access.Rule
+	critical bool
+	was      fs.FileInfo
 }
 
 func (b *builder) watchMasks(mounts layout) {
@@ -35,21 +35,21 @@ func (b *builder) watchMasks(mounts layout) {
 			continue
 		}
 		if i, ok := index[l.Path]; ok {
-			if l.vital {
-				b.watched[i].rule, b.watched[i].vital = l.Rule, true
+			if l.critical {
+				b.watched[i].rule, b.watched[i].critical = l.Rule, true
 			}
 			continue
 		}
 		index[l.Path] = len(b.watched)
-		b.watched = append(b.watched, watchedMask{l.Rule, l.vital, b.files.Lstat(l.Path).Info})
+		b.watched = append(b.watched, watchedMask{l.Rule, l.critical, b.files.Lstat(l.Path).Info})
 	}
-	// A vital limit with no mount of its own rests on the one around it.
+	// A critical limit with no mount of its own rests on the one around it.
 	for _, l := range b.limits {
-		if _, own := index[l.Path]; own || !l.vital || l.absent {
+		if _, own := index[l.Path]; own || !l.critical || l.absent {
 			continue
 		}
-		if i, ok := index[mounts.around(l.Path).Path]; ok && !b.watched[i].vital {
-			b.watched[i].rule.Name, b.watched[i].rule.Source, b.watched[i].vital = l.Name, l.Source, true
+		if i, ok := index[mounts.around(l.Path).Path]; ok && !b.watched[i].critical {
+			b.watched[i].rule.Name, b.watched[i].rule.Source, b.watched[i].critical = l.Name, l.Source, true
 		}
 	}
 }
@@ -73,7 +73,7 @@ type Guard struct {
 // the run without waiting for [Guard.Finish].
 func (v *View) Guard(stop func(reason error)) (*Guard, error) {
 	g := &Guard{view: v, masks: slices.Clone(v.watched), quit: make(chan struct{})}
-	var vital []watchedMask
+	var critical []watchedMask
 	for i := range g.masks {
 		mask := &g.masks[i]
 		if mask.was == nil {
@@ -82,17 +82,17 @@ func (v *View) Guard(stop func(reason error)) (*Guard, error) {
 				return nil, fmt.Errorf("cannot hide egressbox's own files: %w", err)
 			}
 		}
-		if mask.vital {
-			vital = append(vital, *mask)
+		if mask.critical {
+			critical = append(critical, *mask)
 		}
 	}
 	var err error
 	if g.journal, err = openJournal(v.dirs, v.cleanup); err != nil {
 		return nil, fmt.Errorf("cannot record what to check after the run: %w; set XDG_STATE_HOME to a folder that you can write", err)
 	}
-	if len(vital)+len(v.cleanup.Links) > 0 {
+	if len(critical)+len(v.cleanup.Links) > 0 {
 		g.polling.Go(func() {
-			if reason := g.poll(vital); reason != nil {
+			if reason := g.poll(critical); reason != nil {
 				stop(reason)
 			}
 		})
@@ -100,8 +100,8 @@ func (v *View) Guard(stop func(reason error)) (*Guard, error) {
 	return g, nil
 }
 
-func (g *Guard) poll(vital []watchedMask) error {
-	ticker := time.NewTicker(max(pollInterval, time.Duration(len(vital)+len(g.view.cleanup.Links))*pollPerMask))
+func (g *Guard) poll(critical []watchedMask) error {
+	ticker := time.NewTicker(max(pollInterval, time.Duration(len(critical)+len(g.view.cleanup.Links))*pollPerMask))
 	defer ticker.Stop()
 	for {
 		select {
@@ -109,7 +109,7 @@ func (g *Guard) poll(vital []watchedMask) error {
 			return nil
 		case <-ticker.C:
 		}
-		for _, mask := range vital {
+		for _, mask := range critical {
 			if mask.replaced() {
 				return fmt.Errorf("%s was replaced or removed on the host, which ends its protection by %s (%s); run the command again, or keep the file in a denied folder", mask.rule.Path, mask.rule.Name, mask.rule.Source)
 			}
@@ -133,7 +133,7 @@ func (g *Guard) Finish() []string {
 	close(g.quit)
 	g.polling.Wait()
 	v := g.view
-	notices := append(v.cleanup.run(), v.unkept...)
+	notices := append(v.cleanup.run(), v.storeNotices...)
 	g.journal.close()
 	for _, mask := range g.masks {
 		if mask.replaced() {

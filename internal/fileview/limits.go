@@ -13,8 +13,8 @@ import (
 // A limit is a rule with what the guard needs to know of it.
 type limit struct {
 	access.Rule
-	// vital says that the run must stop if the limit stops holding.
-	vital bool
+	// critical says that the run must stop if the limit stops holding.
+	critical bool
 	// links lead to the path, and lie where the sandbox can replace them.
 	links  []hosttrust.Link
 	absent bool
@@ -58,8 +58,8 @@ func (b *builder) addDenials() error {
 		paths []config.Path
 		limit limit
 	}{
-		{settings.Filesystem.DenyRead, limit{Rule: access.Rule{Level: access.None, Name: "denyRead"}, vital: true}},
-		{settings.Filesystem.DenyWrite, limit{Rule: access.Rule{Level: access.Read, Name: "denyWrite"}, vital: true}},
+		{settings.Filesystem.DenyRead, limit{Rule: access.Rule{Level: access.None, Name: "denyRead"}, critical: true}},
+		{settings.Filesystem.DenyWrite, limit{Rule: access.Rule{Level: access.Read, Name: "denyWrite"}, critical: true}},
 		{settings.Isolation.Protected, limit{Rule: access.Rule{Level: access.Read, Name: "protected"}}},
 	}
 	// Globs go last, so that they need not enter what is denied anyway.
@@ -85,7 +85,7 @@ func (b *builder) addDenials() error {
 
 // addOwnFiles keeps egressbox's settings, state and secrets from the sandbox.
 func (b *builder) addOwnFiles() error {
-	hidden := limit{Rule: access.Rule{Level: access.None, Name: "egressbox's own files", Source: builtIn}, vital: true}
+	hidden := limit{Rule: access.Rule{Level: access.None, Name: "egressbox's own files", Source: builtIn}, critical: true}
 	hide := func(path string, create bool) error {
 		p := b.files.Resolve(path)
 		for _, l := range p.Links {
@@ -125,7 +125,7 @@ func (b *builder) addOwnFiles() error {
 		b.addFileLimit(folder, hidden)
 	}
 	b.addFileLimit(files.Admin, hidden)
-	readOnly := limit{Rule: access.Rule{Level: access.Read, Name: "settings file", Source: builtIn}, vital: true}
+	readOnly := limit{Rule: access.Rule{Level: access.Read, Name: "settings file", Source: builtIn}, critical: true}
 	if upstream := b.in.Settings.Network.Upstream; upstream != nil && upstream.User != nil {
 		b.addFileLimit(files.User, hidden) // it may hold that proxy's password
 	} else {

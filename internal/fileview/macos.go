@@ -116,7 +116,7 @@ func (b *builder) renderInPlace() error {
 	for _, rule := range b.Rules.All() {
 		levels[rule.Path] = b.Rules.At(rule.Path).Level
 	}
-	b.runDir.lasting = slices.Concat(b.missing, slices.Sorted(maps.Values(b.caches)))
+	b.runDir.persistent = slices.Concat(b.missing, slices.Sorted(maps.Values(b.caches)))
 	absent := map[string]bool{}
 	for _, l := range b.limits {
 		for _, onTheWay := range l.links {

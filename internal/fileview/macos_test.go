@@ -74,8 +74,8 @@ func TestMacHomeIsThrownAwayAndItsCachesLast(t *testing.T) {
 	if envlist.Get(first.Plan.Env, "GOPATH") != home+"/go" || envlist.Get(first.Plan.Env, "XDG_CACHE_HOME") != "" {
 		t.Errorf("variables lead to the real home: %v", first.Plan.Env)
 	}
-	lasting := []string{".cache/entry", "Library/Caches/entry", ".cargo/registry/entry"}
-	for _, name := range append(lasting, "go/locked/entry") {
+	persistent := []string{".cache/entry", "Library/Caches/entry", ".cargo/registry/entry"}
+	for _, name := range append(persistent, "go/locked/entry") {
 		h.make(filepath.Join(home, name) + " = kept")
 	}
 	h.must(os.Chmod(home+"/go/locked", 0o500))
@@ -90,7 +90,7 @@ func TestMacHomeIsThrownAwayAndItsCachesLast(t *testing.T) {
 		home + "/.cargo/bin/cargo": "real", h.path(".cargo/registry/entry"): "the host's", home + "/go/locked/entry": "",
 		second.Location("/run/egressbox/ca.pem"): "bundle",
 	}
-	for _, name := range lasting {
+	for _, name := range persistent {
 		want[filepath.Join(home, name)] = "kept"
 	}
 	for path, text := range want {

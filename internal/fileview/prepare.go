@@ -29,7 +29,7 @@ func (v *View) Prepare() error {
 func (v *View) prepare() error {
 	folders := v.missing
 	if v.runDir != nil {
-		folders = v.runDir.lasting
+		folders = v.runDir.persistent
 	}
 	for _, folder := range folders {
 		if err := os.MkdirAll(folder, 0o700); err != nil {
@@ -38,7 +38,7 @@ func (v *View) prepare() error {
 	}
 	for _, path := range v.writablePaths() {
 		if err := v.Trust.Store(path); isReadOnlyPlace(v.dirs.State, err) {
-			v.unkept = append(v.unkept, fmt.Sprintf("later runs will trust the links and programs that this one left, since %s cannot be written; set XDG_STATE_HOME to a folder that can", v.dirs.State))
+			v.storeNotices = append(v.storeNotices, fmt.Sprintf("later runs will trust the links and programs that this one left, since %s cannot be written; set XDG_STATE_HOME to a folder that can", v.dirs.State))
 			break
 		} else if err != nil {
 			return err
@@ -83,7 +83,7 @@ func isReadOnlyPlace(folder string, err error) bool {
 	return errors.Is(err, syscall.EROFS)
 }
 
-// clearWay removes from a lasting cache what an earlier run left in the way of a mount, such as a link.
+// clearWay removes from a persistent cache what an earlier run left in the way of a mount, such as a link.
 func clearWay(store, relative string, mount sandbox.Mount) error {
 	root, err := os.OpenRoot(store)
 	if err != nil {

@@ -22,9 +22,9 @@ type runDir struct {
 	// files and links are by their paths in it.
 	files map[string][]byte
 	links map[string]string
-	// lasting are egressbox's folders elsewhere that have to exist.
-	lasting []string
-	created bool
+	// persistent are egressbox's folders elsewhere that have to exist.
+	persistent []string
+	created    bool
 	// sameFile is [Input]'s.
 	sameFile func(a, b string) bool
 }

@@ -76,7 +76,7 @@ func (b *builder) addSystem() {
 
 	// A generated file goes where the host's link leads. If it has no place
 	// there, /etc is put together from its entries, which costs a mount for each.
-	homeless := map[string]bool{}
+	unplaced := map[string]bool{}
 	files := b.etcFiles()
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		p := b.files.Resolve(b.etc(name))
@@ -84,15 +84,15 @@ func (b *builder) addSystem() {
 		shown := fsutil.Within(p.Path, etc.Path) || b.visible(p.Path)
 		if taken || p.Loops || isKernelPath(p.Path) || !p.IsFile() && (shown || p.Exists()) {
 			p = hosttrust.Resolved{Path: filepath.Join(etc.Path, name)}
-			homeless[p.Path] = true
+			unplaced[p.Path] = true
 		}
 		b.keepLinks(p)
 		b.made[p.Path] = []byte(files[name])
 	}
-	if len(homeless) == 0 {
+	if len(unplaced) == 0 {
 		b.Rules.Add(rule)
 	} else {
-		b.grantEntries(rule, func(path string) bool { return homeless[path] })
+		b.grantEntries(rule, func(path string) bool { return unplaced[path] })
 	}
 }
 

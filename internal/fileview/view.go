@@ -70,18 +70,18 @@ type View struct {
 	// Trust knows what this sandbox or an earlier one could write.
 	Trust hosttrust.Record
 
-	dirs     dirs.Dirs
-	root     string            // the project
-	gitDir   string            // its common git folder
-	replaced bool              // writes to the project do not reach the host
-	links    map[string]string // the host's links that lead to grants
-	made     map[string][]byte // generated files
-	caches   map[string]string // the host folder behind each lasting one
-	missing  []string          // egressbox's own folders that must exist to be masked
-	unkept   []string          // notices of what a read-only home could not store
-	limits   []limit
-	watched  []watchedMask
-	cleanup  cleanup
+	dirs         dirs.Dirs
+	root         string            // the project
+	gitDir       string            // its common git folder
+	replaced     bool              // writes to the project do not reach the host
+	links        map[string]string // the host's links that lead to grants
+	made         map[string][]byte // generated files
+	caches       map[string]string // the host folder behind each persistent one
+	missing      []string          // egressbox's own folders that must exist to be masked
+	storeNotices []string          // notices of what a read-only home could not store
+	limits       []limit
+	watched      []watchedMask
+	cleanup      cleanup
 	// runDir is set on macOS alone.
 	runDir *runDir
 }

@@ -9,7 +9,7 @@ import (
 //go:embed page openapi.json
 var files embed.FS
 
-// page is 401 without a token, as every guarded route is, but has the same body:
+// page is 401 without a token, as every route that needs one is, but has the same body:
 // a browser cannot send the header when it follows a link. That body holds no
 // data. Its script signs in, and asks the API for all that it shows.
 func (s *Server) page(w http.ResponseWriter, r *http.Request) error {

@@ -99,20 +99,20 @@ func (s *Server) routes() []route {
 		{method: "GET", path: "/{$}", handle: s.page},
 		{method: "GET", path: "/assets/{name}", handle: asset},
 		{method: "POST", path: "/v1/sessions", handle: s.signIn},
-		s.guarded(tokenOnly, "POST", "/v1/sign-in-links", s.newSignInLink),
-		s.guarded(signedIn, "GET", "/v1/approvals", s.listApprovals),
-		s.guarded(signedIn, "POST", "/v1/approvals/{id}", s.answer),
-		s.guarded(signedIn, "GET", "/v1/events", s.streamEvents),
-		s.guarded(signedIn, "GET", "/v1/sandboxes", s.listSandboxes),
-		s.guarded(signedIn, "GET", "/v1/activity", s.showActivity),
-		s.guarded(signedIn, "GET", "/v1/rules", s.listRules),
-		s.guarded(signedIn, "POST", "/v1/rules", s.addRule),
-		s.guarded(signedIn, "DELETE", "/v1/rules", s.forgetRule),
-		s.guarded(signedIn, "GET", "/v1/openapi.json", describeAPI),
+		s.authorized(tokenOnly, "POST", "/v1/sign-in-links", s.newSignInLink),
+		s.authorized(signedIn, "GET", "/v1/approvals", s.listApprovals),
+		s.authorized(signedIn, "POST", "/v1/approvals/{id}", s.answer),
+		s.authorized(signedIn, "GET", "/v1/events", s.streamEvents),
+		s.authorized(signedIn, "GET", "/v1/sandboxes", s.listSandboxes),
+		s.authorized(signedIn, "GET", "/v1/activity", s.showActivity),
+		s.authorized(signedIn, "GET", "/v1/rules", s.listRules),
+		s.authorized(signedIn, "POST", "/v1/rules", s.addRule),
+		s.authorized(signedIn, "DELETE", "/v1/rules", s.forgetRule),
+		s.authorized(signedIn, "GET", "/v1/openapi.json", describeAPI),
 	}
 }
 
-func (s *Server) guarded(need access, method, path string, handle handler) route {
+func (s *Server) authorized(need access, method, path string, handle handler) route {
 	return route{method: method, path: path, handle: func(w http.ResponseWriter, r *http.Request) error {
 		if s.credentials.accessOf(r) < need {
 			return refuse(http.StatusUnauthorized, "the token is missing or wrong; send the header Authorization: Bearer, with the content of the file token in egressbox's state folder")

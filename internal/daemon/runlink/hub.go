@@ -79,7 +79,7 @@ type Hub struct {
 	workers     sync.WaitGroup
 	listingWait time.Duration // listingTimeout, but for tests
 
-	mu        sync.Mutex // guards the runs' fields too; never held across I/O
+	mu        sync.Mutex // protects the runs' fields too; never held across I/O
 	runs      map[*run]bool
 	questions questionTable
 	closed    atomic.Bool // set under mu

@@ -12,7 +12,7 @@ type Dirs struct {
 	Home   string
 	Config string // settings
 	State  string // the audit log, the API token, the control socket and overlays
-	Cache  string // the sandboxes' lasting caches
+	Cache  string // the sandboxes' persistent caches
 }
 
 // Find follows the XDG variables on every system. As their specification says,

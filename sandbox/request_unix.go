@@ -30,10 +30,10 @@ type launch struct {
 	HasTerminal          bool
 }
 
-// An order passes each of its fields through a wire, which either reads or
+// A request passes each of its fields through a wire, which either reads or
 // writes it. JSON would mangle arguments that are not UTF-8, and gob took a
 // millisecond of each launch. Both ends are the same program, and init trusts the host.
-type order interface{ pass(w *wire) }
+type request interface{ pass(w *wire) }
 
 func (s *setup) pass(w *wire) {
 	passText(w, &s.Backend)
@@ -65,14 +65,14 @@ func (l *launch) pass(w *wire) {
 	passFlag(w, &l.HasTerminal)
 }
 
-func sendOrder(init io.Writer, sent order) error {
+func sendRequest(init io.Writer, sent request) error {
 	var w wire
 	sent.pass(&w)
 	_, err := init.Write(w.written)
 	return err
 }
 
-func receiveOrder(host *bufio.Reader, received order) error {
+func receiveRequest(host *bufio.Reader, received request) error {
 	w := wire{source: host}
 	received.pass(&w)
 	return w.err
