@@ -2,12 +2,13 @@ package egressbox
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"strings"
+	"syscall"
 
 	"github.com/egressbox/egressbox/internal/launch"
 	"github.com/egressbox/egressbox/sandbox"
@@ -46,10 +47,11 @@ func (e *ExitError) Unwrap() error { return e.killedBy }
 type Cmd struct {
 	// Dir is the working folder, if not the sandbox's own. A relative one starts there.
 	Dir string
-	// Env holds variables to add to the sandbox's, each as NAME=VALUE.
+	// Env holds variables to add to the sandbox's, each as NAME=VALUE. One that this
+	// process has too is passed only if it would be anyway: see [Config.Env].
 	Env []string
 	// A nil stream is the null device. An [*os.File] is given to the command as it
-	// is, and the command can reopen it; any other goes through a pipe.
+	// is, and the command can reopen it, even for writing. Any other goes through a pipe.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 
@@ -79,10 +81,13 @@ func (c *Cmd) Start() error {
 		return errors.New("the command was already started")
 	}
 	c.started = true
-	c.command.Dir, c.command.Env = c.Dir, c.Env
-	err := c.streams.connect(&c.command, c.Stdin, c.Stdout, c.Stderr)
-	if err = cmp.Or(context.Cause(c.box.ctx), context.Cause(c.ctx), err); err == nil {
-		c.process, err = c.box.inner.Start(c.ctx, c.command)
+	var err error
+	c.command.Dir = c.Dir
+	if c.command.Env, err = addedVariables(c.Env); err == nil {
+		err = c.streams.connect(&c.command, c.Stdin, c.Stdout, c.Stderr)
+	}
+	if err == nil {
+		c.process, err = c.box.launch(c.ctx, c.command)
 	}
 	if err != nil {
 		c.streams.close()
@@ -93,6 +98,21 @@ func (c *Cmd) Start() error {
 	return nil
 }
 
+// addedVariables leaves the process's own to the sandbox's filter, so that the
+// usual append(os.Environ(), ...) does not hand the command every secret.
+func addedVariables(env []string) (added []string, _ error) {
+	for _, pair := range env {
+		name, value, ok := strings.Cut(pair, "=")
+		if !ok {
+			return nil, fmt.Errorf("%q in Cmd.Env is not NAME=VALUE; to pass a variable by name, use Config.Env", pair)
+		}
+		if own, isSet := os.LookupEnv(name); !isSet || own != value {
+			added = append(added, pair)
+		}
+	}
+	return added, nil
+}
+
 var errNotStarted = errors.New("the command has not started")
 
 // Signal sends a signal to the command. Those that a terminal sends go to its process group.
@@ -100,7 +120,11 @@ func (c *Cmd) Signal(signal os.Signal) error {
 	if c.process == nil {
 		return errNotStarted
 	}
-	return c.process.Signal(signal)
+	err := c.process.Signal(signal)
+	if errors.Is(err, os.ErrClosed) || errors.Is(err, syscall.EPIPE) {
+		return os.ErrProcessDone
+	}
+	return err
 }
 
 // Wait returns once the command has ended, its output is copied and its events are
@@ -114,7 +138,7 @@ func (c *Cmd) Wait() error {
 	c.waited = true
 	status, killedBy := c.process.Wait()
 	err := c.streams.wait(c.ctx)
-	c.box.queue.Flush(context.Background(), patience)
+	c.box.queue.Flush(c.ctx, patience)
 	if status == 0 {
 		return err
 	}

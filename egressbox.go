@@ -16,7 +16,7 @@
 //
 // One process can hold many sandboxes. The package prints nothing, and installs no
 // signal handler. If the process dies, its sandboxes end. Its one effect on the rest of the
-// program is that of package proxy: the standard logger loses net/http's lines about stray bytes from servers.
+// program is that the standard logger loses net/http's lines about stray bytes from servers.
 package egressbox
 
 import (
@@ -43,8 +43,10 @@ type Sandbox struct {
 	ctx   context.Context
 	close func() error
 
-	mu    sync.Mutex
-	piped map[*streams]bool // those with open pipes; nil once closed
+	mu      sync.Mutex
+	piped   map[*streams]bool // those with open pipes; nil once closed
+	used    bool
+	running sync.WaitGroup // added to only while ctx lives
 }
 
 // Start reads the settings, and returns a sandbox that is ready for its command.
@@ -64,17 +66,22 @@ func Start(ctx context.Context, config Config) (*Sandbox, error) {
 	s.ctx, cancel = context.WithCancelCause(ctx)
 	s.close = sync.OnceValue(func() error {
 		cancel(errClosed)
-		s.inner.Close(context.Cause(s.ctx))
 		s.mu.Lock()
 		piped := s.piped
 		s.piped = nil
 		s.mu.Unlock()
+		s.running.Wait()
 		for open := range piped {
 			open.close()
 		}
-		s.queue.Flush(context.Background(), patience)
+		// The command chose how many events there are, so it must not hold up a caller whose time is over.
+		if !s.queue.Flush(ctx, patience) && ctx.Err() != nil {
+			last, stop := context.WithTimeout(context.Background(), patience)
+			defer stop()
+			s.queue.Flush(last, patience)
+		}
 		if lost := s.queue.Close(); lost > 0 {
-			return fmt.Errorf("%d events and notices were not delivered, because OnEvent or OnNotice did not return", lost)
+			return fmt.Errorf("%d events and notices were not delivered, because OnEvent or OnNotice was too slow", lost)
 		}
 		return nil
 	})
@@ -87,8 +94,53 @@ func (s *Sandbox) ID() string { return s.inner.ID }
 
 // Close kills the command and all that it started, and releases all that the sandbox
 // holds. It returns after the last call of OnEvent and OnNotice, or with an error
-// once one such call has taken two seconds. It may be called more than once.
+// once one such call has taken two seconds, or two seconds after the context has ended.
+// It may be called more than once.
 func (s *Sandbox) Close() error { return s.close() }
+
+// launch starts the sandbox's one command, which ends with ctx or with the sandbox.
+func (s *Sandbox) launch(ctx context.Context, command launch.Command) (*launch.Process, error) {
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	if err := s.claim(); err != nil {
+		return nil, err
+	}
+	muteTransports()
+	ctx, kill := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(s.ctx, func() { kill(context.Cause(s.ctx)) })
+	release := func() {
+		stop()
+		kill(nil)
+		s.running.Done()
+	}
+	process, err := s.inner.Start(ctx, command)
+	if err != nil {
+		defer release()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.used = false
+		return nil, err
+	}
+	go func() {
+		defer release()
+		_, _ = process.Wait()
+	}()
+	return process, nil
+}
+
+func (s *Sandbox) claim() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() != nil {
+		return context.Cause(s.ctx)
+	} else if s.used {
+		return errors.New("this sandbox has had its one command; start another sandbox")
+	}
+	s.used = true
+	s.running.Add(1)
+	return nil
+}
 
 // track has Close see to a command's pipes, in case the caller never waits for it.
 func (s *Sandbox) track(open *streams) error {

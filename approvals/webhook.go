@@ -19,7 +19,6 @@ import (
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
-	"github.com/egressbox/egressbox/internal/notice"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -123,7 +122,6 @@ func (w *webhook) post(ctx context.Context, question Question) (Answer, error) {
 	if err != nil {
 		return "", withoutURL(err)
 	}
-	notice.MuteTransports()
 	defer w.client.CloseIdleConnections() // Or a dial would outlive a withdrawn question.
 	response, err := w.client.Do(request)
 	if err != nil {

@@ -1,19 +1,13 @@
 package proxy
 
 import (
-	"bufio"
 	"context"
-	"crypto/tls"
 	"fmt"
 	"io"
-	"log"
-	"net"
 	"net/http"
 	"net/netip"
 	"strings"
 	"testing"
-
-	"golang.org/x/net/http2"
 
 	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/policy"
@@ -113,49 +107,4 @@ func TestCloseEndsHTTP2OnBothSides(t *testing.T) {
 	w.proxy.Close()
 	feed.Close()
 	check(-1)
-}
-
-type lineWriter chan string
-
-func (w lineWriter) Write(line []byte) (int, error) {
-	w <- string(line)
-	return len(line), nil
-}
-
-func TestAnOriginCannotWriteToTheLog(t *testing.T) {
-	const ok = "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"
-	secure := func(conn net.Conn, protocol string) net.Conn {
-		return tls.Server(conn, &tls.Config{Certificates: []tls.Certificate{identity().certificate}, NextProtos: []string{protocol}})
-	}
-	surplus := func(conn net.Conn) net.Conn {
-		must(http.ReadRequest(bufio.NewReader(conn)))
-		fmt.Fprint(conn, ok+"surplus")
-		return conn
-	}
-	for name, test := range map[string]struct {
-		scheme    string
-		misbehave func(net.Conn) net.Conn
-	}{
-		"bytes after a response": {"http", surplus},
-		"the same in TLS":        {"https", func(conn net.Conn) net.Conn { return surplus(secure(conn, "http/1.1")) }},
-		"a frame out of turn": {"https", func(conn net.Conn) net.Conn {
-			conn = secure(conn, "h2")
-			_ = http2.NewFramer(conn, nil).WritePing(false, [8]byte{})
-			return conn
-		}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			lines, dropped := make(lineWriter, 100), make(chan struct{}, 100)
-			defer log.SetOutput(log.Writer())
-			log.SetOutput(lines)
-			w := newWorld(t, tcpOrigin(t, func(conn net.Conn) {
-				_, _ = io.Copy(io.Discard, test.misbehave(conn))
-				dropped <- struct{}{}
-			}))
-			w.dial().send(get(test.scheme+"://allowed.test/", "x")).response()
-			<-dropped
-			log.Print("the program's own line")
-			contains(t, <-lines, "the program's own line")
-		})
-	}
 }

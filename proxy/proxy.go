@@ -15,9 +15,6 @@
 // or be allowed already. On port 80 each HTTP/1 request is checked. STARTTLS,
 // ECH, a second hello, later requests on other ports and all that is inside TLS
 // go unchecked, unless an [Interceptor] claims the host.
-//
-// net/http logs a server's stray bytes to the standard logger. Once a request is
-// forwarded, that logger's writer is wrapped to drop those lines and no others.
 package proxy
 
 import (

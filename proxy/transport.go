@@ -8,8 +8,6 @@ import (
 	"net/url"
 	"strings"
 	"time"
-
-	"github.com/egressbox/egressbox/internal/notice"
 )
 
 func (p *Proxy) newTransport() *http.Transport {
@@ -23,7 +21,6 @@ func (p *Proxy) newTransport() *http.Transport {
 			return &url.URL{Scheme: "http", Host: x.route.upstream.Host, User: x.route.upstream.User}, nil
 		},
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			notice.MuteTransports()
 			return exchangeOf(ctx).dial()
 		},
 		TLSClientConfig:        &tls.Config{RootCAs: p.roots},

@@ -110,12 +110,22 @@ func startAPI(scope *workspace.Scope, options Options) (*api.Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	state := launch.FindState(scope)
-	options.Notify(state.Summary)
-	return api.Start(api.Options{
-		StateDir: scope.Dirs.State, Listen: options.Listen, Version: options.Version, Rules: savedRules{scope, editor},
-		Backend: api.Backend{Name: string(state.Backend), Usable: state.Usable, Detail: state.Summary},
-	})
+	backend := findBackend(scope)
+	options.Notify(backend.Detail)
+	return api.Start(api.Options{StateDir: scope.Dirs.State, Listen: options.Listen, Version: options.Version, Rules: savedRules{scope, editor}, Backend: backend})
+}
+
+// findBackend starts a real sandbox, unless the settings switch it off.
+func findBackend(scope *workspace.Scope) api.Backend {
+	wanted := scope.Settings.Isolation.Backend
+	if why := launch.WhySwitchedOff(scope.Settings); why != "" {
+		return api.Backend{Name: string(wanted), Detail: "sandbox switched off: " + why}
+	}
+	found, err := launch.RunProbe(scope, wanted)
+	if err != nil {
+		return api.Backend{Name: string(wanted), Detail: "sandbox unavailable; for the cause and the fix, run: egressbox doctor"}
+	}
+	return api.Backend{Name: string(found.Backend), Usable: true, Detail: "sandbox on (" + string(found.Backend) + ")"}
 }
 
 // loadWithoutProject ignores the folder that serve happens to be started in.

@@ -40,7 +40,7 @@ func (h Host) Output(ctx context.Context, c Command) (stdout, stderr []byte, err
 	cmd.Dir, cmd.WaitDelay = filepath.VolumeName(program)+separator, outputGrace
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(c.Stdin), out, complaints
 	var leftOut []string
-	cmd.Env, leftOut = h.Variables(cmd.Dir)
+	cmd.Env, leftOut = h.Variables(cmd.Dir, c.Words...)
 	detach(cmd, c.Interactive)
 	switch err = cmd.Run(); {
 	case out.room < 0:

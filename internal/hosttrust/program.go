@@ -50,8 +50,7 @@ func (h Host) Find(name string) (string, error) {
 		candidates = nil
 		for _, folder := range filepath.SplitList(envlist.Get(h.Environ, "PATH")) {
 			if filepath.IsAbs(folder) {
-				// Join would cancel a ".." against a link before it.
-				candidates = append(candidates, strings.TrimSuffix(folder, separator)+separator+name)
+				candidates = append(candidates, from(folder, name))
 			}
 		}
 	} else if !filepath.IsAbs(name) {
@@ -83,6 +82,16 @@ func (h Host) checkProgram(program string) error {
 	return nil
 }
 
+// withInterpreters adds to tools the words of their #! lines, where env looks a name up on PATH.
+func (h Host) withInterpreters(tools []string) []string {
+	for _, tool := range tools {
+		if program, err := h.Find(tool); err == nil {
+			tools = append(slices.Clip(tools), interpreterOf(program)...)
+		}
+	}
+	return tools
+}
+
 // interpreterOf returns the words of a script's #! line.
 func interpreterOf(program string) []string {
 	const readByLinux = 256
@@ -98,10 +107,10 @@ func interpreterOf(program string) []string {
 	return nil
 }
 
-// Check is [Host.Find] for a whole command. It also refuses an argument that is a writable path, such as a script.
+// Check is [Host.Find] for a whole command. It also refuses an argument that names a writable path, such as a script.
 func (h Host) Check(words []string) (program string, err error) {
 	for _, word := range words[1:] {
-		if filepath.IsAbs(word) && h.reaches(word) {
+		if h.leadsToWritable("", word, separator) {
 			return "", writableError(word)
 		}
 	}

@@ -19,7 +19,7 @@ func newTree(t *testing.T) (top string, at func(string) string) {
 	top = Resolve(t.TempDir()).Path
 	t.Chdir(top)
 	var err error
-	for _, folder := range []string{"my project/sub", "my project/test", "system", "links", "detour", "good", "script", "state"} {
+	for _, folder := range []string{"my project/sub", "my project/test", "my project/node_modules/dotenv", "system", "links", "detour", "good", "script", "state"} {
 		err = errors.Join(err, os.MkdirAll(folder, 0o755))
 	}
 	if err := errors.Join(err,
@@ -103,6 +103,8 @@ func TestNoVariableLeadsWhereASandboxCanWrite(t *testing.T) {
 		{"LD_PRELOAD=libc.so.6 @/alias/x.so", gone, gone},
 		{"BASH_ENV=@/through/rc", gone, gone},
 		{"BASH_ENV=${HOME}/alias/rc", gone, gone},
+		{"NODE_PATH=@:@/system", "@/system", "@/system"},
+		{"PYTHONPATH=@/links", gone, gone},
 		{"ENV=~/alias/rc", gone, gone},
 		{"NODE_OPTIONS=--require=@/alias/x.js", gone, gone},
 		{`NODE_OPTIONS=--max-old-space-size=64 -r "@/my project/x.js"`, gone, gone},
@@ -124,6 +126,9 @@ func TestNoVariableLeadsWhereASandboxCanWrite(t *testing.T) {
 		{"RUBYOPT=-Isub", same, gone},
 		{"ANYTHING=env.sh", same, gone},
 		{"ANYTHING=sub/later", same, gone},
+		{"PLUGIN_DIR=sub", same, gone},
+		{"NODE_OPTIONS=-r dotenv/config", same, gone},
+		{"NODE_OPTIONS=-r /proc/self/cwd/env.sh", same, gone},
 
 		{"PYTHONPATH=@/system", same, same},
 		{"HOME=@", same, same},
@@ -135,7 +140,10 @@ func TestNoVariableLeadsWhereASandboxCanWrite(t *testing.T) {
 		// A file of that name must not let a sandbox switch a setting off.
 		{"npm_config_ignore_scripts=true", same, same},
 		{"AWS_PROFILE=test", same, same},
-		{"NODE_ENV=test", same, same},
+		{"TF_WORKSPACE=test", same, same},
+		{"PGDATABASE=shop", same, same},
+		{"VAULT_PATH=secret/app", same, same},
+		{"MESSAGE=sub is done .", same, same},
 	} {
 		name, value, _ := strings.Cut(at(c.variable), "=")
 		host := Host{Environ: []string{"HOME=" + top, name + "=" + value}, Writable: Record{}.With(top + "/my project").CouldWrite}
@@ -150,6 +158,26 @@ func TestNoVariableLeadsWhereASandboxCanWrite(t *testing.T) {
 			if isNamed := slices.Contains(leftOut, name); got != at(want) || isNamed != (want != same && name != WebhookSecretVariable) {
 				t.Errorf("%s in %s: got %s, want %s; left out: %q", c.variable, dir, got, want, leftOut)
 			}
+		}
+	}
+}
+
+func TestNoArgumentOrInterpreterLeadsWhereASandboxCanWrite(t *testing.T) {
+	top, at := newTree(t)
+	if err := errors.Join(
+		os.WriteFile("my project/tool", []byte("#!/bin/sh\necho planted"), 0o755), os.WriteFile("system/tool", []byte("#!/bin/sh\necho genuine"), 0o755),
+		os.WriteFile("system/script", []byte("#!/usr/bin/env tool\n"), 0o755),
+	); err != nil {
+		t.Fatal(err)
+	}
+	host := Host{Environ: []string{at("PATH=@/links:@/system:/usr/bin:/bin")}, Writable: Record{}.With(top + "/my project").CouldWrite}
+	for command, runs := range map[string]bool{
+		"script": true, "env|tool": true, "sh|-c|exec @/system/tool": true,
+		"sh|-c|exec '@/my project/tool'": false, "sh|" + top[1:] + "/alias/tool": false, "env|--chdir=@/alias|./tool": false,
+	} {
+		output, _, err := host.Output(t.Context(), Command{Words: strings.Split(at(command), "|"), MaxOutput: 1 << 10})
+		if runs && string(output) != "genuine\n" || !runs && !errors.Is(err, ErrWritable) {
+			t.Errorf("%s: got %q and %v", command, output, err)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package hosttrust
 
 import (
+	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -19,19 +20,19 @@ const (
 	maxName    = 255
 )
 
-// Any word could be a relative path, and a sandbox can give a file any name. So
-// the ending of a variable's name settles the common cases, whatever files there are.
-var (
-	listEndings = []string{"PATH", "_DIRS"}
-	pathEndings = []string{"PATH", "DIR", "DIRS", "HOME", "BASE", "PREFIX", "_FILE", "LIB", "PRELOAD", "_AUDIT", "STARTUP", "CONFIG", "BASH_ENV"}
-	wordEndings = []string{"USER", "LOGNAME", "LANG", "TERM", "_ENV", "_PROFILE", "_CONTEXT", "_HOST", "_REGION"}
-)
+// searchVariables name where interpreters and loaders look for code. A relative entry counts though
+// nothing is there yet, and so does a folder that has a writable one among its modules.
+var searchVariables = []string{
+	"PYTHONPATH", "PYTHONHOME", "PYTHONSTARTUP", "NODE_PATH", "PERL5LIB", "RUBYLIB", "GEM_PATH", "CLASSPATH",
+	"LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "BASH_ENV", "ZDOTDIR",
+}
 
 // Variables returns the environment of a program that starts in dir, and the names
 // of the variables that lost all or part of their value for leading where a sandbox
 // can write. PATH also loses each folder in which one of tools leads there.
 func (h Host) Variables(dir string, tools ...string) (env, leftOut []string) {
 	h.Environ = envlist.With(slices.Clone(h.Environ), "PWD", dir)
+	tools = h.withInterpreters(tools)
 	values := map[string]string{}
 	for _, pair := range h.Environ {
 		if name, value, ok := strings.Cut(pair, "="); ok && !slices.Contains([]string{"", "_", "OLDPWD", WebhookSecretVariable}, name) {
@@ -73,7 +74,7 @@ func (h Host) trustedPart(name, value, dir string, tools []string) string {
 		}
 	case name == "PWD" || value == "":
 		return value
-	case hasEnding(name, listEndings):
+	case hasEnding(name, "PATH", "_DIRS", "5LIB", "RUBYLIB"):
 	case isUntrusted(value):
 		return ""
 	default:
@@ -83,25 +84,32 @@ func (h Host) trustedPart(name, value, dir string, tools []string) string {
 	return strings.Join(slices.DeleteFunc(strings.Split(value, colon), isUntrusted), colon)
 }
 
-func hasEnding(name string, endings []string) bool {
+func hasEnding(name string, endings ...string) bool {
 	return slices.ContainsFunc(endings, func(ending string) bool { return strings.HasSuffix(name, ending) })
 }
 
 // leadsToWritable reads a value in each way that programs do: as it is, as a shell would, and as a URL.
 func (h Host) leadsToWritable(name, value, dir string) bool {
-	expanded := os.Expand(strings.ReplaceAll(value, "~/", "$HOME/"), func(name string) string { return envlist.Get(h.Environ, name) })
-	unescaped, _ := url.PathUnescape(value) // then no program takes it for a URL
-	for _, text := range slices.Compact([]string{value, expanded, strings.NewReplacer(`\`, "", `"`, "", `'`, "").Replace(expanded), unescaped}) {
-		isWholePath := hasEnding(name, pathEndings) && !filepath.IsAbs(expanded) && !isSwitch(value) && !strings.ContainsAny(value, ":={")
-		if isWholePath && h.reaches(dir+separator+expanded) || h.holdsWritablePath(name, text, dir) {
+	expanded := strings.NewReplacer("~/", "$HOME/", "/proc/self/cwd", "${PWD}").Replace(value)
+	expanded = os.Expand(expanded, func(name string) string { return envlist.Get(h.Environ, name) })
+	if slices.Contains(searchVariables, name) {
+		folder := from(dir, expanded)
+		modules, _ := os.ReadDir(folder)
+		if h.reaches(folder) || slices.ContainsFunc(modules, func(m fs.DirEntry) bool { return !m.Type().IsRegular() && h.reaches(from(folder, m.Name())) }) {
 			return true
 		}
 	}
-	return false
+	unescaped, _ := url.PathUnescape(value) // then no program takes it for a URL
+	texts := slices.Compact([]string{value, expanded, strings.NewReplacer(`\`, "", `"`, "", `'`, "").Replace(expanded), unescaped})
+	return slices.ContainsFunc(texts, func(text string) bool { return h.holdsWritablePath(name, text, dir) })
 }
 
-func isSwitch(word string) bool {
-	return word != "" && strings.Trim(word, "0123456789") == "" || slices.Contains([]string{"true", "false", "yes", "no", "on", "off"}, strings.ToLower(word))
+// from does not use Join, which would cancel a ".." against a link before it.
+func from(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return strings.TrimSuffix(dir, separator) + separator + path
 }
 
 // holdsWritablePath tries each run of words, since a path may hold the very characters that part them.
@@ -117,11 +125,8 @@ func (h Host) holdsWritablePath(name, text, dir string) bool {
 			if end < len(text) && !strings.Contains(wordBreaks, text[end:end+1]) {
 				continue
 			}
-			word, path := text[start:end], text[start:end]
-			if !filepath.IsAbs(word) {
-				path = dir + separator + word
-			}
-			isPath := namesPath(name, word, dir)
+			word, path := text[start:end], from(dir, text[start:end])
+			isPath := namesPath(word, dir, afterOption || hasEnding(name, "PATH", "DIR", "DIRS", "HOME", "_FILE", "CONFIG", "OPT", "OPTS", "OPTIONS"))
 			if isPath && h.reaches(path) {
 				return true
 			}
@@ -133,15 +138,12 @@ func (h Host) holdsWritablePath(name, text, dir string) bool {
 	return false
 }
 
-// namesPath tells a path from other text. A relative one must say so, or start with a name that is in dir.
-func namesPath(name, word, dir string) bool {
+// namesPath tells a path from other text. A sandbox can give a file any name, and must not switch off
+// WORKSPACE=staging by that. So a relative one must look like a path or be expected, and start with a name that is there.
+func namesPath(word, dir string, isExpected bool) bool {
 	first, _, hasFolder := strings.Cut(filepath.ToSlash(word), "/")
-	switch {
-	case filepath.IsAbs(word), first == ".", first == "..":
-		return true
-	case !hasFolder && (isSwitch(word) || hasEnding(name, wordEndings) && !hasEnding(name, pathEndings)):
-		return false
-	default:
-		return Walker(nil).Lstat(dir+separator+first).Err == nil
-	}
+	looksLikePath := hasFolder || strings.Contains(strings.Trim(word, "."), ".")
+	exists := func(name string) bool { return Walker(nil).Lstat(from(dir, name)).Err == nil }
+	// Node looks a bare name up among the packages.
+	return filepath.IsAbs(word) || (looksLikePath || isExpected) && exists(first) || isExpected && exists("node_modules/"+first)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/egressbox/egressbox/internal/broker"
 	"github.com/egressbox/egressbox/internal/daemon/runlink"
 	"github.com/egressbox/egressbox/internal/egress"
+	"github.com/egressbox/egressbox/internal/envlist"
 	"github.com/egressbox/egressbox/internal/fileview"
 	"github.com/egressbox/egressbox/policy"
 	"github.com/egressbox/egressbox/sandbox"
@@ -134,7 +135,7 @@ func (p *Process) startWithoutBoundary(ctx context.Context) error {
 }
 
 func (p *Process) startBehindProxy(ctx context.Context, plan sandbox.Plan, bundle string, dropped []string) (err error) {
-	if plan.Env = p.environ(plan.Env); p.egress.Broker != nil {
+	if plan.Env = envlist.Merge(plan.Env, p.command.Env); p.egress.Broker != nil {
 		plan.Env = p.egress.Broker.Environ(plan.Env, bundle)
 	}
 	network := p.Settings.Network

@@ -56,7 +56,7 @@ func (p *Process) whyUnapproved(reason policy.Reason) string {
 	case p.Settings.Approvals.Policy == config.AskNever:
 		return `that needs an approver, and the approval policy is "never"`
 	case p.options.Flags.SkipUser:
-		return "that needs an approver: set Config.Approve, and have it answer"
+		return "that needs an approver: Config.Approve is not set, or gave no valid answer"
 	default:
 		return "that needs an approver: run it from a terminal, give --webhook, or open the page of egressbox serve"
 	}

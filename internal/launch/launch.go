@@ -4,11 +4,9 @@ package launch
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"sync"
 
 	"github.com/egressbox/egressbox/approvals"
 	"github.com/egressbox/egressbox/internal/config"
@@ -58,15 +56,11 @@ func WithAdjustment(ctx context.Context, adjust func(*Options)) context.Context 
 	return context.WithValue(ctx, adjustKey{}, adjust)
 }
 
-// A Sandbox has its settings, and takes one command.
+// A Sandbox is the settings that a command starts under.
 type Sandbox struct {
 	ID      string
 	scope   *workspace.Scope
 	options Options
-
-	mu      sync.Mutex
-	refusal error             // why no command may start
-	end     func(cause error) // kills the command, and waits for the clean-ups
 }
 
 // Open finishes for runs that were killed, and reads the settings.
@@ -78,7 +72,7 @@ func Open(ctx context.Context, options Options) (*Sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Sandbox{ID: fmt.Sprintf("%012x", rand.Uint64()>>16), options: options, end: func(error) {}}
+	s := &Sandbox{ID: fmt.Sprintf("%012x", rand.Uint64()>>16), options: options}
 	s.warn(fileview.Recover(folders)...)
 	if s.scope, err = workspace.Load(options.Dir, options.Flags); err != nil {
 		return nil, err
@@ -95,40 +89,3 @@ func (s *Sandbox) warn(lines ...string) {
 
 func (s *Sandbox) hint(line string)   { s.options.Notify(Hint, line) }
 func (s *Sandbox) detail(line string) { s.options.Notify(Detail, line) }
-
-// Start starts the command, which is killed when ctx ends. After an error it has not run.
-func (s *Sandbox) Start(ctx context.Context, command Command) (*Process, error) {
-	p := &Process{Sandbox: s, Scope: *s.scope, command: command, done: make(chan struct{})}
-	s.mu.Lock()
-	err := s.refusal
-	if err == nil {
-		ctx, p.kill = context.WithCancelCause(ctx)
-		s.refusal = errors.New("this sandbox has had its one command; start another sandbox")
-		s.end = func(cause error) {
-			p.kill(cause)
-			<-p.done
-		}
-	}
-	s.mu.Unlock()
-	if err != nil {
-		return nil, err
-	}
-	if err := p.start(ctx); err != nil {
-		if ctx.Err() != nil {
-			err = context.Cause(ctx)
-		}
-		p.cleanUp()
-		return nil, err
-	}
-	go p.supervise(ctx)
-	return p, nil
-}
-
-// Close kills the command, and returns after the last clean-up.
-func (s *Sandbox) Close(cause error) {
-	s.mu.Lock()
-	end := s.end
-	s.refusal = cause
-	s.mu.Unlock()
-	end(cause)
-}

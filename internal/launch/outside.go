@@ -17,7 +17,7 @@ const unbrokered = "credentials, actions and network.requests do not apply outsi
 
 func (p *Process) host() hosttrust.Host {
 	env := envlist.Merge(p.Request.Env, envlist.FromMap(p.Settings.Environment.Set))
-	return hosttrust.Host{Environ: p.environ(env), Writable: p.trust.CouldWrite}
+	return hosttrust.Host{Environ: envlist.Merge(env, p.command.Env), Writable: p.trust.CouldWrite}
 }
 
 // shell returns the program that runs a string. The gate reads strings as bash does.
@@ -56,7 +56,7 @@ func (p *Process) startOutside(ctx context.Context, verdict commandgate.Verdict)
 	env, leftOut := host.Variables(p.dir(p.Project.Dir), verdict.Tools...)
 	// PATH leads into the project so often that it is no news.
 	if leftOut = slices.DeleteFunc(leftOut, func(name string) bool { return name == "PATH" }); len(leftOut) > 0 {
-		p.hint("this command runs outside the sandbox, so " + hosttrust.DescribeLeftOut(leftOut))
+		p.warn("this command runs outside the sandbox, so " + hosttrust.DescribeLeftOut(leftOut))
 	}
 	return p.startUnconfined(ctx, env)
 }

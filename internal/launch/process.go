@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -56,6 +57,18 @@ type Process struct {
 	done     chan struct{}
 	status   int
 	killedBy error
+}
+
+// Start starts the command, which is killed when ctx ends. After an error it has not run.
+func (s *Sandbox) Start(ctx context.Context, command Command) (*Process, error) {
+	p := &Process{Sandbox: s, Scope: *s.scope, command: command, done: make(chan struct{})}
+	ctx, p.kill = context.WithCancelCause(ctx)
+	if err := p.start(ctx); err != nil {
+		defer p.cleanUp()
+		return nil, cmp.Or(context.Cause(ctx), err)
+	}
+	go p.supervise(ctx)
+	return p, nil
 }
 
 func (p *Process) atExit(cleanup func()) { p.cleanups = append(p.cleanups, cleanup) }
@@ -132,8 +145,7 @@ func (p *Process) observe(event policy.Event) {
 // launch adds what belongs to the command, and starts it.
 func (p *Process) launch(ctx context.Context, plan sandbox.Plan, options sandbox.Options) (err error) {
 	plan.Command, plan.Env = p.command.Args, envlist.With(plan.Env, runVariable, p.ID)
-	plan.Dir = p.dir(plan.Dir)
-	if p.view == nil || p.command.Dir != "" {
+	if plan.Dir = p.dir(plan.Dir); p.view == nil || p.command.Dir != "" {
 		plan.Env = envlist.With(plan.Env, "PWD", plan.Dir)
 	}
 	options.Stdin, options.Stdout, options.Stderr = p.command.Stdin, p.command.Stdout, p.command.Stderr
@@ -148,9 +160,6 @@ func (p *Process) dir(base string) string {
 	}
 	return filepath.Join(base, p.command.Dir)
 }
-
-// environ returns a copy of env with the command's own variables.
-func (p *Process) environ(env []string) []string { return envlist.Merge(env, p.command.Env) }
 
 func (p *Process) supervise(ctx context.Context) {
 	defer p.cleanUp()

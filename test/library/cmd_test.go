@@ -5,15 +5,23 @@ package library_test
 import (
 	"bufio"
 	"bytes"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
+	"log"
+	"net"
+	"net/http"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
 	"testing/iotest"
 
+	"golang.org/x/net/http2"
+
 	"github.com/egressbox/egressbox"
+	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
 
 func startWithOutput(t *testing.T, cmd *egressbox.Cmd) *bufio.Reader {
@@ -71,6 +79,55 @@ func TestStreamsFolderAndVariables(t *testing.T) {
 	}
 }
 
+func TestTheProcesssOwnVariablesAreStillFiltered(t *testing.T) {
+	asUser(t)
+	t.Setenv("GITHUB_TOKEN", "secret")
+	t.Setenv("PLAIN", "plain")
+	cmd := script(t, `echo "$GITHUB_TOKEN $PLAIN $MY_TOKEN"`)
+	cmd.Env = append(os.Environ(), "MY_TOKEN=meant")
+	if output, err := cmd.Output(); string(output) != " plain meant\n" {
+		t.Errorf("got %q and %v", output, err)
+	}
+	cmd = script(t, "true")
+	cmd.Env = []string{"GITHUB_TOKEN"}
+	if err := cmd.Run(); !strings.Contains(fmt.Sprint(err), "use Config.Env") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAServerCannotWriteToTheStandardLogger(t *testing.T) {
+	asUser(t)
+	dropped := make(chan struct{}, 2)
+	host := testnet.NewHost(t)
+	secure := host.TLSConfig()
+	secure.NextProtos = []string{"h2"}
+	host.TCP(80, func(conn *net.TCPConn) {
+		_, _ = http.ReadRequest(bufio.NewReader(conn))
+		fmt.Fprint(conn, "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\nstray bytes")
+		_, _ = io.Copy(io.Discard, conn)
+		dropped <- struct{}{}
+	}).TCP(443, func(raw *net.TCPConn) {
+		conn := tls.Server(raw, secure)
+		_ = http2.NewFramer(conn, nil).WritePing(false, [8]byte{}) // out of turn
+		_, _ = io.Copy(io.Discard, conn)
+		dropped <- struct{}{}
+	})
+	intercepting := fmt.Appendf(nil, `{"network": {"requests": [{"host": "%s:443", "decision": "allow"}]}}`, host.Name)
+	var logged strings.Builder
+	defer log.SetOutput(log.Writer())
+	log.SetOutput(&logged)
+	cmd := start(t, egressbox.Config{Allow: []string{host.Name}, Settings: intercepting}).Command(t.Context(), "sh", "-c", "curl $0 https://$0; cat", host.Name)
+	input, err := cmd.StdinPipe()
+	must(t, errors.Join(err, cmd.Start()))
+	<-dropped
+	<-dropped
+	must(t, errors.Join(input.Close(), cmd.Wait()))
+	log.Print("the program's own line")
+	if text := logged.String(); strings.Count(text, "\n") != 1 || !strings.Contains(text, "own line") {
+		t.Errorf("the logger got:\n%s", text)
+	}
+}
+
 func TestPipesAndSignals(t *testing.T) {
 	asUser(t)
 	cmd := script(t, `trap 'exit 7' TERM; read -r line; echo "got $line"; while :; do sleep 0.01; done`)
@@ -87,10 +144,10 @@ func TestPipesAndSignals(t *testing.T) {
 
 func TestMisuseIsAnError(t *testing.T) {
 	asUser(t)
-	if err := start(t, egressbox.Config{}).Command(t.Context(), "no-such-program").Run(); !errors.Is(err, egressbox.ErrNotFound) {
+	box := start(t, egressbox.Config{})
+	if err := box.Command(t.Context(), "no-such-program").Run(); !errors.Is(err, egressbox.ErrNotFound) {
 		t.Errorf("got %v", err)
 	}
-	box := start(t, egressbox.Config{})
 	cmd := box.Command(t.Context(), "true")
 	want := func(text string, err error) {
 		t.Helper()
@@ -101,6 +158,7 @@ func TestMisuseIsAnError(t *testing.T) {
 	want("has not started", cmd.Wait())
 	want("has not started", cmd.Signal(syscall.SIGTERM))
 	must(t, cmd.Run())
+	want(os.ErrProcessDone.Error(), cmd.Signal(syscall.SIGTERM))
 	want("already started", cmd.Start())
 	want("already waited", cmd.Wait())
 	want("one command", box.Command(t.Context(), "true").Run())

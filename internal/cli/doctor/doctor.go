@@ -122,12 +122,12 @@ func linuxLayers(found *launch.Probe) Report {
 	}
 
 	capture := Finding{"capture", OK, "TCP and DNS from any client, IPv4 and IPv6", ""}
-	if found.CaptureErr != nil {
+	if found.Network.CaptureErr != nil {
 		capture = Finding{
-			capture.Layer, Warning, "only programs that obey the proxy variables have a network; the boundary is the same\n  " + found.CaptureErr.Error(),
+			capture.Layer, Warning, "only programs that obey the proxy variables have a network; the boundary is the same\n  " + found.Network.CaptureErr.Error(),
 			"sudo modprobe nft_tproxy; if bwrap is setuid, use --backend builtin",
 		}
-	} else if found.Families == 1 {
+	} else if len(found.Network.Captured) == 1 {
 		capture.Detail = "TCP and DNS from any client; the kernel offers no IPv6"
 	}
 

@@ -1,4 +1,4 @@
-package notice
+package egressbox
 
 import (
 	"io"
@@ -7,11 +7,11 @@ import (
 	"strings"
 )
 
-// MuteTransports keeps a server from writing to the standard logger. An
+// muteTransports keeps a server from writing to the standard logger. An
 // http.Transport logs stray bytes and HTTP/2 faults there, and takes no logger of
 // its own, so the logger's writer gets a filter that passes every other line. Call
-// it before each dial, since the program may have set another writer.
-func MuteTransports() {
+// it for each command, since the program may have set another writer.
+func muteTransports() {
 	writer := log.Writer()
 	if _, isMuted := writer.(transportFilter); !isMuted && writer != io.Discard {
 		log.SetOutput(transportFilter{writer})
