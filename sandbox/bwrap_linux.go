@@ -14,6 +14,15 @@ import (
 	"github.com/egressbox/egressbox/internal/hosttrust"
 )
 
+// bwrap reads the whole table of mounts again for each one that it makes, and takes
+// at most 9,000 arguments, of which a mount needs up to six.
+const (
+	manyMounts     = 100
+	maxBwrapMounts = 1000
+)
+
+const fewerMounts = "use --backend builtin, or deny whole folders instead of many files"
+
 var errNoBwrap = hosttrust.ErrNotFound
 
 func findBwrap(plan Plan, untrusted func(path string) bool) (string, error) {
@@ -32,6 +41,9 @@ func spawnBwrap(request setup, options Options, bridgeEnd *os.File) (*process, e
 	program, err := findBwrap(request.Plan, options.Untrusted)
 	if err != nil {
 		return nil, err
+	}
+	if count := len(request.Plan.Mounts); count > maxBwrapMounts {
+		return nil, fmt.Errorf("the file rules need %d mounts, and %d is the most under bwrap; %s", count, maxBwrapMounts, fewerMounts)
 	}
 	// Our own file may be hidden inside, so bwrap executes a descriptor.
 	self, err := os.Open("/proc/self/exe")
@@ -54,7 +66,11 @@ func spawnBwrap(request setup, options Options, bridgeEnd *os.File) (*process, e
 	}
 	// No Pdeathsig: killed just after its fork, bwrap would leave its child waiting
 	// for ever. Until --die-with-parent is armed, init sees our end by its socket.
-	return spawn(append([]string{program}, args...), &syscall.SysProcAttr{}, options, files...)
+	p, err := spawn(append([]string{program}, args...), &syscall.SysProcAttr{}, options, files...)
+	if errors.Is(err, unix.E2BIG) {
+		err = fmt.Errorf("the paths of the file rules are too long for bwrap's command line; %s", fewerMounts)
+	}
+	return p, err
 }
 
 func memoryFile(content []byte) (*os.File, error) {

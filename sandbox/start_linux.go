@@ -26,8 +26,8 @@ func startConfined(plan Plan, options Options) (*Sandbox, error) {
 	switch options.Backend {
 	case Auto, "":
 		backends = []Backend{Bwrap, Builtin}
-		if plan.NestedNamespaces {
-			// bwrap unlinks its generated files, and then no inner sandbox can mount over them.
+		// bwrap unlinks its generated files, and then no inner sandbox can mount over them.
+		if plan.NestedNamespaces || len(plan.Mounts) > manyMounts {
 			slices.Reverse(backends)
 		}
 	case Bwrap, Builtin:

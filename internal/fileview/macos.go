@@ -30,6 +30,9 @@ var macSystemFolders = [...]string{
 
 var macScratchFolders = [...]string{"/tmp", "/var/tmp", "/var/run", "/var/folders"}
 
+// maxSeatbeltPaths is below maxMounts, since each path is an argument of sandbox-exec.
+const maxSeatbeltPaths = 2000
+
 // macDataFolders lie in system folders, and hold the data of Homebrew's and MacPorts' servers.
 var macDataFolders = [...]string{"/opt/homebrew/var", "/usr/local/var", "/opt/local/var"}
 
@@ -159,8 +162,8 @@ func (b *builder) renderInPlace() error {
 	}
 	asked, err := b.globMounts()
 	b.Plan.Mounts = slices.Concat(b.Plan.Mounts, globs, asked)
-	if len(b.Plan.Mounts) > maxMounts {
-		err = cmp.Or(err, fmt.Errorf("the file rules cover %d paths, and %d is the most; deny whole folders instead of many files", len(b.Plan.Mounts), maxMounts))
+	if len(b.Plan.Mounts) > maxSeatbeltPaths {
+		err = cmp.Or(err, fmt.Errorf("the file rules cover %d paths, and %d is the most; deny whole folders instead of many files", len(b.Plan.Mounts), maxSeatbeltPaths))
 	}
 	return err
 }

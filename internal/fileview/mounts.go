@@ -11,8 +11,8 @@ import (
 	"github.com/egressbox/egressbox/sandbox"
 )
 
-// maxMounts stays within bubblewrap's 9,000 arguments.
-const maxMounts = 2000
+// maxMounts leaves room for the most submodules that a repository may have.
+const maxMounts = 10_000
 
 // A layout is the mounts so far, by path.
 type layout map[string]placed
