@@ -10,6 +10,8 @@ import (
 	"github.com/egressbox/egressbox/internal/hosttrust"
 )
 
+const confinedSuffix = "-confined"
+
 // addCaches gives the project its persistent folders. On the host they lie side
 // by side, never one in another, so no run can put a link on the way to one.
 func (b *builder) addCaches() {
@@ -18,9 +20,10 @@ func (b *builder) addCaches() {
 		owner = b.in.Project.Dir
 	}
 	store := filepath.Join(b.files.Resolve(b.dirs.Cache).Path, "projects-v1", hosttrust.Digest(owner))
+	b.cacheStore = store
 	if b.readOnlyMode() || b.replaced {
 		// A run that may not change the project must not leave code for one that may.
-		store += "-confined"
+		store += confinedSuffix
 	}
 	wanted := append([]config.Path{{Path: filepath.Join(b.dirs.Home, ".cache"), Source: builtIn}}, b.in.Settings.Filesystem.Caches...)
 	if b.runDir != nil {

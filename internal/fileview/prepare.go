@@ -14,6 +14,7 @@ import (
 // Prepare makes what the plan needs in egressbox's own folders, and records
 // what this run can write, so that later runs do not trust the links there.
 // A cache that cannot be stored becomes a scratch folder, in place in Plan.Mounts.
+// It may add to the notices.
 func (v *View) Prepare() error {
 	if err := v.prepare(); err != nil {
 		return fmt.Errorf("cannot prepare the sandbox's folders: %w; set XDG_STATE_HOME and XDG_CACHE_HOME to folders that you can write", err)
@@ -27,6 +28,10 @@ func (v *View) Prepare() error {
 }
 
 func (v *View) prepare() error {
+	claimErr := v.claimCaches()
+	if claimErr != nil && (v.runDir != nil || !isReadOnlyPlace(v.dirs.Cache, claimErr)) {
+		return claimErr
+	}
 	folders := v.missing
 	if v.runDir != nil {
 		folders = v.runDir.persistent
@@ -54,7 +59,7 @@ func (v *View) prepare() error {
 		if fsutil.IsAbsent(err) {
 			err = os.MkdirAll(store, 0o700)
 		}
-		if isReadOnlyPlace(v.dirs.Cache, err) {
+		if claimErr != nil || isReadOnlyPlace(v.dirs.Cache, err) {
 			v.Plan.Mounts[i] = sandbox.Mount{Kind: sandbox.Scratch, Path: mount.Path}
 			continue
 		} else if err != nil {

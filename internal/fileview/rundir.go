@@ -177,6 +177,7 @@ func (d *runDir) create() error {
 
 // Discard removes what [View.Prepare] made for this run alone, even if that failed.
 func (v *View) Discard() error {
+	v.claimForNewRepository()
 	if v.runDir == nil || !v.runDir.created || os.RemoveAll(v.runDir.folder) == nil {
 		return nil
 	}

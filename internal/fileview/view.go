@@ -77,6 +77,7 @@ type View struct {
 	links        map[string]string // the host's links that lead to grants
 	made         map[string][]byte // generated files
 	caches       map[string]string // the host folder behind each persistent one
+	cacheStore   string            // holds those of runs that may write the project
 	missing      []string          // egressbox's own folders that must exist to be masked
 	storeNotices []string          // notices of what a read-only home could not store
 	limits       []limit

@@ -88,15 +88,16 @@ func (p *Process) startInView(ctx context.Context, projectMount *sandbox.Mount) 
 			return err
 		}
 	}
-	// With an overlay, this step may be tried twice.
-	p.warn(slices.DeleteFunc(slices.Clone(v.Notices), func(line string) bool { return slices.Contains(p.warned, line) })...)
-	p.warned = v.Notices
 	p.atExit(func() {
 		if err := v.Discard(); err != nil {
 			p.warn(err.Error())
 		}
 	})
-	if err := v.Prepare(); err != nil {
+	err = v.Prepare()
+	// With an overlay, this step may be tried twice.
+	p.warn(slices.DeleteFunc(slices.Clone(v.Notices), func(line string) bool { return slices.Contains(p.warned, line) })...)
+	p.warned = v.Notices
+	if err != nil {
 		return err
 	}
 	guard, err := v.Guard(func(reason error) {

@@ -22,6 +22,14 @@ func TestCachesThatAReleaseKept(t *testing.T) {
 	})
 }
 
+func TestCachesThatAReleaseKeptForAnotherProject(t *testing.T) {
+	forEachRelease(t, func(t *testing.T, u *testnet.User, old release) {
+		old.run(u, inSandbox("echo token >~/.cache/kept")...)
+		u.WithDir(u.Home).Exec("sh", "-c", "rm -r project && mkdir project").WantStatus(0)
+		u.Run(inSandbox("test ! -e ~/.cache/kept")...).WantStatus(0).WantStderr("the old ones are set aside")
+	})
+}
+
 func TestWhatAReleaseMadeWritableStaysDistrusted(t *testing.T) {
 	forEachRelease(t, func(t *testing.T, u *testnet.User, old release) {
 		u = u.WithBackend(testnet.Bwrap)
