@@ -3,17 +3,14 @@ package config
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 	"unicode/utf8"
 
-	"github.com/gofrs/flock"
 	"github.com/tailscale/hujson"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
@@ -23,11 +20,6 @@ import (
 	"github.com/egressbox/egressbox/internal/printable"
 	"github.com/egressbox/egressbox/internal/workspace/dirs"
 	"github.com/egressbox/egressbox/policy"
-)
-
-const (
-	lockTimeout = 30 * time.Second
-	lockRetry   = 5 * time.Millisecond
 )
 
 // An Editor changes the user's settings file. Each change is locked, atomic and
@@ -169,62 +161,60 @@ func (e Editor) update(project string, edit func(*document) []byte) (changed boo
 }
 
 func (e Editor) updateLocked(edit func(*document) []byte) (bool, error) {
-	lock, err := e.lock()
+	way := hosttrust.Resolve(e.path())
+	if !way.Exists() {
+		// No folder is made for an edit that changes nothing, nor behind a broken link.
+		if content, err := e.edited(way, edit); content == nil {
+			return false, err
+		}
+		if err := os.MkdirAll(filepath.Dir(way.Path), 0o700); err != nil {
+			return false, err
+		}
+	}
+	lock, way, err := lockFile(e.path())
 	if err != nil {
 		return false, err
 	}
 	defer lock.Close()
-	way := hosttrust.Resolve(e.path())
-	target, info := way.Path, way.Info
-	if _, err := os.Lstat(e.path()); err == nil && !way.IsFile() {
-		return false, errors.New("it is neither a regular file nor a link to one; mend or remove it")
-	} else if way.Exists() && info.Mode()&0o200 == 0 {
-		return false, errors.New("the file is read-only; make it writable, or edit it where it comes from")
-	}
-	content, _, err := readRegular(target, maxFileSize)
-	if err != nil {
+	content, err := e.edited(way, edit)
+	if content == nil {
 		return false, err
+	}
+	return true, fsutil.WriteAtomic(way.Path, content, 0o600)
+}
+
+// edited returns the file's new content, or nil if there is nothing to save.
+func (e Editor) edited(way hosttrust.Resolved, edit func(*document) []byte) ([]byte, error) {
+	if _, err := os.Readlink(e.path()); (err == nil || way.Exists()) && !way.IsFile() {
+		return nil, errors.New("it is neither a regular file nor a link to one; mend or remove it")
+	} else if way.Exists() && way.Info.Mode()&0o200 == 0 {
+		return nil, errors.New("the file is read-only; make it writable, or edit it where it comes from")
+	}
+	content, _, err := readRegular(way.Path, maxFileSize)
+	if err != nil {
+		return nil, err
 	}
 	doc, err := e.parse(content)
 	if err == nil && doc.root == nil {
 		doc, err = e.parse(doc.withEmptySettings())
 	}
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	text := edit(doc)
 	if bytes.Equal(text, doc.text) {
-		return false, nil
+		return nil, nil
 	}
 	if content, err = encodingOf(content).NewEncoder().Bytes(text); err != nil {
-		return false, err
+		return nil, err
 	}
 	if len(content) > maxFileSize {
-		return false, tooLarge(e.path(), maxFileSize)
+		return nil, tooLarge(e.path(), maxFileSize)
 	}
 	if _, err := e.parse(content); err != nil {
-		return false, err
-	}
-	if err := os.MkdirAll(filepath.Dir(target), 0o700); err != nil {
-		return false, err
-	}
-	return true, fsutil.WriteAtomic(target, content, 0o600)
-}
-
-// lock takes a file of its own, since a save replaces the settings file.
-func (e Editor) lock() (*flock.Flock, error) {
-	if err := os.MkdirAll(e.Dirs.State, 0o700); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), lockTimeout)
-	defer cancel()
-	lock := flock.New(filepath.Join(e.Dirs.State, "settings.lock"))
-	if _, err := lock.TryLockContext(ctx, lockRetry); errors.Is(err, context.DeadlineExceeded) {
-		return nil, fmt.Errorf("another egressbox has held %s for %v; is it suspended?", lock.Path(), lockTimeout)
-	} else if err != nil {
-		return nil, err
-	}
-	return lock, nil
+	return content, nil
 }
 
 // encodingOf returns what writes the same byte order mark that content has.

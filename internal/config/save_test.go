@@ -21,9 +21,9 @@ func TestMain(m *testing.M) {
 	if os.Getenv(saverVariable) == "" {
 		os.Exit(m.Run())
 	}
-	root, name := os.Args[1], os.Args[2]
+	file, name := os.Args[1], os.Args[2]
 	count, _ := strconv.Atoi(os.Args[3])
-	e := Editor{Dirs: dirs.Dirs{Config: filepath.Join(root, "config"), State: filepath.Join(root, "state")}}
+	e := Editor{File: file, Dirs: dirs.Dirs{State: os.Getenv(saverVariable)}}
 	for i := range count {
 		added, _ := policy.ParseAllowRule(fmt.Sprintf("%s-%d.test", name, i))
 		if _, err := e.Allow(added, ""); err != nil {
@@ -34,10 +34,10 @@ func TestMain(m *testing.M) {
 	}
 }
 
-// saver is a process that saves count rules, and prints each once it is saved.
-func (f *fixture) saver(name string, count int) *exec.Cmd {
-	command := exec.CommandContext(f.t.Context(), os.Args[0], f.root, name, strconv.Itoa(count))
-	command.Env = append(os.Environ(), saverVariable+"=1", "GORACE=atexit_sleep_ms=0")
+// saver is a process, with a state folder of its own, that saves count rules, and prints each once it is saved.
+func (f *fixture) saver(file, name string, count int) *exec.Cmd {
+	command := exec.CommandContext(f.t.Context(), os.Args[0], file, name, strconv.Itoa(count))
+	command.Env = append(os.Environ(), saverVariable+"="+filepath.Join(f.root, name), "GORACE=atexit_sleep_ms=0")
 	command.Stderr = os.Stderr
 	return command
 }
@@ -46,7 +46,7 @@ func TestFiftyProcessesLoseNoRule(t *testing.T) {
 	f := newFixture(t)
 	var savers []*exec.Cmd
 	for i := range 50 {
-		savers = append(savers, f.saver(fmt.Sprint("p", i), 1))
+		savers = append(savers, f.saver(f.user, fmt.Sprint("p", i), 1))
 		f.must(savers[i].Start())
 	}
 	for _, saver := range savers {
@@ -64,7 +64,7 @@ func TestKillDuringASaveLeavesAWholeFile(t *testing.T) {
 	f.write(f.user, padding+"{}")
 	known := 0
 	for round := range 20 {
-		saver := f.saver(fmt.Sprint("r", round), 1000)
+		saver := f.saver(f.user, fmt.Sprint("r", round), 1000)
 		output, err := saver.StdoutPipe()
 		f.must(err)
 		f.must(saver.Start())

@@ -3,12 +3,16 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/egressbox/egressbox/internal/hosttrust"
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
@@ -180,4 +184,49 @@ func TestRealGoNamesTheUsersProxy(t *testing.T) {
 		equal(t, joinRules(s.Network.Policy.Allow), host+":443")
 		equal(t, s.Environment.Set, map[string]string{"GOPROXY": "https://" + host + ",direct", "GOSUMDB": "off"})
 	}
+}
+
+func TestEveryNameOfAFileSharesItsLock(t *testing.T) {
+	f := newFixture(t)
+	f.write(f.user, "{}")
+	viaFile, viaFolder := filepath.Join(f.Dirs.Home, "link.json"), filepath.Join(f.Project, "folder")
+	f.must(errors.Join(os.Symlink(f.user, viaFile), os.Symlink(f.Dirs.Config, viaFolder)))
+	var savers []*exec.Cmd
+	for i, name := range []string{f.user, viaFile, filepath.Join(viaFolder, "sandbox.json"), f.Project + "/../config/sandbox.json"} {
+		savers = append(savers, f.saver(name, fmt.Sprint("p", i), 10))
+		f.must(savers[i].Start())
+	}
+	for _, saver := range savers {
+		f.must(saver.Wait())
+	}
+	equal(t, len(f.load().Network.Policy.Allow), 40)
+	left, err := os.ReadDir(f.Dirs.Config)
+	f.must(err)
+	equal(t, len(left), 1)
+}
+
+func TestSaveGivesUpOnAHeldLock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
+		f.write(f.user, "{}")
+		reader, err := os.Open(f.Dirs.Config)
+		f.must(err)
+		f.must(syscall.Flock(int(reader.Fd()), syscall.LOCK_SH))
+		_, err = f.editor().Deny(rule(t, "a.test"), "")
+		contains(t, fmt.Sprint(err), "nothing was saved", f.Dirs.Config, "a sandboxed one too")
+		equal(t, f.read(f.user), "{}")
+
+		time.AfterFunc(lockPatience/2, func() { reader.Close() })
+		_, err = f.editor().Deny(rule(t, "a.test"), "")
+		f.must(err)
+		contains(t, f.read(f.user), "a.test")
+	})
+}
+
+func TestEditThatChangesNothingMakesNoFolder(t *testing.T) {
+	f := newFixture(t)
+	_, err := f.editor().Forget(rule(t, "a.test"), "")
+	f.must(err)
+	_, err = os.Stat(f.Dirs.Config)
+	equal(t, os.IsNotExist(err), true)
 }
