@@ -1,7 +1,9 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/egressbox/egressbox/internal/printable"
 	"github.com/egressbox/egressbox/policy"
@@ -22,11 +24,14 @@ func Check(request Request) (warnings []string, err error) {
 	}
 	c := checker{said: map[string]bool{}, judged: map[policy.Rule]bool{}}
 	c.look(base)
+	// The flags and the repository's file are meant for this run, not for every other.
+	common := inputs{
+		request: request, admin: c.outlineFile(in.admin), user: c.outlineFile(in.user), inline: c.outline(in.inline),
+		repository: in.repository, trustsRepository: in.trustsRepository, variables: &layer{}, flags: &layer{}, presets: in.presets, profiles: in.profiles,
+	}
+	common.request.Flags = Flags{}
 	for _, chosen := range in.everySelection() {
-		// The flags and the repository's file are meant for this run, not for every other.
-		other := inputs{request: request, admin: in.admin, user: in.user, repository: in.repository, trustsRepository: in.trustsRepository,
-			inline: in.inline, variables: &layer{}, flags: &layer{}, presets: in.presets}
-		other.request.Flags = Flags{}
+		other := common
 		if chosen.project != request.Project {
 			other.repository = absentFile("")
 		}
@@ -40,7 +45,7 @@ func Check(request Request) (warnings []string, err error) {
 }
 
 func (in *inputs) everySelection() (all []selection) {
-	for _, name := range in.profileNames() {
+	for _, name := range in.profiles {
 		all = append(all, selection{in.request.Project, Sourced[string]{Value: name}})
 	}
 	for _, l := range in.trustedLayers() {
@@ -57,6 +62,35 @@ type checker struct {
 	// judged holds each allow rule that has been looked at. A profile that denies
 	// what the top level allows does so on purpose.
 	judged map[policy.Rule]bool
+	// outlined holds the deny rules that the outlines leave out.
+	outlined []coverIndex
+}
+
+func (c *checker) outlineFile(f *file) *file {
+	short := *f
+	short.layer = c.outline(f.layer)
+	return &short
+}
+
+// outline returns a top level that has been checked, with only what an entry could
+// clash with. Its long lists would else be merged again for every entry.
+func (c *checker) outline(top *layer) *layer {
+	whole := newMerger()
+	whole.merge(&contributor{}, top)
+	c.outlined = append(c.outlined, newCoverIndex(whole.Network.Policy.Deny))
+	localhost := localhostRules(whole.allowed)
+	outside := slices.DeleteFunc(slices.Clone(whole.Commands), func(rule CommandRule) bool { return !rule.Outside })
+	short := *top
+	short.changes = slices.DeleteFunc(slices.Clone(top.changes), func(each change) bool {
+		k := findKey(each.key)
+		return k != nil && k.show(whole.Settings).Items != nil && k.name != "presets" && k.name != "network.publish"
+	})
+	short.changes = append(short.changes, change{apply: func(m *merger) {
+		m.confinement, m.denial = cmp.Or(whole.confinement, m.confinement), cmp.Or(whole.denial, m.denial)
+		m.addAllowed(localhost)
+		m.addCommands(outside)
+	}})
+	return &short
 }
 
 func (c *checker) warnf(format string, args ...any) {
@@ -70,17 +104,20 @@ func (c *checker) look(s *Settings) {
 	for _, notice := range s.Notices {
 		c.warnf("%s", notice)
 	}
-	var denied *coverIndex
+	var denied []coverIndex
 	for _, rule := range s.Network.Policy.Allow {
 		if c.judged[rule] {
 			continue
 		}
 		c.judged[rule] = true
 		if denied == nil {
-			denied = new(newCoverIndex(s.Network.Policy.Deny))
+			denied = append(slices.Clip(c.outlined), newCoverIndex(s.Network.Policy.Deny))
 		}
-		if deny, ok := denied.covering(rule); ok {
-			c.warnf("%s: the allow rule %s has no effect, since the deny rule %s (%s) covers all of it", rule.Source, rule, deny, deny.Source)
+		for _, index := range denied {
+			if deny, ok := index.covering(rule); ok {
+				c.warnf("%s: the allow rule %s has no effect, since the deny rule %s (%s) covers all of it", rule.Source, rule, deny, deny.Source)
+				break
+			}
 		}
 		if rule.SpansSharedHosting() {
 			c.warnf("%s: anyone can get a name under %s and receive data there; name the hosts that you need", rule.Source, rule)

@@ -4,7 +4,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -35,6 +38,71 @@ func TestCheckMergesEveryEntry(t *testing.T) {
 		f.load()
 		_, err := Check(f.Request)
 		contains(t, fmt.Sprint(err), "port 3000 cannot be published")
+	}
+}
+
+func TestCheckHoldsEntriesToTheTopLevel(t *testing.T) {
+	f := newFixture(t)
+	f.write(f.user, `{"network": {"allowedDomains": ["localhost:3000"]}, "projects": {"~/other": {"network": {"publish": [3000]}}}}`)
+	_, err := Check(f.Request)
+	contains(t, fmt.Sprint(err), "port 3000 cannot be published")
+
+	f.write(f.admin, `{"filesystem": {"denyRead": ["~/.ssh"]}}`)
+	f.write(f.user, `{"projects": {"~/other": {"isolation": {"mode": "full-access"}}}}`)
+	_, err = Check(f.Request)
+	contains(t, fmt.Sprint(err), "the administrator asks for confinement at "+f.admin)
+
+	f.write(f.admin, `{"profiles": {"p": {"network": {"deniedDomains": ["a.test"]}}}}`)
+	f.write(f.user, `{"commands": {"rules": [{"prefix": ["gh"], "decision": "allow", "outside": true}]}}`)
+	warnings, err := Check(f.Request)
+	f.must(err)
+	contains(t, fmt.Sprint(warnings), `"outside" is ignored`)
+}
+
+// crowded writes a file with count each of projects, profiles, clients, allow rules and deny rules.
+func (f *fixture) crowded(count int) {
+	var projects, profiles, clients, allowed, denied strings.Builder
+	for i := range count {
+		folder := filepath.Join(f.Dirs.Home, fmt.Sprint("p", i))
+		f.must(os.MkdirAll(folder, 0o700))
+		entry := fmt.Sprintf(`{"network": {"allowedDomains": ["h%d.test"]}, "filesystem": {"allowWrite": [%q]}}`, i, folder)
+		fmt.Fprintf(&projects, "%q: %s,\n", folder, entry)
+		fmt.Fprintf(&profiles, `"p%d": %s,`, i, entry)
+		fmt.Fprintf(&clients, `"c%d": {"tokenFile": "token", "profile": "p%[1]d"},`, i)
+		fmt.Fprintf(&allowed, `"a%d.test",`, i)
+		fmt.Fprintf(&denied, `"d%d.test",`, i)
+	}
+	f.write(f.user, fmt.Sprintf(`{"projects": {%s}, "profiles": {%s}, "clients": {%s}, "network": {"allowedDomains": [%s], "deniedDomains": [%s]}}`,
+		&projects, &profiles, &clients, &allowed, &denied))
+}
+
+// Each look at the disk and each merged list allocates, so bytes stand for work.
+func TestCheckIsLinear(t *testing.T) {
+	f := newFixture(t)
+	work := func(count int) uint64 {
+		f.crowded(count)
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		_, err := Check(f.Request)
+		runtime.ReadMemStats(&after)
+		f.must(err)
+		return after.TotalAlloc - before.TotalAlloc
+	}
+	if few, many := work(100), work(800); many > 10*few {
+		t.Errorf("eight times the entries take %d bytes in place of %d", many, few)
+	}
+}
+
+func BenchmarkCheck(b *testing.B) {
+	for _, count := range []int{1000, 10_000} {
+		b.Run(fmt.Sprint(count), func(b *testing.B) {
+			f := newFixture(b)
+			f.crowded(count)
+			for b.Loop() {
+				_, err := Check(f.Request)
+				f.must(err)
+			}
+		})
 	}
 }
 

@@ -44,13 +44,11 @@ func (r *Request) enclosingEntries(top *layer, project string) (entries []*layer
 		if len(top.projects) == 0 || !r.Trust.Covers(folder) {
 			break
 		}
-		for _, entry := range top.projects {
-			if namesProject(entry.name, folder) {
-				written, doc := entry.Value.written, *entry.Value.written.doc
-				doc.project, written.doc = folder, &doc
-				rebased, _ := entryShape().read(written) // it has been checked
-				entries = append(entries, rebased)
-			}
+		for _, entry := range top.entriesOf(folder) {
+			written, doc := entry.Value.written, *entry.Value.written.doc
+			doc.project, written.doc = folder, &doc
+			rebased, _ := entryShape().read(written) // it has been checked
+			entries = append(entries, rebased)
 		}
 	}
 	return entries

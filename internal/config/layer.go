@@ -13,7 +13,8 @@ type layer struct {
 	changes []change
 	// Only the top level has these. A project's name is its absolute path.
 	profiles, projects []named[*layer]
-	// written is a profile or an entry as its file has it.
+	index              *entryIndex
+	// written is the layer as its file has it, if it has a file.
 	written node
 }
 
@@ -25,11 +26,11 @@ type change struct {
 }
 
 func readLayer(doc *document) (*layer, error) {
-	top := &layer{}
+	top := &layer{index: &entryIndex{}, written: node{doc: doc, value: doc.root}}
 	if doc.root == nil {
 		return top, nil
 	}
-	return top, top.readGroup(node{doc: doc, value: doc.root}, true)
+	return top, top.readGroup(top.written, true)
 }
 
 func (l *layer) readGroup(group node, isTop bool) error {

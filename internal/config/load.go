@@ -101,6 +101,8 @@ type inputs struct {
 	// vanished is what the user's file held before it was emptied or removed during a run.
 	vanished *layer
 	presets  *presetStore
+	// profiles are the sorted names of those that can be chosen.
+	profiles []string
 }
 
 // Load reads and merges every layer. A fault in one of them is an [*Error].
@@ -129,6 +131,7 @@ func readInputs(request Request) (in *inputs, err error) {
 	if in.repository, err = request.readRepository(); err != nil {
 		return nil, err
 	}
+	in.profiles = in.profileNames()
 	in.enclosing, err = request.readEnclosing()
 	return in, err
 }
@@ -186,6 +189,7 @@ func (s *Settings) Reload() (*Settings, error) {
 	} else if !before.user.isBlank {
 		in.vanished = before.user.layer
 	}
+	in.profiles = in.profileNames()
 	return in.resolve(in.request.selection())
 }
 

@@ -57,7 +57,7 @@ type presetStore struct {
 	mutex  sync.Mutex
 	loaded map[string]*preset
 	// writable only grows: a running sandbox keeps a folder that an edit takes away.
-	writable []string
+	writable map[string]bool
 	// asksNoTool is for checking settings, which should run nothing.
 	asksNoTool bool
 }
@@ -65,11 +65,12 @@ type presetStore struct {
 func (store *presetStore) noteWritable(paths []Path) {
 	store.mutex.Lock()
 	defer store.mutex.Unlock()
-	for _, path := range paths {
-		store.writable = append(store.writable, path.Path)
+	if store.writable == nil {
+		store.writable = map[string]bool{}
 	}
-	slices.Sort(store.writable)
-	store.writable = slices.Compact(store.writable)
+	for _, path := range paths {
+		store.writable[path.Path] = true
+	}
 }
 
 func (store *presetStore) get(name string, request *Request) (*preset, error) {
@@ -89,7 +90,7 @@ func (store *presetStore) get(name string, request *Request) (*preset, error) {
 		return nil, errorAt(p.source, "%v", err)
 	}
 	if tool, ok := registryTool(name); ok && !store.asksNoTool {
-		p.addRegistries(tool.registries(newToolHost(request, store.writable)))
+		p.addRegistries(tool.registries(newToolHost(request, sortedKeys(store.writable))))
 	}
 	p.allowed = append(p.rules(p.Hosts), p.registry...)
 	if store.loaded == nil {

@@ -20,13 +20,11 @@ type selection struct {
 // that name it through a link that a sandbox could have made are set apart.
 func (m *merger) withProject(l *layer, project string) []*layer {
 	layers := []*layer{l}
-	for _, entry := range l.projects {
-		switch {
-		case !namesProject(entry.name, project):
-		case entry.name != project && m.inputs.request.Trust.PlantedLink(hosttrust.Resolve(entry.name)) != "":
+	for _, entry := range l.entriesOf(project) {
+		if entry.name != project && m.inputs.request.Trust.PlantedLink(hosttrust.Resolve(entry.name)) != "" {
 			m.tightenOnly = append(m.tightenOnly, entry.Value)
 			m.noticef("%s: this project's entry only tightens, since a sandbox could have made a link on the way to %s; if you mean %s, name that", entry.Source, entry.name, project)
-		default:
+		} else {
 			layers = append(layers, entry.Value)
 		}
 	}
@@ -34,15 +32,6 @@ func (m *merger) withProject(l *layer, project string) []*layer {
 		m.tightenOnly = append(m.tightenOnly, m.inputs.request.enclosingEntries(l, project)...)
 	}
 	return layers
-}
-
-func (l *layer) profile(name string) []*layer {
-	for _, entry := range l.profiles {
-		if entry.name == name {
-			return []*layer{entry.Value}
-		}
-	}
-	return nil
 }
 
 // trustedLayers returns the top level of each file that may grant.
@@ -64,7 +53,8 @@ func (in *inputs) profileNames() (names []string) {
 	return slices.Compact(names)
 }
 
-func (in *inputs) checkProfile(profile Sourced[string], names []string) error {
+func (in *inputs) checkProfile(profile Sourced[string]) error {
+	names := in.profiles
 	if _, found := slices.BinarySearch(names, profile.Value); found || profile.Value == "" {
 		return nil
 	}
@@ -77,9 +67,9 @@ func (in *inputs) checkProfile(profile Sourced[string], names []string) error {
 // resolve merges the layers in the order of their precedence.
 func (in *inputs) resolve(chosen selection) (*Settings, error) {
 	m := newMerger()
-	m.inputs, m.Profile, m.Profiles = in, chosen.profile.Value, in.profileNames()
+	m.inputs, m.Profile, m.Profiles = in, chosen.profile.Value, in.profiles
 	m.Files = Files{Admin: in.admin.path, User: in.user.path, Repository: in.repository.path}
-	if err := in.checkProfile(chosen.profile, m.Profiles); err != nil {
+	if err := in.checkProfile(chosen.profile); err != nil {
 		return nil, err
 	}
 	admin, user, repository := &contributor{authority: administrator}, &contributor{}, &contributor{}
@@ -242,13 +232,7 @@ func (m *merger) checkPublished() error {
 	if len(m.Network.Publish) == 0 {
 		return nil
 	}
-	var localhost []policy.Rule
-	for _, rule := range m.Network.Policy.Allow {
-		if _, _, ok := rule.LocalhostPorts(); ok {
-			localhost = append(localhost, rule)
-		}
-	}
-	reached := newCoverIndex(localhost)
+	reached := newCoverIndex(localhostRules(m.Network.Policy.Allow))
 	taken := map[uint16]Source{}
 	for _, port := range m.Network.Publish {
 		source := m.sources[itemKey("network.publish", port.String())]
@@ -265,10 +249,19 @@ func (m *merger) checkPublished() error {
 	return nil
 }
 
+func localhostRules(rules []policy.Rule) (localhost []policy.Rule) {
+	for _, rule := range rules {
+		if _, _, ok := rule.LocalhostPorts(); ok {
+			localhost = append(localhost, rule)
+		}
+	}
+	return localhost
+}
+
 func (m *merger) checkClients() error {
 	for _, name := range sortedKeys(m.Clients) {
 		profile := Sourced[string]{m.Clients[name].Profile, m.sources[itemKey("clients", name)]}
-		if err := m.inputs.checkProfile(profile, m.Profiles); err != nil {
+		if err := m.inputs.checkProfile(profile); err != nil {
 			return err
 		}
 	}

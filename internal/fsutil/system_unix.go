@@ -44,3 +44,13 @@ func OpenFileLimit() uint64 {
 	}
 	return limit.Cur
 }
+
+// A FileID is the same for every name of a file. A later file may get it again.
+type FileID struct{ device, inode uint64 }
+
+// IDOf follows links, and reports whether anything is there.
+func IDOf(path string) (FileID, bool) {
+	var stat unix.Stat_t
+	err := unix.Stat(path, &stat)
+	return FileID{uint64(stat.Dev), stat.Ino}, err == nil //nolint:unconvert // Its type differs between systems.
+}

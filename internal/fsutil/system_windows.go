@@ -34,3 +34,12 @@ func CanRead(string) bool { return true }
 
 // OpenFileLimit returns the largest number: Windows has no such limit.
 func OpenFileLimit() uint64 { return math.MaxUint64 }
+
+// A FileID is the same for every name of a file. A later file may get it again.
+type FileID struct{ path string }
+
+// IDOf follows links, and reports whether anything is there.
+func IDOf(path string) (FileID, bool) {
+	target, err := filepath.EvalSymlinks(path)
+	return FileID{target}, err == nil
+}
