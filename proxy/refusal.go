@@ -49,6 +49,8 @@ func blocked(target policy.Target, verdict policy.Verdict) *refusal {
 		why = "the request to allow it was declined." + advice
 	case policy.ReasonTimeout:
 		why = "nobody answered the request to allow it." + advice
+	case policy.ReasonRequestRule:
+		why = "its requests would have to be judged, and they cannot be read here."
 	case policy.ReasonNetworkOff:
 		why = "the network is switched off."
 	case policy.ReasonLimit:

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 
@@ -28,7 +29,8 @@ const (
 
 // An actionPolicy decides pushes and other writes to a forge, by the "actions" settings.
 type actionPolicy struct {
-	settings     config.Actions
+	// settings is replaced by an edit. All else stays as it was at launch.
+	settings     atomic.Pointer[config.Actions]
 	readOnly     bool
 	repositories []repository
 	// untrusted are those of them that a sandbox could have named. A push there always asks.
@@ -51,25 +53,29 @@ func newActionPolicy(options Options) (*actionPolicy, error) {
 		readOnly:   settings.Isolation.Mode.Value == config.ReadOnly,
 		openWrites: semaphore.NewWeighted(maxOpenWrites), pullRequestLock: semaphore.NewWeighted(1),
 	}
-	// All of GitHub's names, since one front end may answer for another.
-	for _, text := range []string{githubHost, "*." + githubHost} {
-		rule, err := policy.ParseDenyRule(text)
-		if err != nil {
-			return nil, err
-		}
-		p.forges = append(p.forges, rule)
-	}
-	if settings.Actions != nil {
-		p.settings = *settings.Actions
-	} else if !slices.ContainsFunc(settings.Credentials, p.isForGitHub) {
+	p.forges = githubForges()
+	if settings.Actions == nil && !slices.ContainsFunc(settings.Credentials, p.isForGitHub) {
 		return nil, nil
 	}
-	for _, choice := range []*config.Choice{
-		&p.settings.Push, &p.settings.OpenPullRequest, &p.settings.ReviewOrMerge, &p.settings.Tracker, &p.settings.OtherWrite,
-	} {
+	p.settings.Store(withDefaults(settings.Actions))
+	return p, p.addRepositories(options)
+}
+
+// githubForges are all of GitHub's names, since one front end may answer for another.
+func githubForges() (forges []policy.Rule) {
+	for _, text := range []string{githubHost, "*." + githubHost} {
+		rule, _ := policy.ParseDenyRule(text) // both are constants
+		forges = append(forges, rule)
+	}
+	return forges
+}
+
+func withDefaults(written *config.Actions) *config.Actions {
+	actions := *cmp.Or(written, &config.Actions{})
+	for _, choice := range []*config.Choice{&actions.Push, &actions.OpenPullRequest, &actions.ReviewOrMerge, &actions.Tracker, &actions.OtherWrite} {
 		*choice = cmp.Or(*choice, config.Ask)
 	}
-	return p, p.addRepositories(options)
+	return &actions
 }
 
 func (p *actionPolicy) isForGitHub(entry config.Credential) bool {
@@ -82,7 +88,7 @@ func (p *actionPolicy) addRepositories(options Options) error {
 	if len(options.Remotes) > maxRemotes {
 		return fmt.Errorf("the project has more than %d git remotes; remove some", maxRemotes)
 	}
-	for _, text := range p.settings.Repositories {
+	for _, text := range p.settings.Load().Repositories {
 		listed, err := parseListed(text)
 		if err != nil {
 			return fmt.Errorf("actions.repositories: %q: %w; write OWNER/NAME or HOST/PATH", text, err)
@@ -138,30 +144,31 @@ func (p *actionPolicy) checkDestination(destination repository) error {
 
 // judge returns the ruling on a write, and the ref that it turned on, if any.
 func (p *actionPolicy) judge(write github.Write) (ruling rules.Ruling, ref string) {
-	choice := p.settings.OtherWrite
+	settings := p.settings.Load()
+	choice := settings.OtherWrite
 	switch write.Action {
 	case github.Push:
 		if len(write.Refs) == 0 {
-			return rules.JudgePush(&p.settings, ""), ""
+			return rules.JudgePush(settings, ""), ""
 		}
 		for _, candidate := range write.Refs {
-			if stricter := ruling.Stricter(rules.JudgePush(&p.settings, candidate)); stricter != ruling {
+			if stricter := ruling.Stricter(rules.JudgePush(settings, candidate)); stricter != ruling {
 				ruling, ref = stricter, candidate
 			}
 		}
 		return ruling, ref
 	case github.OpenPullRequest:
-		choice = p.settings.OpenPullRequest
+		choice = settings.OpenPullRequest
 	case github.ReviewOrMerge:
-		choice = p.settings.ReviewOrMerge
+		choice = settings.ReviewOrMerge
 	case github.Tracker:
-		choice = p.settings.Tracker
+		choice = settings.Tracker
 	case github.OtherWrite:
 	}
 	ruling = rules.Ruling{Choice: choice, Rule: "actions." + string(write.Action)}
 	// A branch rule can hold a merge back, but never frees one.
 	for _, base := range write.Refs {
-		ruling, ref = ruling.Stricter(rules.JudgeBranch(&p.settings, base, ruling)), base
+		ruling, ref = ruling.Stricter(rules.JudgeBranch(settings, base, ruling)), base
 	}
 	return ruling, ref
 }
@@ -178,7 +185,7 @@ func (x *exchange) approve(writes []github.Write, detail string) error {
 	var questions []approvals.Question
 	for _, write := range writes {
 		destination := newRepository(x.target.Host, write.Repository)
-		mustAsk, err := x.actions.check(write, destination)
+		mustAsk, err := x.checkWrite(write, destination)
 		if err != nil {
 			return err
 		}
@@ -206,7 +213,20 @@ func (x *exchange) approve(writes []github.Write, detail string) error {
 	return nil
 }
 
-func (p *actionPolicy) check(write github.Write, destination repository) (mustAsk bool, err error) {
+// holdWrite judges a write for as long as its request is in progress.
+func (x *exchange) holdWrite(write github.Write) rules.Ruling {
+	return x.standing.hold(string(write.Action), func() rules.Ruling {
+		ruling, _ := x.actions.judge(write)
+		if write.Merge != nil && len(write.Refs) == 0 && len(x.actions.settings.Load().Branches) > 0 {
+			// Branch rules came after the request began, so its base was not looked up.
+			return ruling.Stricter(rules.Ruling{Choice: config.Deny, Rule: "actions.branches"})
+		}
+		return ruling
+	})
+}
+
+func (x *exchange) checkWrite(write github.Write, destination repository) (mustAsk bool, err error) {
+	p := x.actions
 	if p.readOnly {
 		return false, refuse("%s is denied in read-only mode", write.Action)
 	}
@@ -218,7 +238,8 @@ func (p *actionPolicy) check(write github.Write, destination repository) (mustAs
 			return false, err
 		}
 	}
-	ruling, ref := p.judge(write)
+	ruling := x.holdWrite(write)
+	_, ref := p.judge(write)
 	subject := string(write.Action)
 	if ref != "" {
 		subject += " to " + clip(ref)

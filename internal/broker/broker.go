@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"sync"
+	"sync/atomic"
 
 	"github.com/egressbox/egressbox/approvals"
 	"github.com/egressbox/egressbox/internal/broker/authority"
@@ -49,8 +51,9 @@ type Broker struct {
 	authority   *authority.Authority
 	bundle      []byte
 	credentials []*credential
-	requests    rules.Requests
+	requests    atomic.Pointer[rules.Requests]
 	actions     *actionPolicy // nil while actions are not in force
+	open        sync.Map      // its keys are the exchanges in progress
 }
 
 var _ proxy.Interceptor = (*Broker)(nil)
@@ -65,7 +68,8 @@ func New(ctx context.Context, options Options) (*Broker, error) {
 	if options.Confirm == nil {
 		options.Confirm = func(context.Context, approvals.Question) policy.Verdict { return policy.Block(policy.ReasonNotListed) }
 	}
-	b := &Broker{options: options, requests: rules.CompileRequests(options.Settings.Network.Requests)}
+	b := &Broker{options: options}
+	b.requests.Store(new(rules.CompileRequests(options.Settings.Network.Requests)))
 	var err error
 	if b.actions, err = newActionPolicy(options); err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"net/url"
@@ -15,25 +16,33 @@ import (
 // An exchange is one request on its way through the broker.
 type exchange struct {
 	*Broker
-	request *http.Request // our own copy
-	target  policy.Target
-	via     policy.Via
-	next    http.RoundTripper
-	path    rules.Path // set once the request has to be judged
-	release func()     // gives back a slot among the open writes, if one was taken
+	request  *http.Request // our own copy
+	target   policy.Target
+	via      policy.Via
+	next     http.RoundTripper
+	path     rules.Path // set once the request has to be judged
+	release  func()     // gives back a slot among the open writes, if one was taken
+	standing *standing
+	cut      context.CancelCauseFunc
 }
 
 // RoundTrip implements [proxy.Interceptor]. A refusal is a response, not an error.
 func (b *Broker) RoundTrip(request *http.Request, target policy.Target, via policy.Via, next http.RoundTripper) (*http.Response, error) {
-	x := &exchange{Broker: b, request: request.Clone(request.Context()), target: target, via: via, next: next, release: func() {}}
+	x := &exchange{Broker: b, target: target, via: via, next: next, release: func() {}, standing: &standing{}}
+	ctx := x.track(request.Context())
+	x.request = request.Clone(ctx)
 	x.request.Trailer = request.Trailer // filled in as the body is read
 	if x.request.Body == nil {
 		x.request.Body = http.NoBody
 	}
 	defer func() { x.release() }()
-	response, err := x.run()
-	if refused, ok := errors.AsType[*refusal](err); ok {
+	response, err := x.run(request)
+	if cause, isCut := errors.AsType[revoked](context.Cause(ctx)); isCut && err != nil {
+		response, err = x.forbidden(cause.refused), nil
+	} else if refused, ok := errors.AsType[*refusal](err); ok {
 		response, err = x.respondRefused(refused), nil
+	} else if err == nil && response.StatusCode == http.StatusSwitchingProtocols {
+		closeOnCut(ctx, response)
 	}
 	if response != nil {
 		response.Request = request // ours holds the secret
@@ -41,8 +50,8 @@ func (b *Broker) RoundTrip(request *http.Request, target policy.Target, via poli
 	return response, err
 }
 
-func (x *exchange) run() (*http.Response, error) {
-	hasRules, mayBeAction := x.requests.Names(x.target), x.mayBeAction()
+func (x *exchange) run(original *http.Request) (*http.Response, error) {
+	hasRules, mayBeAction := x.requests.Load().Names(x.target), x.mayBeAction()
 	if hasRules || mayBeAction || x.onForge() {
 		if err := checkPlain(x.request); err != nil {
 			return nil, err
@@ -54,10 +63,8 @@ func (x *exchange) run() (*http.Response, error) {
 			return nil, refuse("the path is ambiguous: %v", err)
 		}
 	}
-	if hasRules {
-		if err := x.checkRules(); err != nil {
-			return nil, err
-		}
+	if err := x.checkRules(original); err != nil {
+		return nil, err
 	}
 	if mayBeAction {
 		return x.routeAction()
@@ -65,8 +72,19 @@ func (x *exchange) run() (*http.Response, error) {
 	return x.forward(nil)
 }
 
-func (x *exchange) checkRules() error {
-	ruling := x.requests.Judge(x.target, x.request.Method, x.path)
+// checkRules goes by the original, since an edit has it judged again while our copy is being changed.
+func (x *exchange) checkRules(original *http.Request) error {
+	ruling := x.standing.hold(x.summary(), func() rules.Ruling {
+		requests := x.requests.Load()
+		if !requests.Names(x.target) {
+			return rules.Ruling{Choice: config.Allow}
+		}
+		path, err := rules.ParsePath(original.URL.EscapedPath())
+		if err != nil || checkPlain(original) != nil {
+			return rules.Ruling{Choice: config.Deny, Rule: "network.requests"}
+		}
+		return requests.Judge(x.target, original.Method, path)
+	})
 	switch ruling.Choice {
 	case config.Allow:
 		return nil

@@ -50,11 +50,15 @@ func clip(text string) string {
 	return quoted[1 : len(quoted)-1]
 }
 
-// respondRefused reports a refusal, and words it so that the client shows it.
-func (x *exchange) respondRefused(refused *refusal) *http.Response {
+func (x *exchange) report(refused *refusal) {
 	x.options.Report(policy.Event{
 		Time: time.Now(), Via: x.via, Host: x.target.Host, Port: x.target.Port, Verdict: refused.verdict, Detail: refused.detail,
 	})
+}
+
+// respondRefused reports a refusal, and words it so that the client shows it.
+func (x *exchange) respondRefused(refused *refusal) *http.Response {
+	x.report(refused)
 	x.release()
 	if x.request.Method == http.MethodPost && x.mentionsPush() {
 		// Git reads no reply until it has sent everything.
@@ -65,6 +69,10 @@ func (x *exchange) respondRefused(refused *refusal) *http.Response {
 			return reply(http.StatusOK, pushResultType, report)
 		}
 	}
+	return x.forbidden(refused)
+}
+
+func (x *exchange) forbidden(refused *refusal) *http.Response {
 	response := reply(http.StatusForbidden, "text/plain; charset=utf-8", []byte(refused.Error()+"\n"))
 	if x.target.Host.String() == "api.github.com" || strings.Contains(x.request.Header.Get("Accept"), "json") {
 		// gh and git-lfs show this field.

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/egressbox/egressbox/internal/broker/github"
+	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -78,6 +79,11 @@ func (x *exchange) routeAction() (*http.Response, error) {
 		return nil, refuse("%s looks like a push, but not as git sends one", x.summary())
 	}
 	if approved, ok := x.actions.uploads.find(x.request.Method, x.target, x.request.URL); ok {
+		for _, write := range approved {
+			if ruling := x.holdWrite(write); ruling.Choice == config.Deny {
+				return nil, denial(ruling, "the Git LFS upload")
+			}
+		}
 		return x.forward(approved)
 	}
 	return x.write([]github.Write{{Action: github.OtherWrite}})
@@ -121,7 +127,7 @@ func (x *exchange) callAPI(route []string) (*http.Response, error) {
 	if err != nil {
 		return nil, asRefusal(x.summary(), err)
 	}
-	if len(x.actions.settings.Branches) > 0 {
+	if len(x.actions.settings.Load().Branches) > 0 {
 		return x.writeToPullRequests(writes, route)
 	}
 	return x.write(writes)

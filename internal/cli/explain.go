@@ -66,7 +66,7 @@ type hostFacts struct {
 // it gives the best verdict of any port, as for a look-up. It resolves nothing.
 func ExplainHost(s *workspace.Scope, text string) (Explanation, error) {
 	target, err := policy.ParseTarget(text, 0)
-	verdict := egress.NewRules(s.Settings.Network.Policy, runlink.IsServePort(s.Dirs.State)).Check(target)
+	verdict := egress.NewRules(policy.Compile(s.Settings.Network.Policy), runlink.IsServePort(s.Dirs.State)).Check(target)
 	facts := hostFacts{Host: target.Host, Port: target.Port, Decision: config.Deny}
 	var why string
 	switch {

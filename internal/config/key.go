@@ -8,11 +8,24 @@ import (
 type key struct {
 	name, about  string
 	topLevelOnly bool
+	isFollowed   bool
 	schema       func() *schema
 	// read checks a value and returns what merges it.
 	read func(node) (func(*merger), error)
 	show func(*Settings) Setting
 }
+
+// A draft becomes a key by saying what an edit does to a sandbox that is running.
+type draft struct{ key *key }
+
+// followed is for a key that egress puts in force at once.
+func (d draft) followed() *key {
+	d.key.isFollowed = true
+	return d.key
+}
+
+// fixedAtLaunch is for a key whose edit gets a notice. See [Settings.Unfollowed].
+func (d draft) fixedAtLaunch() *key { return d.key }
 
 func findKey(name string) *key {
 	for _, k := range keys() {
@@ -23,11 +36,11 @@ func findKey(name string) *key {
 	return nil
 }
 
-func newKey[T any](name, about string, of shape[T], merge func(*merger, T), show func(*Settings) Setting) *key {
-	return &key{name: name, about: about, schema: of.schema, show: show, read: func(n node) (func(*merger), error) {
+func newKey[T any](name, about string, of shape[T], merge func(*merger, T), show func(*Settings) Setting) draft {
+	return draft{&key{name: name, about: about, schema: of.schema, show: show, read: func(n node) (func(*merger), error) {
 		value, err := of.read(n)
 		return func(m *merger) { merge(m, value) }, err
-	}}
+	}}}
 }
 
 // A scalar is a key with one value, which a later layer replaces.
@@ -43,7 +56,7 @@ type scalar[T any] struct {
 	shown func(T) any
 }
 
-func (s scalar[T]) key(name, about string) *key {
+func (s scalar[T]) key(name, about string) draft {
 	merge := func(m *merger, value T) {
 		if m.authority == restricting {
 			if s.tightens == nil || !s.tightens(m, *s.place(m.Settings), value) {
@@ -67,11 +80,11 @@ func (s scalar[T]) key(name, about string) *key {
 		}
 	}
 	return newKey(name, about, s.shape, merge, func(settings *Settings) Setting {
-		var value any = *s.place(settings)
-		if s.shown != nil {
-			value = s.shown(*s.place(settings))
+		value := *s.place(settings)
+		if s.shown == nil {
+			return single(value, settings.SourceOf(name))
 		}
-		return single(value, settings.SourceOf(name))
+		return single(s.shown(value), settings.SourceOf(name)).withholding(value)
 	})
 }
 
@@ -84,12 +97,12 @@ func inOrder[T comparable](lenientFirst ...T) func(*merger, T, T) bool {
 func unchanged[T comparable](_ *merger, from, to T) bool { return from == to }
 
 // permission is a switch that is off by default, and that a repository can only turn off.
-func permission(name, about string, place func(*Settings) *bool) *key {
+func permission(name, about string, place func(*Settings) *bool) draft {
 	return scalar[bool]{shape: boolean(), place: place, tightens: inOrder(true, false)}.key(name, about)
 }
 
 // grants is a list that adds up, and that a repository's file cannot add to.
-func grants[T any](name, about string, of shape[[]T], add func(*merger, []T), show func(*Settings) Setting) *key {
+func grants[T any](name, about string, of shape[[]T], add func(*merger, []T), show func(*Settings) Setting) draft {
 	return newKey(name, about, of, func(m *merger, items []T) {
 		if m.authority != restricting {
 			add(m, items)
@@ -100,7 +113,7 @@ func grants[T any](name, about string, of shape[[]T], add func(*merger, []T), sh
 }
 
 // denials is a list that every layer can add to.
-func denials[T any](name, about string, of shape[[]T], add func(*merger, []T), show func(*Settings) Setting) *key {
+func denials[T any](name, about string, of shape[[]T], add func(*merger, []T), show func(*Settings) Setting) draft {
 	return newKey(name, about, of, func(m *merger, items []T) {
 		if len(items) > 0 {
 			m.denies()
@@ -109,9 +122,9 @@ func denials[T any](name, about string, of shape[[]T], add func(*merger, []T), s
 	}, show)
 }
 
-type listKind[T any] func(string, string, shape[[]T], func(*merger, []T), func(*Settings) Setting) *key
+type listKind[T any] func(string, string, shape[[]T], func(*merger, []T), func(*Settings) Setting) draft
 
-func pathList(kind listKind[[]Path], name, about string, of shape[[]Path], place func(*Settings) *[]Path) *key {
+func pathList(kind listKind[[]Path], name, about string, of shape[[]Path], place func(*Settings) *[]Path) draft {
 	return kind(name, about, listOf(of), func(m *merger, paths [][]Path) {
 		*place(m.Settings) = append(*place(m.Settings), slices.Concat(paths...)...)
 	}, func(s *Settings) Setting { return showPaths(*place(s)) })

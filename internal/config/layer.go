@@ -72,7 +72,7 @@ func (l *layer) readMember(group string, m member, isTop bool) (err error) {
 		}
 	case isGroup(m.key):
 		if m.key == "actions" {
-			l.changes = append(l.changes, change{m.key, m.nameAt, func(into *merger) { into.gatesActions = true }})
+			l.changes = append(l.changes, change{m.key, m.nameAt, func(into *merger) { into.gatesActions, into.sources["actions"] = true, into.source }})
 		}
 		if m.key == "network" && m.kind() != '{' {
 			return m.wrongType("an object in { } (filtered, off and open go in isolation.network)")

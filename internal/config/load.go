@@ -103,6 +103,9 @@ type inputs struct {
 	presets  *presetStore
 	// profiles are the sorted names of those that can be chosen.
 	profiles []string
+	// isForClient leaves out the list of clients, which would else be merged once for each.
+	isForClient bool
+	isReload    bool
 }
 
 // Load reads and merges every layer. A fault in one of them is an [*Error].
@@ -137,10 +140,10 @@ func readInputs(request Request) (in *inputs, err error) {
 }
 
 func (in *inputs) readOwnFiles() (err error) {
-	if in.admin != nil && in.admin.isPinned {
-		in.admin = in.admin.rechecked()
-	} else if in.admin, err = in.request.readFile(cmp.Or(in.request.AdminFile, defaultAdminFile), maxFileSize); err != nil {
-		return err
+	if in.admin == nil || !in.admin.isPinned {
+		if in.admin, err = in.request.readFile(cmp.Or(in.request.AdminFile, defaultAdminFile), maxFileSize); err != nil {
+			return err
+		}
 	}
 	path, namedBy, err := in.request.userFile()
 	if err != nil {
@@ -149,11 +152,7 @@ func (in *inputs) readOwnFiles() (err error) {
 	if in.request.Flags.SkipUser {
 		in.user = &file{layer: &layer{}, path: path, isStream: true}
 	}
-	if in.user != nil && in.user.isStream {
-		return nil
-	}
-	if in.user != nil && in.user.isPinned {
-		in.user = in.user.rechecked()
+	if in.user != nil && (in.user.isStream || in.user.isPinned) {
 		return nil
 	}
 	if namedBy != "" && isPipe(path) {
@@ -178,6 +177,7 @@ func (s *Settings) Reload() (*Settings, error) {
 	}
 	before := s.inputs
 	in := *before
+	in.isReload = true
 	if err := in.readOwnFiles(); err != nil {
 		return nil, err
 	}
@@ -201,7 +201,7 @@ func (s *Settings) ForProfile(name string) (*Settings, error) {
 	}
 	in := *s.inputs
 	in.repository, in.enclosing = absentFile(""), nil
-	in.request.Project, in.request.Flags.Profile = "", name
+	in.request.Project, in.request.Flags.Profile, in.isForClient = "", name, true
 	in.request.Env = append(slices.Clone(in.request.Env), "EGRESSBOX_PROFILE=")
 	return in.resolve(selection{profile: Sourced[string]{name, "clients"}})
 }

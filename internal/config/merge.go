@@ -27,6 +27,8 @@ type contributor struct {
 	allowed   []policy.Rule
 	presets   []string
 	strict    Source
+	// hasVanished keeps the allow rules for requests, since those deny all that they leave out.
+	hasVanished bool
 	// granting are the keys whose lists count only if the allowlist is strict.
 	granting, ignored []change
 	// confinement is the first setting that asks for a sandbox, and denial the first that denies.
@@ -173,7 +175,7 @@ func (m *merger) addRequests(rules []RequestRule) {
 	for _, rule := range rules {
 		if rule.Decision != Allow {
 			m.denies()
-		} else if m.authority == restricting {
+		} else if m.authority == restricting && !m.hasVanished {
 			m.ignore()
 			continue
 		}
@@ -216,6 +218,9 @@ func (m *merger) addCredentials(credentials []Credential) {
 }
 
 func (m *merger) addClients(clients []named[Client]) {
+	if m.inputs != nil && m.inputs.isForClient {
+		return
+	}
 	for _, client := range clients {
 		m.Clients[client.name] = client.Value
 		m.sources[itemKey("clients", client.name)] = client.Source

@@ -1,6 +1,10 @@
 package config
 
-import "github.com/egressbox/egressbox/internal/printable"
+import (
+	"path/filepath"
+
+	"github.com/egressbox/egressbox/internal/printable"
+)
 
 // Pinning returns these settings for a sandbox that is about to start. Where
 // canReplace says that the sandbox could put a file of its own in the place of a
@@ -26,11 +30,57 @@ func (s *Settings) IsPinned(path string) bool {
 	return in != nil && (in.user.isPinned && path == in.user.path || in.admin.isPinned && path == in.admin.path)
 }
 
-// rechecked notes a change to a pinned file, and takes nothing from it.
-func (f *file) rechecked() *file {
-	now := *f
-	if now.state = f.stateNow(); now.state != f.state {
-		now.notices = []string{printable.Line(f.path) + " has changed, but this run keeps the rules that it started with, since the sandbox can write that folder; run the command again"}
+// A readOnce is a file that a sandbox could write. It is looked at again only to say what has changed.
+type readOnce struct {
+	atLaunch *file
+	read     func() (*file, error)
+	why      string
+
+	polled, told fileState
+	// last is what it held when it was last valid, or nil if that was at launch.
+	last      keyValues
+	isInvalid bool
+}
+
+func (in *inputs) filesReadOnce() (all []*readOnce) {
+	add := func(f *file, why string, read func() (*file, error)) {
+		all = append(all, &readOnce{atLaunch: f, read: read, why: why, polled: f.state, told: f.state})
 	}
-	return &now
+	for _, f := range []*file{in.admin, in.user} {
+		if f.isPinned {
+			add(f, "the sandbox can write that folder", func() (*file, error) { return in.request.readFile(f.path, maxRepositorySize) })
+		}
+	}
+	for _, f := range append([]*file{in.repository}, in.enclosing...) {
+		if f.path != "" {
+			request := in.request
+			request.Project = filepath.Dir(filepath.Dir(f.path))
+			add(f, "a repository's file is read once", request.readRepository)
+		}
+	}
+	return all
+}
+
+// poll returns the notices for a change that has settled.
+func (o *readOnce) poll() []string {
+	now := stateOf(o.atLaunch.path)
+	hasSettled := now == o.polled
+	if o.polled = now; !hasSettled || now == o.told {
+		return nil
+	}
+	o.told = now
+	consequence := "waits for the next run: this one keeps the rules that it started with, since " + o.why
+	edited, err := o.read()
+	wasInvalid := o.isInvalid
+	if o.isInvalid = err != nil; o.isInvalid && wasInvalid {
+		return nil
+	} else if o.isInvalid {
+		return []string{printable.Line(o.atLaunch.path) + ": a change that `egressbox config check` should look at " + consequence}
+	}
+	atLaunch, before := o.atLaunch.writtenValues(), o.last
+	if before == nil {
+		before = atLaunch
+	}
+	o.last = edited.writtenValues()
+	return atLaunch.describe(before, o.last, o.atLaunch.path, consequence)
 }

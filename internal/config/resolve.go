@@ -74,7 +74,7 @@ func (in *inputs) resolve(chosen selection) (*Settings, error) {
 	}
 	admin, user, repository := &contributor{authority: administrator}, &contributor{}, &contributor{}
 	variables, flags := &contributor{authority: invocation}, &contributor{authority: invocation}
-	vanished := &contributor{authority: restricting}
+	vanished := &contributor{authority: restricting, hasVanished: true}
 	adminTightenOnly, tightenOnly := &contributor{authority: restricting}, &contributor{authority: restricting}
 
 	m.merge(admin, m.withProject(in.admin.layer, chosen.project)...)
@@ -114,19 +114,25 @@ func (in *inputs) resolve(chosen selection) (*Settings, error) {
 	m.Isolation.Protected = append(m.Isolation.Protected, in.repository.protected...)
 
 	m.settle()
-	if err := m.holdAdministrator(admin); err != nil {
-		return nil, err
-	}
-	if err := m.checkFullAccess(flags, variables, repository); err != nil {
+	if err := m.atLaunchOnly(cmp.Or(m.holdAdministrator(admin), m.checkFullAccess(flags, variables, repository))); err != nil {
 		return nil, err
 	}
 	if err := m.expandPresets(files...); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(m.checkReviewer(), m.checkPublished(), m.checkClients()); err != nil {
+	if err := cmp.Or(m.checkReviewer(), m.atLaunchOnly(m.checkPublished()), m.checkClients()); err != nil {
 		return nil, err
 	}
 	return m.Settings, nil
+}
+
+// atLaunchOnly keeps a clash among keys that are fixed at launch from holding up those that are followed.
+func (m *merger) atLaunchOnly(clash error) error {
+	if clash == nil || !m.inputs.isReload {
+		return clash
+	}
+	m.noticef("this command would not start now: %v", clash)
+	return nil
 }
 
 func (m *merger) restrictBy(repository *contributor, top *layer) {

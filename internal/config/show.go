@@ -22,6 +22,13 @@ type Setting struct {
 	Value  any    `json:"value,omitempty"`
 	Source Source `json:"source,omitempty"`
 	Items  []Item `json:"items,omitzero"`
+	// withheld is what is not shown. It serves only to tell whether that has changed.
+	withheld []string
+}
+
+func (s Setting) withholding(secret any) Setting {
+	s.withheld = append(s.withheld, fmt.Sprintf("%q", secret))
+	return s
 }
 
 // An Item is one entry of a list.
@@ -158,7 +165,7 @@ func showUpstream(s *Settings) Setting {
 	if s.Network.UpstreamFromHost {
 		shown = "the host's proxy variables"
 	}
-	return single(shown, s.SourceOf("network.upstreamProxy"))
+	return single(shown, s.SourceOf("network.upstreamProxy")).withholding(s.Network.Upstream)
 }
 
 func showRequests(s *Settings) Setting {
@@ -170,13 +177,15 @@ func showRequests(s *Settings) Setting {
 
 // showVariables gives the values of presets alone, since any other may be a secret.
 func showVariables(s *Settings) Setting {
-	return list(sortedKeys(s.Environment.Set), func(name string) Item {
-		source, value := s.SourceOf(itemKey("environment.set", name)), hidden
-		if strings.HasPrefix(string(source), presetSourcePrefix) {
-			value = s.Environment.Set[name]
+	secrets := map[string]string{}
+	shown := list(sortedKeys(s.Environment.Set), func(name string) Item {
+		source, value := s.SourceOf(itemKey("environment.set", name)), s.Environment.Set[name]
+		if !strings.HasPrefix(string(source), presetSourcePrefix) {
+			secrets[name], value = value, hidden
 		}
 		return Item{name + "=" + value, source}
 	})
+	return shown.withholding(secrets)
 }
 
 func showCommands(s *Settings) Setting {
@@ -190,13 +199,16 @@ func showCommands(s *Settings) Setting {
 }
 
 func showCredentials(s *Settings) Setting {
-	return list(s.Credentials, func(c Credential) Item {
+	secrets := map[string][]string{}
+	shown := list(s.Credentials, func(c Credential) Item {
 		var from string
 		switch {
 		case c.From.GitHubApp != nil:
 			from = "GitHub App " + c.From.GitHubApp.AppID
+			secrets[c.Env] = []string{fmt.Sprint(*c.From.GitHubApp)}
 		case c.From.Command != nil:
 			from = "command " + withoutArguments(c.From.Command)
+			secrets[c.Env] = c.From.Command
 		case c.From.File != "":
 			from = "file " + c.From.File
 		default:
@@ -204,6 +216,7 @@ func showCredentials(s *Settings) Setting {
 		}
 		return Item{fmt.Sprintf("%s for %s, from %s", c.Env, joinRules(c.Hosts), from), c.Source}
 	})
+	return shown.withholding(secrets)
 }
 
 func (s *Settings) actionsOrEmpty() *Actions { return cmp.Or(s.Actions, &Actions{}) }

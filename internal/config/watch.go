@@ -20,17 +20,21 @@ type fileStates [2]fileState
 func (in *inputs) asRead() fileStates { return fileStates{in.admin.state, in.user.state} }
 
 func (f *file) stateNow() fileState {
-	if f.isStream {
+	if f.isStream || f.isPinned {
 		return f.state
 	}
-	info, err := os.Stat(f.path)
+	return stateOf(f.path)
+}
+
+func stateOf(path string) fileState {
+	info, err := os.Stat(path)
 	if fsutil.IsAbsent(err) {
 		return fileState{missing: true}
 	}
 	if err == nil && info.Size() > maxComparedSize {
 		return fileState{size: info.Size(), modified: info.ModTime().UnixNano()}
 	}
-	_, found, err := readRegular(f.path, maxFileSize)
+	_, found, err := readRegular(path, maxFileSize)
 	if err != nil {
 		return fileState{fault: err.Error()}
 	}
@@ -40,19 +44,25 @@ func (f *file) stateNow() fileState {
 // Watch follows the user's and the administrator's files until ctx ends. Within
 // a second of each edit, one made since [Load] too, it calls changed with the
 // result of [Settings.Reload]. After an error the last good settings should stay in force.
-func (s *Settings) Watch(ctx context.Context, changed func(*Settings, error)) {
+// notify gets a notice of each edit to a file that is read only once.
+func (s *Settings) Watch(ctx context.Context, changed func(*Settings, error), notify func(string)) {
 	if s.inputs == nil {
 		return
 	}
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
-	handled := s.inputs.asRead()
+	handled, unfollowed := s.inputs.asRead(), s.inputs.filesReadOnce()
 	previous, unchangedPolls := handled, 0
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
+		}
+		for _, f := range unfollowed {
+			for _, notice := range f.poll() {
+				notify(notice)
+			}
 		}
 		now := fileStates{s.inputs.admin.stateNow(), s.inputs.user.stateNow()}
 		if unchangedPolls++; now != previous {

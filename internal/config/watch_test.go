@@ -16,12 +16,14 @@ const watchedSettings = `{"network": {"allowedDomains": ["*.a.test"], "deniedDom
 type report struct {
 	settings *Settings
 	err      error
+	notice   string
 }
 
 // watch returns a function that lets a second pass and gives what was reported.
 func watch(t *testing.T, s *Settings) func() []report {
 	reported := make(chan report, 16)
-	go s.Watch(t.Context(), func(next *Settings, err error) { reported <- report{next, err} })
+	go s.Watch(t.Context(), func(next *Settings, err error) { reported <- report{settings: next, err: err} },
+		func(notice string) { reported <- report{notice: notice} })
 	return func() (reports []report) {
 		time.Sleep(time.Second)
 		synctest.Wait() // a poll falls on this very instant
@@ -105,15 +107,39 @@ func TestPinnedFileIsNotReadAgain(t *testing.T) {
 		equal(t, second(), nil)
 
 		f.write(f.user, `{"network": {"allowedDomains": ["*.a.test", "b.test"]}}`)
-		s = only(t, second()).settings
-		equal(t, decision(t, s, "no.a.test"), policy.Blocked)
-		equal(t, decision(t, s, "b.test"), policy.Deferred)
-		contains(t, notices(s), "keeps the rules that it started with")
+		contains(t, only(t, second()).notice, f.user+": the change to network.allowedDomains, network.deniedDomains waits", "keeps the rules that it started with")
 		equal(t, second(), nil)
 
 		f.write(f.admin, `{"network": {"deniedDomains": ["ok.a.test"]}}`)
 		s = only(t, second()).settings
 		equal(t, decision(t, s, "ok.a.test"), policy.Blocked)
+		equal(t, decision(t, s, "no.a.test"), policy.Blocked)
 		equal(t, decision(t, s, "b.test"), policy.Deferred)
+	})
+}
+
+func TestEditOfTheRepositorysFileGetsANotice(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
+		second := watch(t, f.load())
+		const denying = `{"filesystem": {"denyRead": ["s3cret"]}}`
+		waits := f.repository + ": the change to filesystem.denyRead waits for the next run"
+		for _, step := range [][2]string{
+			{denying, waits},
+			{"// why\n" + denying, ""},
+			{"{}", f.repository + ": the change to filesystem.denyRead is undone"},
+			{denying, waits},
+			{`{"s3cret": 1}`, "config check"},
+			{`{"s3cret": 2}`, ""},
+		} {
+			f.write(f.repository, step[0])
+			if step[1] == "" {
+				equal(t, second(), nil)
+				continue
+			}
+			notice := only(t, second()).notice
+			contains(t, notice, step[1])
+			lacks(t, notice, "s3cret")
+		}
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/egressbox/egressbox/approvals"
+	"github.com/egressbox/egressbox/internal/broker"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -12,17 +13,16 @@ import (
 // shared proxy out of reach whatever they say. It asks nobody.
 type Rules struct {
 	compiled    atomic.Pointer[policy.Rules]
+	gap         atomic.Pointer[broker.Gap] // nil until an edit
 	isServePort func(port uint16) bool
 }
 
-// NewRules compiles the settings.
-func NewRules(settings policy.Settings, isServePort func(port uint16) bool) *Rules {
+// NewRules starts with the given rules.
+func NewRules(compiled *policy.Rules, isServePort func(port uint16) bool) *Rules {
 	rules := &Rules{isServePort: isServePort}
-	rules.replace(settings)
+	rules.compiled.Store(compiled)
 	return rules
 }
-
-func (r *Rules) replace(settings policy.Settings) { r.compiled.Store(policy.Compile(settings)) }
 
 // ServePortSource is the source of the verdict that refuses one of serve's ports.
 const ServePortSource = "the port of egressbox serve"
@@ -34,7 +34,13 @@ func (r *Rules) Check(target policy.Target) policy.Verdict {
 	if target.Host.IsLocalhost() && target.Port != 0 && r.isServePort(target.Port) {
 		return refuseServePort
 	}
-	return r.compiled.Load().Check(target)
+	verdict := r.compiled.Load().Check(target)
+	if gap := r.gap.Load(); gap != nil && target.Port != 0 && verdict.Decision != policy.Blocked {
+		if blocked, ok := gap.Blocks(target); ok {
+			return blocked
+		}
+	}
+	return verdict
 }
 
 // CheckAddress is as in [policy.Decider].

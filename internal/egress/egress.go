@@ -15,6 +15,7 @@ import (
 	"github.com/egressbox/egressbox/bridge"
 	"github.com/egressbox/egressbox/dnsfilter"
 	"github.com/egressbox/egressbox/internal/broker"
+	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/policy"
 	"github.com/egressbox/egressbox/proxy"
 )
@@ -33,7 +34,7 @@ type Sink interface {
 
 // Options describes an [Egress].
 type Options struct {
-	Rules policy.Settings
+	Rules *policy.Rules
 	// IsServePort reports the ports of this machine that are refused whatever the rules say.
 	IsServePort func(port uint16) bool
 	// Questions says who is asked and how an answer is saved. The rest of it is filled in.
@@ -98,9 +99,20 @@ func New(ctx context.Context, options Options) (*Egress, error) {
 	return e, nil
 }
 
+// Follow is [Egress.Apply] for all of a run's edited settings. It returns the warnings of [broker.Gap].
+func (e *Egress) Follow(settings *config.Settings, remotes func() []string) (warnings []string) {
+	gap := broker.FindGap(e.Broker, settings, remotes)
+	e.decider.gap.Store(gap)
+	if e.Broker != nil {
+		e.Broker.Apply(settings)
+	}
+	e.Apply(policy.Compile(settings.Network.Policy))
+	return gap.Warnings
+}
+
 // Apply puts rules in force, and ends what they no longer allow.
-func (e *Egress) Apply(rules policy.Settings) {
-	e.decider.replace(rules)
+func (e *Egress) Apply(rules *policy.Rules) {
+	e.decider.compiled.Store(rules)
 	e.decider.desk.Recheck()
 	e.Proxy.Recheck()
 }

@@ -54,7 +54,7 @@ func (p *Process) startFiltered(ctx context.Context) error {
 
 func (p *Process) openEgress(ctx context.Context, rules *follower) (err error) {
 	options := egress.Options{
-		Rules: p.Settings.Network.Policy, IsServePort: runlink.IsServePort(p.Dirs.State), Questions: p.questions,
+		Rules: policy.Compile(p.Settings.Network.Policy), IsServePort: runlink.IsServePort(p.Dirs.State), Questions: p.questions,
 		DNS: p.hasOwnNetwork(), Sink: p.recorder,
 	}
 	options.Questions.Save = rules.save

@@ -2,19 +2,25 @@ package launch
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 
+	"github.com/egressbox/egressbox/bridge"
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/policy"
 )
 
-// A follower keeps a running command's network rules in step with the settings files.
+// A follower keeps a running command in step with the settings files, and says where it cannot.
 type follower struct {
 	process *Process
 
 	mu       sync.Mutex // held across a reload
 	settings *config.Settings
+	// lags are the warnings that hold at the moment, and have been given.
+	lags []string
 }
 
 // start follows the files until the command ends.
@@ -30,7 +36,7 @@ func (f *follower) start() {
 			if err != nil {
 				f.process.warn("keeping the last good rules: " + err.Error())
 			}
-		})
+		}, func(notice string) { f.process.warn(notice) })
 	})
 	f.process.atExit(func() {
 		stop()
@@ -45,14 +51,52 @@ func (f *follower) reload() error {
 	if err != nil {
 		return err
 	}
-	f.process.egress.Apply(settings.Network.Policy)
-	for _, notice := range settings.Notices {
-		if !slices.Contains(f.settings.Notices, notice) {
-			f.process.warn(notice)
+	p := f.process
+	var lags []string
+	if p.egress != nil {
+		lags = p.egress.Follow(settings, p.Project.Remotes)
+	}
+	if p.egress != nil && p.view != nil {
+		lags = append(lags, localhostLags(p.Settings.Network.Policy, settings.Network.Policy, !p.hasOwnNetwork())...)
+	}
+	p.warn(p.Settings.Unfollowed(f.settings, settings, p.egress != nil)...)
+	given := slices.Concat(f.settings.Notices, f.lags)
+	for _, notice := range slices.Concat(settings.Notices, lags) {
+		if !slices.Contains(given, notice) {
+			p.warn(notice)
 		}
 	}
-	f.settings = settings
+	f.settings, f.lags = settings, lags
 	return nil
+}
+
+// localhostLags words what follows from the ports that lead to the host being fixed at
+// launch. Where connections to them are direct, no proxy can close them either.
+func localhostLags(atLaunch, now policy.Settings, areDirect bool) (warnings []string) {
+	fixed := hostPorts(atLaunch)
+	for _, rule := range now.Allow {
+		first, last, ok := rule.LocalhostPorts()
+		if ok && now.Mode != policy.Off && !slices.ContainsFunc(fixed, func(ports bridge.PortRange) bool { return ports.First <= first && last <= ports.Last }) {
+			warnings = append(warnings, fmt.Sprintf("%s: until the next run, %s in network.allowedDomains works only by the name %s", rule.Source, rule, policy.HostAlias))
+		}
+	}
+	if !areDirect || len(fixed) == 0 {
+		return warnings
+	}
+	localhost, _ := policy.ParseHost("localhost") // it is a constant
+	before, after := policy.Compile(atLaunch), policy.Compile(now)
+	var open []string
+	for _, ports := range fixed {
+		for port := int(ports.First); port <= int(ports.Last); port++ {
+			if target := (policy.Target{Host: localhost, Port: uint16(port)}); before.Check(target).Allows() && !after.Check(target).Allows() {
+				open = append(open, strconv.Itoa(port))
+			}
+		}
+	}
+	if len(open) > 0 {
+		warnings = append(warnings, "the network rules no longer allow localhost:"+strings.Join(open, ",")+", but on macOS the command can reach that until the next run")
+	}
+	return warnings
 }
 
 // save returns once the rule is in the user's file and in force.

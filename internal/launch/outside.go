@@ -70,5 +70,9 @@ func (p *Process) startWithFullAccess(ctx context.Context) error {
 }
 
 func (p *Process) startUnconfined(ctx context.Context, env []string) error {
-	return p.launch(ctx, sandbox.Plan{Dir: p.Project.Dir, Env: env}, sandbox.Options{Backend: sandbox.App, NoProxy: true})
+	err := p.launch(ctx, sandbox.Plan{Dir: p.Project.Dir, Env: env}, sandbox.Options{Backend: sandbox.App, NoProxy: true})
+	if err == nil {
+		(&follower{process: p, settings: p.Settings}).start()
+	}
+	return err
 }

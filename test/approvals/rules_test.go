@@ -107,3 +107,17 @@ func TestFiftySavesAtOnceLoseNothing(t *testing.T) {
 	}
 	u.Run("config", "check").WantStatus(0)
 }
+
+func TestEditThatIsNotFollowedGetsANotice(t *testing.T) {
+	t.Parallel()
+	u := testnet.NewUserOnDisk(t, testnet.Ordinary)
+	confined, unconfined := startBox(t, u, "-q"), startBox(t, u, "--sandbox", "full-access")
+	u.Run("deny", "a.test").WantStatus(0)
+	unconfined.WaitFor(u.SettingsFile + ": the change to network.deniedDomains does not reach this command")
+	u.Run("mode", "read-only").WantStatus(0)
+	confined.WaitFor(u.SettingsFile + ": the change to isolation.mode waits for the next run")
+	u.Run("allow", "localhost:5432").WantStatus(0)
+	confined.WaitFor("works only by the name")
+	repository := u.WriteFile(".egressbox/sandbox.json", `{"network": {"deniedDomains": ["b.test"]}}`)
+	confined.WaitFor(repository + ": the change to network.deniedDomains waits for the next run")
+}

@@ -146,7 +146,7 @@ func (c *clients) apply(settings *config.Settings) error {
 		after[name] = started
 	}
 	for name, kept := range after {
-		kept.egress.Apply(plans[name].settings.Network.Policy)
+		kept.egress.Apply(plans[name].rules)
 	}
 	c.current.Store(&after)
 	before.closeAllBut(after)
@@ -161,7 +161,7 @@ func (c *clients) apply(settings *config.Settings) error {
 
 func (c *clients) start(name string, plan plan) (_ *client, err error) {
 	options := egress.Options{
-		Rules: plan.settings.Network.Policy, Upstream: plan.upstream,
+		Rules: plan.rules, Upstream: plan.upstream,
 		IsServePort: func(port uint16) bool { return slices.Contains(c.ownPorts, port) },
 	}
 	notify := c.notify
@@ -172,7 +172,7 @@ func (c *clients) start(name string, plan plan) (_ *client, err error) {
 	shown := cmp.Or(name, "anonymous")
 	recorder, page := c.newRecorder(shown, notify)
 	started := &client{identity: plan.identity, recorder: recorder, wrongToken: rate.Sometimes{Interval: time.Minute}}
-	if options.Questions, err = egress.Questions(describe(shown), plan.settings.Approvals, c.scope.Request.Trust, page); err == nil {
+	if options.Questions, err = egress.Questions(describe(shown), plan.approvals, c.scope.Request.Trust, page); err == nil {
 		options.Sink, options.Questions.Save = recorder, c.save
 		started.egress, err = egress.New(context.Background(), options)
 	}

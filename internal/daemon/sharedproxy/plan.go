@@ -33,9 +33,11 @@ func connectionShare() int {
 
 // A plan is what the settings say of one client.
 type plan struct {
-	identity identity
-	settings *config.Settings
-	upstream egress.Upstream
+	identity  identity
+	rules     *policy.Rules
+	approvals config.Approvals
+	upstream  egress.Upstream
+	notices   []string
 }
 
 // An identity is what cannot change under open connections. A client whose identity
@@ -61,7 +63,7 @@ func planClients(settings *config.Settings, entries map[string]config.Client, ow
 				return nil, nil, aboutClient(name, err)
 			}
 			profiles[entry.Profile] = planned
-			notices = append(notices, noticesOf(planned.settings)...)
+			notices = append(notices, planned.notices...)
 		}
 		if name != anyone {
 			token, err := readToken(entry.TokenFile)
@@ -91,7 +93,7 @@ func planProfile(all *config.Settings, profile string, ownPorts []uint16) (plan,
 	}
 	asking := settings.Approvals
 	secret, _ := egress.ReadWebhookSecret(asking.WebhookSecretFile) // egress.Questions reports a fault, if the file is needed
-	return plan{settings: settings, upstream: upstream, identity: identity{
+	return plan{rules: policy.Compile(settings.Network.Policy), approvals: asking, upstream: upstream, notices: noticesOf(settings), identity: identity{
 		profile:       profile,
 		webhookSecret: sha256.Sum256(secret),
 		upstream:      fmt.Sprintf("%v %t", settings.Network.Upstream, settings.Network.UpstreamFromHost),
@@ -101,7 +103,7 @@ func planProfile(all *config.Settings, profile string, ownPorts []uint16) (plan,
 
 // checkHonoured refuses restrictions that only interception could enforce.
 func checkHonoured(settings *config.Settings) error {
-	key := `"actions"`
+	key := fmt.Sprintf(`"actions" (%s)`, settings.SourceOf("actions"))
 	if len(settings.Network.Requests) > 0 {
 		key = fmt.Sprintf(`"network.requests" (%s)`, settings.Network.Requests[0].Source)
 	} else if settings.Actions == nil {

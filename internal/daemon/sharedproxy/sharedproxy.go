@@ -59,7 +59,7 @@ func Listen(listen string, scope *workspace.Scope, server *api.Server, notify fu
 
 	var following context.Context
 	following, s.stopFollowing = context.WithCancel(context.Background())
-	go scope.Settings.Watch(following, func(*config.Settings, error) { s.reportReload(s.clients.follow()) })
+	go scope.Settings.Watch(following, func(*config.Settings, error) { s.reportReload(s.clients.follow()) }, notify)
 	s.notify(fmt.Sprintf("shared proxy on %s for %s", address, s.clients.summary()))
 	return s, nil
 }
