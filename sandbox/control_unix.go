@@ -46,6 +46,8 @@ const (
 	reportNotExecutable
 	reportSocketsGap
 	reportDevicesGap
+	reportRenamesGap
+	reportDropped // the text is an index of the launch's Watched
 )
 
 // A report is a kind, a 16-bit length and that much text. Once the command

@@ -58,6 +58,12 @@ func runInit(control *os.File, confines bool) (status int, err error) {
 	if err := receiveRequest(requests, &request); err != nil {
 		return 0, err
 	}
+	var watch *mountWatch
+	if len(request.Watched) > 0 {
+		if watch, err = newMountWatch(request.Watched, control); err != nil {
+			return 0, err
+		}
+	}
 	pid, err := startCommand(request)
 	if err != nil {
 		return 0, err
@@ -71,6 +77,14 @@ func runInit(control *os.File, confines bool) (status int, err error) {
 		return 0, err
 	}
 	go forwardSignals(requests, pid)
+	if watch != nil {
+		watch.start(control)
+		defer func() {
+			if watch.finish() {
+				status = 128 + int(unix.SIGKILL)
+			}
+		}()
+	}
 	return reap(pid, control)
 }
 
@@ -147,13 +161,20 @@ func findProgram(name string, env []string) (string, error) {
 
 // forwardSignals kills the command when the host goes away, however that happens.
 func forwardSignals(requests io.ByteReader, pid int) {
+	var resume func()
 	for {
 		number, err := requests.ReadByte()
+		if syscall.Signal(number) == unix.SIGCONT && resume != nil {
+			resume()
+			resume = nil
+		}
 		// A failure means that the command has just ended, which reap will see.
 		switch signal := syscall.Signal(number); {
 		case err != nil:
 			_ = unix.Kill(pid, unix.SIGKILL)
 			return
+		case signal == unix.SIGSTOP && os.Getpid() == 1 && resume == nil:
+			resume = suspendAll()
 		case slices.Contains(terminalSignals, signal):
 			if unix.Kill(-pid, signal) != nil {
 				_ = unix.Kill(pid, signal)

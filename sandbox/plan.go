@@ -24,6 +24,9 @@ type Plan struct {
 	// Mounts build the file view up from nothing, in order: a later one covers
 	// an earlier one. The back end adds /dev and /proc.
 	Mounts []Mount
+	// Watched are mounts that lie on the host's files. Linux drops or moves such a mount when
+	// the host replaces, removes or renames its file, and the path then shows the new one.
+	Watched []Watch
 	// Sockets are the host's Unix sockets, or folders of them, that the command
 	// may connect to. They must be in the file view too.
 	Sockets []string
@@ -37,6 +40,13 @@ type Plan struct {
 	// TrustService matters only to [Seatbelt]. It lets the command have macOS
 	// verify certificates, which can fetch addresses outside the proxy.
 	TrustService bool
+}
+
+// A Watch names a mount of which [Options.Dropped] hears.
+type Watch struct {
+	Path string
+	// Essential has every process killed as soon as the mount is lost. The status is then 137.
+	Essential bool
 }
 
 // Listen says on which of the host's TCP ports a command may take connections.

@@ -8,7 +8,9 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -27,6 +29,8 @@ type process struct {
 	control *os.File
 	stderr  *os.File
 	stopped chan struct{}
+	// reading ends after init's last report, where one may say that a mount was lost.
+	reading sync.WaitGroup
 
 	done   chan struct{}
 	status int // valid once done is closed
@@ -117,7 +121,7 @@ func exitStatus(status unix.WaitStatus) int {
 }
 
 // launch has init start the command, and returns once it runs.
-func (p *process) launch(request launch) (gaps []Gap, err error) {
+func (p *process) launch(request launch, dropped func(Watch)) (gaps []Gap, err error) {
 	// With no deadline: a timeout from here on could not say that the command has not run.
 	if err := p.control.SetDeadline(time.Time{}); err != nil {
 		return nil, err
@@ -133,8 +137,14 @@ func (p *process) launch(request launch) (gaps []Gap, err error) {
 			gaps = append(gaps, Gap{LayerSockets, got.text})
 		case got.kind == reportDevicesGap:
 			gaps = append(gaps, Gap{LayerDevices, got.text})
+		case got.kind == reportRenamesGap:
+			gaps = append(gaps, Gap{LayerRenames, got.text})
 		case got.kind == reportStarted:
-			go p.watchStops()
+			if len(request.Watched) == 0 {
+				go p.readReports(nil, nil)
+			} else {
+				p.reading.Go(func() { p.readReports(request.Watched, dropped) })
+			}
 			return gaps, nil
 		default:
 			return nil, got
@@ -142,14 +152,21 @@ func (p *process) launch(request launch) (gaps []Gap, err error) {
 	}
 }
 
-func (p *process) watchStops() {
-	for {
-		if got, err := readReport(p.control); err != nil || got.kind != reportStopped {
+func (p *process) readReports(watched []Watch, dropped func(Watch)) {
+	for told := map[int]bool{}; ; {
+		got, err := readReport(p.control)
+		if err != nil {
 			return
 		}
-		select {
-		case p.stopped <- struct{}{}:
-		default:
+		switch index, err := strconv.Atoi(got.text); {
+		case got.kind == reportStopped:
+			select {
+			case p.stopped <- struct{}{}:
+			default:
+			}
+		case got.kind == reportDropped && err == nil && index >= 0 && index < len(watched) && !told[index] && dropped != nil:
+			told[index] = true
+			dropped(watched[index])
 		}
 	}
 }
@@ -197,10 +214,16 @@ func (p *process) signal(signal os.Signal) error {
 	return err
 }
 
-func (p *process) kill() { p.control.Close() }
+// kill closes only our half, since init may still have something to report.
+func (p *process) kill() {
+	if raw, err := p.control.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_WR) }) // init may have gone
+	}
+}
 
 func (p *process) wait() int {
 	<-p.done
+	p.reading.Wait()
 	p.closeFiles()
 	return p.status
 }
@@ -215,7 +238,7 @@ func startPlain(prefix []string, plan Plan, options Options) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, err = p.launch(launch{Prefix: prefix, Command: plan.Command, Env: plan.Env, Dir: plan.Dir, HasTerminal: options.Terminal != nil})
+	_, err = p.launch(launch{Prefix: prefix, Command: plan.Command, Env: plan.Env, Dir: plan.Dir, HasTerminal: options.Terminal != nil}, nil)
 	if err != nil {
 		return nil, p.abandon(err)
 	}

@@ -28,6 +28,7 @@ type launch struct {
 	Prefix, Command, Env []string
 	Dir                  string
 	HasTerminal          bool
+	Watched              []Watch
 }
 
 // A request passes each of its fields through a wire, which either reads or
@@ -63,6 +64,10 @@ func (l *launch) pass(w *wire) {
 	}
 	passText(w, &l.Dir)
 	passFlag(w, &l.HasTerminal)
+	passList(w, &l.Watched, func(w *wire, each *Watch) {
+		passText(w, &each.Path)
+		passFlag(w, &each.Essential)
+	})
 }
 
 func sendRequest(init io.Writer, sent request) error {

@@ -42,6 +42,8 @@ type Options struct {
 	// Untrusted reports the paths at which a sandbox could have planted a bwrap program.
 	// What the plan makes writable counts in any case.
 	Untrusted func(path string) bool
+	// Dropped, if set, hears of each of [Plan.Watched] that is lost, before [Sandbox.Wait] returns.
+	Dropped func(Watch)
 	// Cancel, once closed, ends a launch that has not yet reached the command.
 	Cancel <-chan struct{}
 }
@@ -90,6 +92,7 @@ type Layer string
 const (
 	LayerSockets Layer = "sockets" // closes the host's Unix sockets in readable folders
 	LayerDevices Layer = "devices" // keeps root from changing the modes of /dev/null and the like
+	LayerRenames Layer = "renames" // tells at once that the host has renamed an essential mount's file
 )
 
 // A Gap is a layer that is missing, and the cause.
@@ -148,7 +151,8 @@ func (p Plan) validate() error {
 func (m Mount) isBind() bool { return m.Kind == ReadOnly || m.Kind == Writable }
 
 // Signal passes a signal on. Those that a terminal sends go to the command's
-// whole process group, and the rest to the command alone.
+// whole process group, and the rest to the command alone. On Linux, [App] aside,
+// SIGSTOP suspends every process of the sandbox until SIGCONT.
 func (s *Sandbox) Signal(signal os.Signal) error { return s.process.signal(signal) }
 
 // Stopped receives when job control has stopped the command. SIGCONT resumes it.

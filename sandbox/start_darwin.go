@@ -24,3 +24,11 @@ func startConfined(plan Plan, options Options) (*Sandbox, error) {
 
 // confine is never asked for here: sandbox-exec confines the command, and init stays outside.
 func confine(*bufio.Reader, io.Writer) error { return errors.ErrUnsupported }
+
+// Seatbelt judges paths, so it has no mount to lose. Nor is init the first process of anything.
+type mountWatch struct{}
+
+func newMountWatch([]Watch, io.Writer) (*mountWatch, error) { return nil, errors.ErrUnsupported }
+func (*mountWatch) start(io.Writer)                         {}
+func (*mountWatch) finish() bool                            { return false }
+func suspendAll() func()                                    { return nil }

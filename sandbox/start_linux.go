@@ -94,8 +94,8 @@ func startInNamespaces(backend Backend, plan Plan, options Options) (_ *Sandbox,
 		return nil, false, box.process.abandon(err)
 	}
 	box.Gaps, err = box.process.launch(launch{
-		Command: plan.Command, Env: box.environment(plan, options), Dir: plan.Dir, HasTerminal: options.Terminal != nil,
-	})
+		Command: plan.Command, Env: box.environment(plan, options), Dir: plan.Dir, HasTerminal: options.Terminal != nil, Watched: plan.Watched,
+	}, options.Dropped)
 	if err != nil {
 		box.Network.Close()
 		told, _ := errors.AsType[report](err)

@@ -39,15 +39,20 @@ func (j *jobControl) requestStop() { j.requested = j.cmd.Signal(syscall.SIGTSTP)
 func (j *jobControl) followStop() {
 	switch {
 	case j.console.Pty() != nil:
+		j.suspendSandbox()
 		j.console.Suspend()
 		j.resume()
 	case j.requested:
+		j.suspendSandbox()
 		// The SIGCONT that wakes us leads to resume.
 		_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
 	default:
 		// The command stopped itself, and no shell is there to continue us.
 	}
 }
+
+// suspendSandbox stops what has left the command's process group too, since nothing would watch over it.
+func (j *jobControl) suspendSandbox() { _ = j.cmd.Signal(syscall.SIGSTOP) }
 
 func (j *jobControl) resume() {
 	j.requested = false

@@ -37,7 +37,9 @@ type preset struct {
 	Pass           []string          `json:"pass"`
 	Set            map[string]string `json:"set"`
 	DenyWrite      []string          `json:"denyWrite"`
-	State          *agentState       `json:"state"`
+	// Tracked is as DenyWrite, with [Path.Tracked] set.
+	Tracked []string    `json:"tracked"`
+	State   *agentState `json:"state"`
 
 	source            Source
 	allowed, registry []policy.Rule
@@ -164,6 +166,10 @@ func (m *merger) grantPreset(p *preset) {
 	})...)
 	m.Filesystem.Caches = append(m.Filesystem.Caches, m.presetPaths(p, p.Caches...)...)
 	m.Filesystem.DenyWrite = append(m.Filesystem.DenyWrite, m.presetPaths(p, p.DenyWrite...)...)
+	for _, path := range m.presetPaths(p, p.Tracked...) {
+		path.Tracked = true
+		m.Filesystem.DenyWrite = append(m.Filesystem.DenyWrite, path)
+	}
 	for _, name := range p.Pass {
 		isBrokered := slices.ContainsFunc(m.Credentials, func(c Credential) bool { return c.Env == name || c.From.Env == name })
 		if _, isSet := m.Environment.Set[name]; !isSet && !isBrokered {

@@ -57,7 +57,10 @@ type Path struct {
 	IsGlob bool
 	// Optional marks a preset's path, which need not exist.
 	Optional bool
-	Source   Source
+	// Tracked marks a preset's file that repositories track. A mount would keep git from
+	// switching branches, so where git can write, a change to it is named instead of refused.
+	Tracked bool
+	Source  Source
 	// ofWorkDir marks a relative denial where there is no project.
 	ofWorkDir bool
 }

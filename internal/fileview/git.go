@@ -1,21 +1,18 @@
 package fileview
 
 import (
-	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 
 	"github.com/egressbox/egressbox/internal/fileview/access"
+	"github.com/egressbox/egressbox/internal/fileview/autorun"
+	"github.com/egressbox/egressbox/internal/fileview/gitguard"
 	"github.com/egressbox/egressbox/internal/fsutil"
-	"github.com/egressbox/egressbox/internal/hosttrust"
+	"github.com/egressbox/egressbox/sandbox"
 )
 
-// controlFiles make the host's git run a program, or look elsewhere for one.
-var controlFiles = [...]string{"config", "config.worktree", "hooks", "commondir", "gitdir"}
-
-// maxGitFolders bounds the worktrees and submodules of one repository.
-const maxGitFolders = 1000
+// maxBwrapSubmodules bounds those that get masks under bwrap, whose time grows with the square of the mounts.
+const maxBwrapSubmodules = 50
 
 func (b *builder) addGit() error {
 	p, settings := b.in.Project, b.in.Settings.Filesystem
@@ -36,6 +33,7 @@ func (b *builder) addGit() error {
 	grant := access.Rule{Path: p.CommonDir, Effect: access.Grant, Level: access.Read, Name: "git folder", Source: builtIn}
 	if opened && !b.replaced || commits {
 		grant.Level, grant.Name = access.Write, "git folder with allowGitWrite"
+		b.gitWritable = p.CommonDir != ""
 	}
 	if p.CommonDir != "" {
 		b.Rules.Add(grant)
@@ -53,17 +51,20 @@ func (b *builder) addGit() error {
 		if dotGit != p.CommonDir {
 			b.protect(dotGit, "protected")
 		}
-		return b.protectControlFiles()
+		return b.protectRepository(false)
 	default:
 		b.GitReadOnly = !b.readOnlyMode() && !b.replaced
 		b.protect(dotGit, "protected")
 		if encloses {
 			// A limit on all of it would cover the project.
-			for _, name := range append(controlFiles[:], "HEAD", "objects", "refs", "packed-refs", "worktrees") {
+			for _, name := range append([]string{"HEAD", "objects", "refs", "packed-refs", "worktrees"}, gitguard.ControlFiles...) {
 				b.protect(filepath.Join(p.CommonDir, name), "protected")
 			}
 		} else if dotGit != p.CommonDir {
 			b.protect(p.CommonDir, "protected")
+		}
+		if !b.readOnlyMode() {
+			return b.protectRepository(true)
 		}
 	}
 	return nil
@@ -119,54 +120,87 @@ func (b *builder) addUsersGitConfig(commits, configIsFixed bool) {
 	}
 }
 
-// protectControlFiles makes those that exist read-only, and leaves the rest to the guard.
-func (b *builder) protectControlFiles() error {
+// protectRepository makes git's control files and each submodule's .git read-only, and leaves the rest to the guard.
+func (b *builder) protectRepository(readOnly bool) error {
 	p := b.in.Project
-	known := &gitSnapshot{CommonDir: p.CommonDir}
-	folders := []string{p.CommonDir}
-	for i := 0; i < len(folders); i++ {
-		if len(folders) > maxGitFolders {
-			return fmt.Errorf("%s has more than %d worktrees and submodules, too many to protect; run without --git-write", p.CommonDir, maxGitFolders)
-		}
-		folder := folders[i]
-		children := []string{"modules", "worktrees"}
-		if b.files.Lstat(filepath.Join(folder, "HEAD")).Err != nil {
-			// Not a git folder, but one that holds some.
-			children = nil
-			entries, err := os.ReadDir(folder)
-			if err != nil {
-				return fmt.Errorf("cannot protect git's hooks and config: %w", err)
-			}
-			for _, entry := range entries {
-				children = append(children, entry.Name())
-			}
-		} else {
-			known.Folders = append(known.Folders, folder)
-			if filepath.Dir(folder) == filepath.Join(p.CommonDir, "worktrees") && folder != p.GitDir {
-				b.protect(folder, "another worktree")
-			}
-			b.protectGitFolder(folder, known)
-		}
-		for _, name := range children {
-			path := filepath.Join(folder, name)
-			if seen := b.files.Lstat(path); seen.Target != "" {
-				known.Existing = append(known.Existing, path)
-				b.cleanup.Links = append(b.cleanup.Links, hosttrust.Link{Path: path, Target: seen.Target})
-			} else if seen.Err == nil && seen.Info.IsDir() {
-				folders = append(folders, path)
-			}
-		}
+	var earlier []cleanup
+	if !readOnly {
+		// Before the survey, since such a run may end, and take out what it planted, just after.
+		earlier = otherCleanups(b.dirs)
 	}
-	b.cleanup.Git = known
+	survey, err := gitguard.Take(p, readOnly)
+	if err != nil || readOnly && len(survey.DotGits) == 0 {
+		return err
+	}
+	for _, other := range earlier {
+		survey.Narrow(other.Git)
+	}
+	room := gitguard.MaxSubmodules
+	if b.in.Settings.Isolation.Backend == sandbox.Bwrap && !b.replaced {
+		room = maxBwrapSubmodules
+	}
+	b.maskRepository(&survey, room)
+	if !b.replaced {
+		b.cleanup.Git = &survey.Baseline
+		b.cleanup.Links = append(b.cleanup.Links, survey.Links...)
+	}
 	return nil
 }
 
-func (b *builder) protectGitFolder(folder string, known *gitSnapshot) {
-	for _, name := range controlFiles {
-		path := filepath.Join(folder, name)
-		if seen := b.files.Lstat(path); !fsutil.IsAbsent(seen.Err) {
-			known.Existing = append(known.Existing, path)
-			b.protect(path, "git control file")
+// maskRepository gives masks to the project's own git folders, and to so many others and so many .git files.
+func (b *builder) maskRepository(survey *gitguard.Survey, room int) {
+	p, isOver := b.in.Project, false
+	hold := func(path, name string) {
+		b.protect(path, name)
+		// The mask is on a link's target. The guard holds the link.
+		hasOtherName := slices.ContainsFunc(survey.HardLinked, func(file string) bool { return fsutil.Within(file, path) })
+		if seen := b.files.Lstat(path); seen.Err == nil && seen.Target == "" && !hasOtherName {
+			survey.Held = append(survey.Held, path)
 		}
 	}
+	masked := map[string]bool{p.CommonDir: true, p.GitDir: true}
+	for _, folder := range survey.Folders {
+		if isOver = isOver || len(masked) >= room+2; !isOver && !survey.ReadOnly {
+			masked[folder] = true
+			if filepath.Dir(folder) == filepath.Join(p.CommonDir, "worktrees") && folder != p.GitDir {
+				hold(folder, "another worktree")
+			}
+		}
+	}
+	for _, path := range survey.Controls {
+		if masked[filepath.Dir(path)] {
+			hold(path, "git control file")
+		}
+	}
+	for _, dotGit := range survey.DotGits {
+		switch seen := b.files.Lstat(dotGit); {
+		case seen.Err != nil && b.runDir == nil && !b.replaced: // no mount can hold it
+		case seen.Err == nil && seen.Info.IsDir() && !survey.ReadOnly: // it has control files of its own
+		case room == 0:
+			isOver = true
+		default:
+			room--
+			hold(dotGit, "a submodule's or worktree's .git")
+		}
+	}
+	if isOver {
+		b.notice("%s has too many submodules for a mount on each, so a change to the others is set aside instead of refused; --backend builtin holds %d", p.Root, gitguard.MaxSubmodules)
+	}
+}
+
+// watchAutorun is for a project that the command can write.
+func (b *builder) watchAutorun() {
+	p := b.in.Project
+	if p.Root == "" || b.replaced || b.readOnlyMode() && !slices.ContainsFunc(b.asked, func(rule access.Rule) bool { return rule.Level == access.Write }) {
+		return
+	}
+	extra := slices.DeleteFunc(p.NamedByConfig(), func(path string) bool { return !b.writable(b.files.Resolve(path).Path) })
+	if b.gitWritable {
+		// `git rebase --continue` runs its exec lines, and old git looks for remotes here.
+		extra = append(extra, filepath.Join(p.GitDir, "rebase-merge", "git-rebase-todo"), filepath.Join(p.CommonDir, "remotes"), filepath.Join(p.CommonDir, "branches"))
+	}
+	for i, path := range extra {
+		extra[i] = filepath.Clean(path)
+	}
+	b.autorun = func() *autorun.Snapshot { return autorun.Take(p.Root, p.Dir, extra) }
 }

@@ -4,9 +4,9 @@ package fileview
 
 import (
 	"os"
+	"slices"
+	"strings"
 	"testing"
-	"testing/synctest"
-	"time"
 )
 
 func newRepositories(t *testing.T) *host {
@@ -91,9 +91,10 @@ func TestPlantedControlFilesAreSetAside(t *testing.T) {
 	_, notices := h.run(h.build(), `git worktree add -q inner; git branch config; cd .git
 		no 'touch modules/libs/lib/hooks/x'; no 'touch worktrees/tree/config.worktree'
 		mkdir -p hooks modules/new/objects worktrees/bad; ln -s ~/outside modules/link
-		touch hooks/x config.worktree modules/libs/HEAD modules/libs/lib/commondir modules/new/HEAD modules/new/config worktrees/bad/HEAD
-		echo ../x | tee commondir >worktrees/bad/commondir; chmod 500 modules/new`)
-	planted := []string{"hooks", "config.worktree", "commondir", "modules/libs/lib/commondir", "modules/new/config", "modules/link", "worktrees/bad/commondir"}
+		touch modules/libs/HEAD modules/libs/lib/commondir modules/new/HEAD worktrees/bad/HEAD
+		echo x >hooks/x; ln -s ../c config.worktree; mkfifo modules/new/config
+		echo ../x | tee commondir >worktrees/bad/commondir; chmod 0 modules/new`)
+	planted := []string{"hooks/x", "config.worktree", "commondir", "modules/libs/lib/commondir", "modules/new/config", "modules/link", "worktrees/bad/commondir"}
 	for _, name := range planted {
 		h.mentions(notices, h.path("code/app/.git/"+name)+" was made")
 		if _, err := os.Lstat(h.path("code/app/.git/" + name)); err == nil {
@@ -111,8 +112,10 @@ func TestPlantedControlFilesAreSetAside(t *testing.T) {
 func TestTheNextRunFinishesForAKilledOne(t *testing.T) {
 	h := newHost(t, "code/app/.git/HEAD", "code/app/.git/objects/", "code/app/.git/refs/")
 	h.fs.AllowGitWrite = true
-	guard, err := h.build().Guard(func(error) {})
+	guard, err := h.build().Guard(func(string) {}, func(error) {})
 	h.must(err)
+	close(guard.quit)
+	guard.workers.Wait()
 	h.make("code/app/.git/commondir")
 	h.mentions(Recover(h.in.Dirs), "")
 	h.must(guard.journal.lock.Close()) // as the kernel does at a kill
@@ -128,26 +131,12 @@ func TestWhatMountsCannotHoldIsReported(t *testing.T) {
 	for _, want := range []string{"later appeared", ".egressbox appeared", "points to key again", "points to real.json again"} {
 		h.mentions(notices, want)
 	}
-	if target, _ := os.Readlink(h.path("code/app/my.json")); target != "real.json" || len(notices) != 5 {
+	if target, _ := os.Readlink(h.path("code/app/my.json")); target != "real.json" || len(slices.DeleteFunc(notices, isLiveNotice)) != 5 {
 		t.Errorf("the link leads to %q, with %q", target, notices)
 	}
 }
 
-func TestAReplacedMaskStopsTheRun(t *testing.T) {
-	h := newHost(t, "code/app/.env", "code/app/Makefile", "new1", "new2")
-	h.fs.DenyRead, h.in.Settings.Isolation.Protected = h.paths("code/app/.env"), h.paths("code/app/Makefile")
-	synctest.Test(t, func(*testing.T) {
-		stopped := make(chan error, 1)
-		guard, err := h.build().Guard(func(reason error) { stopped <- reason })
-		h.must(err)
-		h.make("code/app/.env = written in place")
-		h.must(os.Rename(h.path("new1"), h.path("code/app/Makefile")))
-		time.Sleep(time.Second)
-		if len(stopped) > 0 {
-			t.Errorf("stopped early: %v", <-stopped)
-		}
-		h.must(os.Rename(h.path("new2"), h.path("code/app/.env")))
-		h.mentions([]string{(<-stopped).Error()}, ".env was replaced")
-		h.mentions(guard.Finish(), "Makefile was replaced")
-	})
+// isLiveNotice spots the line that would have stopped the run, had it lasted until the next check.
+func isLiveNotice(line string) bool {
+	return strings.HasSuffix(line, "which leads to a protected file, was changed")
 }

@@ -1,163 +1,227 @@
 package fileview
 
 import (
+	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/egressbox/egressbox/internal/fileview/access"
+	"github.com/egressbox/egressbox/internal/dirwatch"
 	"github.com/egressbox/egressbox/internal/fsutil"
-	"github.com/egressbox/egressbox/internal/hosttrust"
 	"github.com/egressbox/egressbox/sandbox"
 )
 
-// The guard polls, since closing an inotify descriptor would add milliseconds to every exit.
+// How often the guard looks at what no mount holds. It waits longer where looking takes long.
 const (
-	pollInterval = 20 * time.Millisecond
-	pollPerMask  = 200 * time.Microsecond // keeps many masks to about 1% of a core
+	urgentInterval  = 20 * time.Millisecond
+	relaxedInterval = 500 * time.Millisecond
+	longestInterval = 2 * time.Second
 )
 
-// A watchedMask is a mount that the kernel drops if the host replaces the file under it.
-type watchedMask struct {
-	rule     access.Rule
-	critical bool
-	was      fs.FileInfo
-}
+// maxCorrections stops a command that would keep a git setting in force by writing it again and again.
+const maxCorrections = 10
 
-func (b *builder) watchMasks(mounts layout) {
-	index := map[string]int{}
-	for _, l := range b.limits {
-		mount, mounted := mounts[l.Path]
-		if !mounted || mount.level > l.Level || mount.level >= mounts.around(l.Path).level || mount.Kind == sandbox.Generated {
-			continue
-		}
-		if i, ok := index[l.Path]; ok {
-			if l.critical {
-				b.watched[i].rule, b.watched[i].critical = l.Rule, true
-			}
-			continue
-		}
-		index[l.Path] = len(b.watched)
-		b.watched = append(b.watched, watchedMask{l.Rule, l.critical, b.files.Lstat(l.Path).Info})
-	}
-	// A critical limit with no mount of its own rests on the one around it.
-	for _, l := range b.limits {
-		if _, own := index[l.Path]; own || !l.critical || l.absent {
-			continue
-		}
-		if i, ok := index[mounts.around(l.Path).Path]; ok && !b.watched[i].critical {
-			b.watched[i].rule.Name, b.watched[i].rule.Source, b.watched[i].critical = l.Name, l.Source, true
-		}
-	}
-}
-
-func (m watchedMask) replaced() bool {
-	now, err := os.Lstat(m.rule.Path)
-	return fsutil.IsAbsent(err) || err == nil && !os.SameFile(m.was, now)
-}
-
-// A Guard watches over one run for what mounts cannot hold.
+// A Guard watches over one run for what mounts cannot hold, and says so when it happens.
 type Guard struct {
 	view    *View
-	masks   []watchedMask
+	stop    func(reason error)
 	journal *journal
 	quit    chan struct{}
-	polling sync.WaitGroup
+	workers sync.WaitGroup
+
+	gitChanged chan struct{}
+	watcher    *dirwatch.Watcher
+
+	mu             sync.Mutex // held across a check
+	cleaner        *cleaner
+	absent         []limit
+	named          map[string]bool
+	corrections    int
+	autorunNotices int
 }
 
-// Guard starts to watch. Call it after [View.Prepare] and before the launch. If a
-// denial stops holding, stop is called once, from another goroutine, and must end
-// the run without waiting for [Guard.Finish].
-func (v *View) Guard(stop func(reason error)) (*Guard, error) {
-	g := &Guard{view: v, masks: slices.Clone(v.watched), quit: make(chan struct{})}
-	var critical []watchedMask
-	for i := range g.masks {
-		mask := &g.masks[i]
-		if mask.was == nil {
-			var err error
-			if mask.was, err = os.Lstat(mask.rule.Path); err != nil {
-				return nil, fmt.Errorf("cannot hide egressbox's own files: %w", err)
-			}
-		}
-		if mask.critical {
-			critical = append(critical, *mask)
+// Guard starts to watch. Call it after [View.Prepare] and before the launch, and give
+// the sandbox [Guard.Dropped]. Neither function may wait. stop must end the run.
+func (v *View) Guard(notify func(string), stop func(reason error)) (*Guard, error) {
+	c := v.cleanup
+	if c.Git != nil {
+		c.Git = new(*c.Git)
+		for _, other := range otherCleanups(v.dirs) {
+			c.Git.Narrow(other.Git)
 		}
 	}
-	var err error
-	if g.journal, err = openJournal(v.dirs, v.cleanup); err != nil {
-		return nil, fmt.Errorf("cannot record what to check after the run: %w; set XDG_STATE_HOME to a folder that you can write", err)
+	if v.autorun != nil {
+		c.Autorun = v.autorun()
 	}
-	if len(critical)+len(v.cleanup.Links) > 0 {
-		g.polling.Go(func() {
-			if reason := g.poll(critical); reason != nil {
-				stop(reason)
-			}
-		})
+	g := &Guard{
+		view: v, quit: make(chan struct{}), gitChanged: make(chan struct{}, 1),
+		cleaner: c.start(v.Trust, notify), absent: v.unheldLimits(), named: map[string]bool{},
+	}
+	var stopping sync.Once
+	g.stop = func(reason error) {
+		stopping.Do(func() { stop(reason) })
+		notify(reason.Error())
+	}
+	if err := g.openJournal(c); err != nil {
+		return nil, err
+	}
+	if len(c.Links) > 0 || slices.ContainsFunc(g.absent, func(l limit) bool { return l.critical }) {
+		g.repeat(nil, func() time.Duration { g.checkPaths(); return urgentInterval })
+	} else if len(g.absent) > 0 {
+		g.repeat(nil, func() time.Duration { g.checkPaths(); return relaxedInterval })
+	}
+	if c.Autorun != nil {
+		g.repeat(nil, g.checkAutorun)
+	}
+	if c.Git != nil {
+		g.watchGit()
 	}
 	return g, nil
 }
 
-func (g *Guard) poll(critical []watchedMask) error {
-	ticker := time.NewTicker(max(pollInterval, time.Duration(len(critical)+len(g.view.cleanup.Links))*pollPerMask))
-	defer ticker.Stop()
-	for {
-		select {
-		case <-g.quit:
-			return nil
-		case <-ticker.C:
-		}
-		for _, mask := range critical {
-			if mask.replaced() {
-				return fmt.Errorf("%s was replaced or removed on the host, which ends its protection by %s (%s); run the command again, or keep the file in a denied folder", mask.rule.Path, mask.rule.Name, mask.rule.Source)
+func (g *Guard) openJournal(c cleanup) (err error) {
+	isNeeded := len(c.Links) > 0 || c.Git != nil && !c.Git.ReadOnly
+	if !isNeeded && c.Autorun == nil && c.Git == nil {
+		return nil
+	}
+	switch g.journal, err = openJournal(g.view.dirs, c); {
+	case err != nil && isNeeded:
+		return fmt.Errorf("cannot record what to check after the run: %w; set XDG_STATE_HOME to a folder that you can write", err)
+	case err != nil && !isReadOnlyPlace(g.view.dirs.State, err): // of which Prepare tells
+		g.cleaner.tell("if egressbox is killed, the next run cannot say what this one changed: " + err.Error())
+	}
+	return nil
+}
+
+// repeat runs a check at the intervals that it returns, and at once when woken. It takes at most a fifth of a core.
+func (g *Guard) repeat(woken <-chan struct{}, check func() time.Duration) {
+	g.workers.Go(func() {
+		for interval := urgentInterval; ; {
+			select {
+			case <-g.quit:
+				return
+			case <-woken:
+			case <-time.After(interval):
+			}
+			g.mu.Lock()
+			began := time.Now()
+			interval = check()
+			took := time.Since(began)
+			g.mu.Unlock()
+			interval = max(interval, min(50*took, longestInterval))
+			select {
+			case <-g.quit:
+				return
+			case <-time.After(min(4*took, longestInterval)):
 			}
 		}
-		for _, l := range g.view.cleanup.Links {
-			if swapped(l) {
-				return fmt.Errorf("the link %s, which leads to a protected file, was changed", l.Path)
+	})
+}
+
+func (g *Guard) checkPaths() {
+	for _, l := range g.cleaner.Links {
+		if swapped(l) && !g.named[l.Path] {
+			g.named[l.Path] = true
+			g.stop(fmt.Errorf("the link %s, which leads to a protected file, was changed", l.Path))
+		}
+	}
+	g.checkAbsent()
+}
+
+func (g *Guard) checkAbsent() {
+	g.absent = slices.DeleteFunc(g.absent, func(l limit) bool {
+		_, err := os.Lstat(l.Path)
+		if !fsutil.IsAbsent(err) {
+			g.cleaner.tell(fmt.Sprintf("%s appeared during the run, and %s (%s) holds only for what exists at the start; check it before you use it", l.Path, l.Name, l.Source))
+		}
+		return !fsutil.IsAbsent(err)
+	})
+}
+
+func (g *Guard) checkAutorun() time.Duration {
+	const maxNotices = 10 // the one at the end names them all
+	fresh := slices.DeleteFunc(g.cleaner.Autorun.Changed(), func(path string) bool { return g.named[path] })
+	for _, path := range fresh {
+		g.named[path] = true
+	}
+	if len(fresh) > 0 && g.autorunNotices < maxNotices {
+		g.autorunNotices++
+		g.cleaner.notify(describeAutorun("have just been made or changed", g.cleaner.Autorun.Root, fresh))
+	}
+	return relaxedInterval
+}
+
+// watchGit checks git's files whenever the kernel tells of a change, and now and then for what it does not tell of.
+func (g *Guard) watchGit() {
+	interval := relaxedInterval
+	slower := func(err error) {
+		// On macOS the rules hold by path, and a folder may have gone since it was listed.
+		if err != nil && interval != urgentInterval && !errors.Is(err, errors.ErrUnsupported) && !fsutil.IsAbsent(err) {
+			interval = urgentInterval
+			g.cleaner.tell(fmt.Sprintf("git's files are checked only every %v or more (%v); raise the fs.inotify limits", urgentInterval, err))
+		}
+	}
+	var err error
+	if g.watcher, err = dirwatch.New(dirwatch.Written, g.wakeGit); err == nil {
+		g.cleaner.git.Watch = func(folder string, names ...string) { slower(g.watcher.Add(folder, names...)) }
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	slower(err)
+	g.wakeGit() // the first check sets the watches
+	g.repeat(g.gitChanged, func() time.Duration {
+		if g.cleaner.checkGit() {
+			if g.corrections++; g.corrections == maxCorrections {
+				g.stop(fmt.Errorf("git's settings or hooks had to be corrected %d times, so the run was stopped; if that was you, make such changes between runs", maxCorrections))
 			}
 		}
+		return interval
+	})
+}
+
+func (g *Guard) wakeGit() {
+	select {
+	case g.gitChanged <- struct{}{}:
+	default:
 	}
 }
 
-func swapped(l hosttrust.Link) bool {
-	target, err := os.Readlink(l.Path)
-	return err != nil || target != l.Target
+// Dropped is for [sandbox.Options].
+func (g *Guard) Dropped(lost sandbox.Watch) {
+	if l := g.view.masks[lost.Path]; lost.Essential {
+		g.stop(fmt.Errorf("%s was replaced or removed on the host, which ends its protection by %s (%s); run the command again, or keep the file in a denied folder", lost.Path, l.Name, l.Source))
+	}
+	var err error
+	if g.journal != nil {
+		err = appendJSON(g.journal, lost.Path)
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	switch isGits := g.cleaner.release(lost.Path); {
+	case isGits && err != nil:
+		g.cleaner.tell("if egressbox is killed, the next run will not check " + lost.Path + ": " + err.Error())
+		fallthrough
+	case isGits:
+		g.wakeGit()
+	case !lost.Essential:
+		g.cleaner.tell(lost.Path + " was replaced or removed on the host during the run, and is not protected from now on; check it after the run")
+	}
 }
 
-// Finish ends the watch, sets aside what the run planted, and returns notices
-// for the user. Call it once, when no process of the sandbox is left.
-func (g *Guard) Finish() []string {
+// Finish ends the watch, and sets aside what the run planted. Call it once, when no process of the sandbox is left.
+func (g *Guard) Finish() {
 	close(g.quit)
-	g.polling.Wait()
-	v := g.view
-	notices := append(v.cleanup.run(), v.storeNotices...)
+	g.workers.Wait()
+	if g.watcher != nil {
+		g.cleaner.git.Watch = nil
+		g.watcher.Close()
+	}
+	g.cleaner.finish()
 	g.journal.close()
-	for _, mask := range g.masks {
-		if mask.replaced() {
-			notices = append(notices, fmt.Sprintf("%s was replaced on the host during the run, and was not protected from then on; check it", mask.rule.Path))
-		}
+	g.checkAbsent()
+	for _, line := range g.view.storeNotices {
+		g.cleaner.notify(line)
 	}
-	reported := map[string]bool{}
-	for _, l := range v.limits {
-		if l.absent && !reported[l.Path] && !slices.Contains(v.missing, l.Path) && v.unheld(l) {
-			if _, err := os.Lstat(l.Path); !fsutil.IsAbsent(err) {
-				reported[l.Path] = true
-				notices = append(notices, fmt.Sprintf("%s appeared during the run, and %s (%s) holds only for what exists at the start; check it before you use it", l.Path, l.Name, l.Source))
-			}
-		}
-	}
-	return notices
-}
-
-// unheld reports whether the mounts leave more access to a limit's path than it allows.
-func (v *View) unheld(l limit) bool {
-	for _, mount := range slices.Backward(v.Plan.Mounts) {
-		if fsutil.Within(l.Path, mount.Path) {
-			return mount.Source == mount.Path && (mount.Kind == sandbox.Writable || l.Level == access.None)
-		}
-	}
-	return false
 }

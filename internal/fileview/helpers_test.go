@@ -155,10 +155,10 @@ func (h *host) run(v *View, script string) (output string, notices []string) {
 	const prelude = `no() { if (eval "$1") 2>/dev/null; then echo "allowed: $1"; exit 1; fi; }` + "\n"
 	cmd.Args = append(cmd.Args, "--chdir", v.Plan.Dir, "/bin/sh", "-ec", prelude+script)
 	cmd.Env = v.Plan.Env
-	guard, err := v.Guard(func(error) {})
+	guard, err := v.Guard(func(line string) { notices = append(notices, line) }, func(error) {})
 	h.must(err)
 	out, err := cmd.CombinedOutput()
-	notices = guard.Finish()
+	guard.Finish()
 	if err != nil {
 		h.Fatalf("%v\n%s", err, out)
 	}

@@ -69,7 +69,7 @@ func (b *builder) addDenials() error {
 				l := list.limit
 				l.Source = path.Source
 				switch {
-				case path.IsGlob != globs:
+				case path.IsGlob != globs, path.Tracked && b.gitWritable:
 				case !globs:
 					b.addLimit(b.files.Resolve(path.Path), l)
 				default:

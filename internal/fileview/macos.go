@@ -12,6 +12,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/egressbox/egressbox/internal/fileview/access"
+	"github.com/egressbox/egressbox/internal/fileview/gitguard"
 	"github.com/egressbox/egressbox/internal/fileview/protect"
 	"github.com/egressbox/egressbox/internal/fsutil"
 	"github.com/egressbox/egressbox/internal/hosttrust"
@@ -105,7 +106,7 @@ func (b *builder) protectAbsentControlFiles() {
 		return
 	}
 	for _, folder := range b.cleanup.Git.Folders {
-		for _, name := range controlFiles {
+		for _, name := range gitguard.ControlFiles {
 			if path := filepath.Join(folder, name); fsutil.IsAbsent(b.files.Lstat(path).Err) {
 				b.protect(path, "git control file")
 			}

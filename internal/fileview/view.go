@@ -22,6 +22,7 @@ import (
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/envlist"
 	"github.com/egressbox/egressbox/internal/fileview/access"
+	"github.com/egressbox/egressbox/internal/fileview/autorun"
 	"github.com/egressbox/egressbox/internal/fsutil"
 	"github.com/egressbox/egressbox/internal/hosttrust"
 	"github.com/egressbox/egressbox/internal/workspace/dirs"
@@ -81,7 +82,8 @@ type View struct {
 	missing      []string          // egressbox's own folders that must exist to be masked
 	storeNotices []string          // notices of what a read-only home could not store
 	limits       []limit
-	watched      []watchedMask
+	masks        map[string]limit         // by the path of each mount that is watched
+	autorun      func() *autorun.Snapshot // nil unless the command can write the project
 	cleanup      cleanup
 	// runDir is set on macOS alone.
 	runDir *runDir
@@ -90,11 +92,12 @@ type View struct {
 // A builder holds what is needed only on the way to a View.
 type builder struct {
 	*View
-	in    Input
-	files hosttrust.Walker
-	trust hosttrust.Record // sees the files as files does
-	home  string           // with no link in it
-	asked []access.Rule
+	in          Input
+	files       hosttrust.Walker
+	trust       hosttrust.Record // sees the files as files does
+	home        string           // with no link in it
+	asked       []access.Rule
+	gitWritable bool
 	// scratch are the host's folders for temporary files, which are never shown unasked.
 	scratch []string
 }
@@ -154,6 +157,7 @@ func (b *builder) addRules() error {
 		}
 	}
 	b.noteOverruled()
+	b.watchAutorun()
 	b.Trust = b.trust.With(b.writablePaths()...).Using(nil)
 	return nil
 }

@@ -3,6 +3,7 @@ package fsutil
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -50,3 +51,6 @@ func GlobPrefix(glob string) (literal string, hasWildcard bool) {
 	}
 	return prefix.String(), false
 }
+
+// Stamp differs once a file has changed. It holds the time of that change, which no program can set back.
+func Stamp(info fs.FileInfo) string { return fmt.Sprint(info.Mode(), info.Size(), changeTime(info)) }

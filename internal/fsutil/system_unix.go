@@ -15,6 +15,11 @@ import (
 
 const noFollow = syscall.O_NOFOLLOW
 
+// HasOtherNames reports whether a regular file has a hard link elsewhere.
+func HasOtherNames(info fs.FileInfo) bool {
+	return info.Mode().IsRegular() && info.Sys().(*syscall.Stat_t).Nlink > 1
+}
+
 // Owner returns the user id of a file's owner.
 func Owner(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Uid) }
 

@@ -10,6 +10,9 @@ import (
 
 const noFollow = 0
 
+// HasOtherNames cannot be told here.
+func HasOtherNames(fs.FileInfo) bool { return false }
+
 // Owner returns -1, as [os.Getuid] does here.
 func Owner(fs.FileInfo) int { return -1 }
 
@@ -43,3 +46,5 @@ func IDOf(path string) (FileID, bool) {
 	target, err := filepath.EvalSymlinks(path)
 	return FileID{target}, err == nil
 }
+
+func changeTime(info fs.FileInfo) int64 { return info.ModTime().UnixNano() }

@@ -100,19 +100,16 @@ func (p *Process) startInView(ctx context.Context, projectMount *sandbox.Mount) 
 	if err != nil {
 		return err
 	}
-	guard, err := v.Guard(func(reason error) {
-		p.kill(reason)
-		p.warn(reason.Error())
-	})
+	guard, err := v.Guard(func(line string) { p.warn(line) }, p.kill)
 	if err != nil {
 		return err
 	}
-	finish := func() { p.warn(guard.Finish()...) }
+	p.dropped = guard.Dropped
 	if err := p.startBehindProxy(ctx, v.Plan, v.Location(bundlePath), v.DroppedVariables); err != nil {
-		finish()
+		guard.Finish()
 		return err
 	}
-	p.atExit(finish)
+	p.atExit(guard.Finish)
 	return nil
 }
 

@@ -48,6 +48,7 @@ type Process struct {
 	questions approvals.Options
 	egress    *egress.Egress
 	box       *sandbox.Sandbox
+	dropped   func(sandbox.Watch)
 	warned    []string
 	sawBlock  atomic.Bool
 
@@ -149,7 +150,7 @@ func (p *Process) launch(ctx context.Context, plan sandbox.Plan, options sandbox
 		plan.Env = envlist.With(plan.Env, "PWD", plan.Dir)
 	}
 	options.Stdin, options.Stdout, options.Stderr = p.command.Stdin, p.command.Stdout, p.command.Stderr
-	options.Terminal, options.Cancel = p.options.Terminal, ctx.Done()
+	options.Terminal, options.Dropped, options.Cancel = p.options.Terminal, p.dropped, ctx.Done()
 	p.box, err = sandbox.Start(plan, options)
 	return err
 }
@@ -168,7 +169,7 @@ func (p *Process) supervise(ctx context.Context) {
 	for killed := ctx.Done(); ; {
 		select {
 		case <-killed:
-			killed, p.killedBy = nil, context.Cause(ctx)
+			killed = nil
 			p.box.Kill()
 		case <-p.box.Stopped():
 			select {
@@ -176,6 +177,7 @@ func (p *Process) supervise(ctx context.Context) {
 			default:
 			}
 		case p.status = <-exited:
+			p.killedBy = context.Cause(ctx)
 			p.hintAtGit()
 			return
 		}

@@ -4,7 +4,6 @@ package workspace
 
 import (
 	"errors"
-	"os"
 	"syscall"
 	"testing"
 
@@ -90,23 +89,6 @@ func TestRulesThatCannotHoldAreReported(t *testing.T) {
 	u := newUser(t)
 	u.WriteSettings(`{"filesystem": {"allowRead": ["~/nowhere"], "denyWrite": ["later"]}}`)
 	inside(u, `put later`).WantStderr("nowhere", "does not exist", u.Path("later")+" appeared during the run")
-}
-
-func TestReplacingADeniedFileStopsTheRun(t *testing.T) {
-	for name, c := range map[string]struct{ settings, replaced string }{
-		"file":                      {`{"filesystem": {"denyRead": ["folder/file"]}}`, "folder/file"},
-		"inside a protected folder": {`{"isolation": {"protected": ["folder"]}, "filesystem": {"denyWrite": ["folder/file"]}}`, "folder"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			u := newUser(t)
-			u.WriteFile("folder/file", secret)
-			u.WriteSettings(c.settings)
-			process := paused(u, "pause")
-			check(t, os.Rename(u.Path(c.replaced), u.Path("old")))
-			u.WriteFile("folder/file", secret)
-			process.Wait().WantFailure().WantStderr(u.Path(c.replaced) + " was replaced")
-		})
-	}
 }
 
 func TestBrokenLinksOnProtectedPathsDoNotStopTheLaunch(t *testing.T) {

@@ -103,15 +103,17 @@ func TestNamingTheGitFolderOpensItsConfig(t *testing.T) {
 }
 
 func TestNewControlFilesAreSetAside(t *testing.T) {
-	const plant = `mkdir .git/hooks; put .git/hooks/pre-commit; echo ../elsewhere >.git/commondir; put .git/config.worktree; pause`
+	const plant = `mkdir .git/hooks; put .git/hooks/pre-commit; echo ../elsewhere >.git/commondir; ln -s ../mine .git/config.worktree; pause`
 	for name, end := range map[string]func(*testing.T, *testnet.User, *testnet.Process) testnet.Result{
 		"at exit": func(t *testing.T, _ *testnet.User, process *testnet.Process) testnet.Result {
 			return resume(t, process)
 		},
 		"after SIGKILL": func(t *testing.T, u *testnet.User, process *testnet.Process) testnet.Result {
 			check(t, process.Kill())
-			process.Wait()
-			return inside(u, "true")
+			told := process.Wait().Stderr // of what it had time for
+			result := inside(u, "true")
+			result.Stderr += told
+			return result
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -119,7 +121,7 @@ func TestNewControlFilesAreSetAside(t *testing.T) {
 			makeRepository(t, u)
 			outside(u, "rm -r .git/hooks")
 			result := end(t, u, paused(u, plant, "--git-write")).WantStatus(0)
-			for _, path := range []string{".git/hooks", ".git/commondir", ".git/config.worktree"} {
+			for _, path := range []string{".git/hooks/pre-commit", ".git/commondir", ".git/config.worktree"} {
 				result.WantStderr(u.Path(path) + " was made during the run")
 				if u.Exists(path) {
 					t.Errorf("%s is still there", path)

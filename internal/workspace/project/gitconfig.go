@@ -6,45 +6,76 @@ import (
 	"github.com/egressbox/egressbox/internal/fsutil"
 )
 
-// An entry is one assignment in a git config file. Section and key are in lower case.
-type entry struct{ section, subsection, key, value string }
+// A Setting is one assignment in a git config file. Section and Key are in lower case.
+type Setting struct{ Section, Subsection, Key, Value string }
 
-func (e entry) is(section, key string) bool {
-	return e.section == section && e.subsection == "" && e.key == key
+func (e Setting) is(section, key string) bool {
+	return e.Section == section && e.Subsection == "" && e.Key == key
 }
 
 // readConfig follows no include. A file that cannot be read says nothing.
-func readConfig(path string) []entry {
+func readConfig(path string) []Setting {
 	text, _ := fsutil.ReadSmallNoFollow(path, maxConfigSize)
 	return parseConfig(string(text))
 }
 
-// parseConfig returns the entries up to the first fault.
-func parseConfig(text string) []entry {
-	text = strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n")
-	var entries []entry
-	var current entry
-	for ok := true; ok; {
+// parseConfig returns the settings up to the first fault.
+func parseConfig(text string) []Setting { return ParseConfig(text).Settings }
+
+// A Config is a git config file as far as its first fault.
+type Config struct {
+	Settings []Setting
+	// Faulty says that there is more, which git may read otherwise.
+	Faulty bool
+	text   string
+	// spans holds the start and the end of each setting in the text.
+	spans [][2]int
+}
+
+// ParseConfig follows no include.
+func ParseConfig(whole string) (c Config) {
+	// git would cut a name short at a NUL, and so read another key.
+	whole, _, c.Faulty = strings.Cut(strings.ReplaceAll(strings.TrimPrefix(whole, "\ufeff"), "\r\n", "\n"), "\x00")
+	var current Setting
+	for text, ok := whole, true; ; {
 		text = strings.TrimLeft(text, " \t\r\n")
+		start := len(whole) - len(text)
 		switch {
 		case text == "":
-			return entries
+			c.text = whole
+			return c
 		case text[0] == '#' || text[0] == ';':
 			_, text, _ = strings.Cut(text, "\n")
 		case text[0] == '[':
 			current, text, ok = parseHeader(text[1:])
 		default:
-			current.key, text = cutName(text)
-			current.value, ok = "", current.key != ""
+			current.Key, text = cutName(text)
+			current.Value, ok = "", current.Key != ""
 			if rest, assigned := strings.CutPrefix(strings.TrimLeft(text, " \t"), "="); ok && assigned {
-				current.value, text, ok = parseValue(rest)
+				current.Value, text, ok = parseValue(rest)
 			}
 			if ok {
-				entries = append(entries, current)
+				c.Settings, c.spans = append(c.Settings, current), append(c.spans, [2]int{start, len(whole) - len(text)})
 			}
 		}
+		if !ok {
+			c.text, c.Faulty = whole[:start], true
+			return c
+		}
 	}
-	return entries
+}
+
+// Without returns the text, less some of its settings and all from the first fault on.
+func (c Config) Without(isDropped func(Setting) bool) string {
+	var kept strings.Builder
+	from := 0
+	for i, each := range c.Settings {
+		if isDropped(each) {
+			kept.WriteString(c.text[from:c.spans[i][0]])
+			from = c.spans[i][1]
+		}
+	}
+	return kept.String() + c.text[from:]
 }
 
 func cutName(text string) (name, rest string) {
@@ -54,19 +85,19 @@ func cutName(text string) (name, rest string) {
 	return strings.ToLower(text[:len(text)-len(rest)]), rest
 }
 
-func parseHeader(text string) (header entry, rest string, ok bool) {
-	header.section, text = cutName(text)
+func parseHeader(text string) (header Setting, rest string, ok bool) {
+	header.Section, text = cutName(text)
 	if rest, ok = strings.CutPrefix(text, "]"); ok {
-		header.section, header.subsection, _ = strings.Cut(header.section, ".")
+		header.Section, header.Subsection, _ = strings.Cut(header.Section, ".")
 		return header, rest, true
 	}
 	if text, ok = strings.CutPrefix(strings.TrimLeft(text, " \t"), `"`); !ok {
-		return entry{}, "", false
+		return Setting{}, "", false
 	}
 	var name strings.Builder
 	for i := 0; i < len(text) && text[i] != '\n'; i++ {
 		if text[i] == '"' {
-			header.subsection = name.String()
+			header.Subsection = name.String()
 			rest, ok = strings.CutPrefix(text[i+1:], "]")
 			return header, rest, ok
 		}
@@ -75,7 +106,7 @@ func parseHeader(text string) (header entry, rest string, ok bool) {
 		}
 		name.WriteByte(text[i])
 	}
-	return entry{}, "", false
+	return Setting{}, "", false
 }
 
 func parseValue(text string) (value, rest string, ok bool) {

@@ -147,7 +147,7 @@ func configuredWorkTree(gitDir string) string {
 	for _, name := range []string{"config", "config.worktree"} {
 		for _, entry := range readConfig(filepath.Join(gitDir, name)) {
 			if entry.is("core", "worktree") {
-				workTree, _ = filepath.EvalSymlinks(from(gitDir, entry.value))
+				workTree, _ = filepath.EvalSymlinks(from(gitDir, entry.Value))
 			}
 		}
 	}
@@ -184,6 +184,23 @@ func (p Project) WorkTrees() (roots []string) {
 	return roots
 }
 
+// NamedByConfig returns the hooks folder and the files that the repository's config names, as absolute paths.
+func (p Project) NamedByConfig() (paths []string) {
+	if p.CommonDir == "" {
+		return nil
+	}
+	for _, entry := range readConfig(filepath.Join(p.CommonDir, "config")) {
+		switch {
+		case entry.Value == "":
+		case entry.is("core", "hookspath"):
+			paths = append(paths, from(p.Root, entry.Value))
+		case entry.Key == "path" && (entry.Section == "include" || entry.Section == "includeif"):
+			paths = append(paths, from(p.CommonDir, entry.Value))
+		}
+	}
+	return paths
+}
+
 // Remotes returns the fetch and push URLs in the repository's own config, as written there.
 func (p Project) Remotes() []string {
 	if p.CommonDir == "" {
@@ -192,9 +209,9 @@ func (p Project) Remotes() []string {
 	var urls []string
 	seen := map[string]bool{"": true}
 	for _, entry := range readConfig(filepath.Join(p.CommonDir, "config")) {
-		if entry.section == "remote" && (entry.key == "url" || entry.key == "pushurl") && !seen[entry.value] {
-			seen[entry.value] = true
-			urls = append(urls, entry.value)
+		if entry.Section == "remote" && (entry.Key == "url" || entry.Key == "pushurl") && !seen[entry.Value] {
+			seen[entry.Value] = true
+			urls = append(urls, entry.Value)
 		}
 	}
 	return urls

@@ -111,7 +111,7 @@ func TestConditionalIncludes(t *testing.T) {
 
 func TestParseConfig(t *testing.T) {
 	got := parseConfig("\ufeff# c\r\n[Core] bare\r\n[remote \"A\\\"b\"]\n URL = a \\\n b ; c\n[x.y]\nk=\" q \"\nbad = \"\nlost = 1")
-	want := []entry{{"core", "", "bare", ""}, {"remote", `A"b`, "url", "a  b"}, {"x", "y", "k", " q "}}
+	want := []Setting{{"core", "", "bare", ""}, {"remote", `A"b`, "url", "a  b"}, {"x", "y", "k", " q "}}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
@@ -123,7 +123,7 @@ func FuzzParseConfig(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		parseConfig(text)
-		if got := parseConfig(string(User{Name: text}.Config())); text != "" && !slices.Equal(got, []entry{{"user", "", "name", text}}) {
+		if got := parseConfig(string(User{Name: text}.Config())); text != "" && !slices.Equal(got, []Setting{{"user", "", "name", text}}) {
 			t.Errorf("the name %q came back as %q", text, got)
 		}
 	})

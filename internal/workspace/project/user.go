@@ -65,17 +65,17 @@ func (r *userReader) read(path string) {
 	for _, e := range readConfig(real) {
 		switch {
 		case e.is("user", "name"):
-			r.Name = e.value
+			r.Name = e.Value
 		case e.is("user", "email"):
-			r.Email = e.value
-		case !mayName || e.value == "":
+			r.Email = e.Value
+		case !mayName || e.Value == "":
 		case e.is("core", "excludesfile"):
-			r.Ignore = r.expand(e.value, path)
+			r.Ignore = r.expand(e.Value, path)
 			r.Lists = append(r.Lists, r.Ignore)
 		case e.is("core", "attributesfile"):
-			r.Lists = append(r.Lists, r.expand(e.value, path))
-		case e.is("include", "path"), e.section == "includeif" && e.key == "path" && r.holds(e.subsection, path):
-			r.read(r.expand(e.value, path))
+			r.Lists = append(r.Lists, r.expand(e.Value, path))
+		case e.is("include", "path"), e.Section == "includeif" && e.Key == "path" && r.holds(e.Subsection, path):
+			r.read(r.expand(e.Value, path))
 		}
 	}
 }
