@@ -5,12 +5,15 @@
 package audit
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
+	"time"
 
 	"github.com/gofrs/flock"
 
@@ -29,6 +32,8 @@ type entry struct {
 	policy.Event
 	// Dropped counts the run's events that were left out before this one.
 	Dropped int `json:"dropped,omitempty"`
+	// Since marks a summary, and is the time of the first event that it stands for.
+	Since time.Time `json:"since,omitzero"`
 }
 
 // Path returns the file that is being written.
@@ -43,7 +48,8 @@ func rotatedPath(stateDir string, age int) string {
 }
 
 // appendLines adds lines in one write, which the system does not interleave with another.
-func appendLines(stateDir string, lines []byte, maxSize int64) error {
+// It returns how many of them are whole in the file.
+func appendLines(stateDir string, lines []byte, maxSize int64) (int, error) {
 	info, err := os.Stat(Path(stateDir))
 	if err != nil {
 		err = os.MkdirAll(stateDir, 0o700)
@@ -51,14 +57,36 @@ func appendLines(stateDir string, lines []byte, maxSize int64) error {
 		err = rotate(stateDir, maxSize)
 	}
 	if err != nil {
-		return err
+		return 0, err
 	}
 	file, err := os.OpenFile(Path(stateDir), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	_, err = file.Write(lines)
-	return errors.Join(err, file.Close())
+	n, err := file.Write(lines)
+	if torn := lines[bytes.LastIndexByte(lines[:n], '\n')+1 : n]; err != nil && len(torn) > 0 {
+		blankOut(file, torn)
+	}
+	return bytes.Count(lines[:n], []byte{'\n'}), errors.Join(err, file.Close())
+}
+
+// blankOut turns the part of a line that was just appended into spaces, which
+// takes no room, so that the next line is still JSON. Cutting it off could take
+// another run's lines with it. If this fails, our own reader still copes.
+func blankOut(appended *os.File, torn []byte) {
+	end, err := appended.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return
+	}
+	file, err := os.OpenFile(appended.Name(), os.O_RDWR, 0)
+	if err != nil {
+		return
+	}
+	defer file.Close()
+	start, found := end-int64(len(torn)), make([]byte, len(torn))
+	if _, err := file.ReadAt(found, start); err == nil && bytes.Equal(found, torn) {
+		_, _ = file.WriteAt(bytes.Repeat([]byte{' '}, len(torn)), start)
+	}
 }
 
 // rotate ages the files, unless another run is doing so or just has.

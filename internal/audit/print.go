@@ -43,6 +43,17 @@ func Print(ctx context.Context, out io.Writer, stateDir string, view View) (skip
 		if err := log.read(show); err != nil {
 			return log.skipped, err
 		}
+		if !view.Follow { // A follower sees them when they reach the log.
+			noted := summaries{}
+			for _, summary := range readNotes(stateDir) {
+				noted.add(summary)
+			}
+			for _, summary := range noted.take() {
+				if err := show(summary); err != nil {
+					return log.skipped, err
+				}
+			}
+		}
 		if err := buffered.Flush(); err != nil || !view.Follow {
 			return log.skipped, err
 		}
@@ -67,7 +78,10 @@ func (e entry) text() string {
 	if e.Detail != "" {
 		fmt.Fprintf(&line, "  (%s)", e.Detail)
 	}
-	if e.Dropped > 0 {
+	switch {
+	case e.Dropped > 0 && !e.Since.IsZero():
+		fmt.Fprintf(&line, "  [and %d more for the same reason, to any host, since %s]", e.Dropped, e.Since.Local().Format(time.DateTime))
+	case e.Dropped > 0:
 		fmt.Fprintf(&line, "  [%d earlier events were over the log's rate limit]", e.Dropped)
 	}
 	return printable.Line(line.String())

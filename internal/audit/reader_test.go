@@ -45,10 +45,10 @@ func TestViews(t *testing.T) {
 func TestDamageCostsOnlyTheDamagedLines(t *testing.T) {
 	dir := t.TempDir()
 	for _, damage := range []string{`{"v":1,"time":"20`, "junk\n", `{"v":2,"run":"future"}` + "\n", strings.Repeat("\x00", 5*maxLineLength-20)} {
-		must(t, appendLines(dir, []byte(damage), maxFileSize))
+		appendText(t, dir, damage)
 		write(dir, maxFileSize, allowed("r", "example.com:443"))
 	}
-	must(t, appendLines(dir, []byte(`{"v":1,"run":"still being written`), maxFileSize))
+	appendText(t, dir, `{"v":1,"run":"still being written`)
 	if text, skipped := printed(t, dir, View{}); strings.Count(text, "\n") != 4 || strings.Count(text, "example.com") != 4 || skipped != 4 {
 		t.Errorf("skipped %d, printed %q", skipped, text)
 	}
@@ -71,8 +71,8 @@ func TestFollow(t *testing.T) {
 		}
 		for _, step := range []func(){
 			func() { record(maxFileSize, "a") },
-			func() { must(t, appendLines(dir, []byte(`{"v":1,"ru`), maxFileSize)) },
-			func() { must(t, appendLines(dir, []byte(`n":"b"}`+"\n"), maxFileSize)) },
+			func() { appendText(t, dir, `{"v":1,"ru`) },
+			func() { appendText(t, dir, `n":"b"}`+"\n") },
 			func() { record(maxFileSize, "c"); record(1, "d", "e") }, // two rotations between two looks
 			func() { must(t, os.Truncate(Path(dir), 0)) },
 			func() { record(maxFileSize, "f") },
@@ -138,4 +138,10 @@ func FuzzParseLine(f *testing.F) {
 			t.Errorf("got %+v", parsed)
 		}
 	})
+}
+
+func appendText(t *testing.T, dir, text string) {
+	t.Helper()
+	_, err := appendLines(dir, []byte(text), maxFileSize)
+	must(t, err)
 }

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/egressbox/egressbox/internal/printable"
 	"github.com/egressbox/egressbox/policy"
@@ -21,7 +22,7 @@ var ErrEmpty = errors.New("no run has used the network yet; run the command in a
 // that no allow rule would change. Unless plainJSON is set, comments mark the
 // hosts that were not reached.
 func Suggest(out io.Writer, stateDir string, plainJSON bool) error {
-	run, events, err := lastRun(stateDir)
+	run, events, dropped, err := lastRun(stateDir)
 	if err != nil {
 		return err
 	}
@@ -33,6 +34,9 @@ func Suggest(out io.Writer, stateDir string, plainJSON bool) error {
 	}
 	var text strings.Builder
 	fmt.Fprintf(&text, "// What run %s asked for. The command chose these names: keep only those you trust.\n", printable.Line(run))
+	if dropped > 0 {
+		fmt.Fprintf(&text, "// The log only counts %d of its decisions, so hosts may be missing.\n", dropped)
+	}
 	text.WriteString("{\n  \"network\": {\n    \"allowedDomains\": [\n")
 	for _, rule := range rules {
 		fmt.Fprintf(&text, "      %q,", rule)
@@ -47,25 +51,33 @@ func Suggest(out io.Writer, stateDir string, plainJSON bool) error {
 }
 
 // lastRun reads the log twice, so that it holds only one run's events, and those without repeats.
-func lastRun(stateDir string) (run string, events map[policy.Event]bool, err error) {
+func lastRun(stateDir string) (run string, events map[policy.Event]bool, dropped int, err error) {
 	scan := func(visit func(entry)) error {
 		log := reader{stateDir: stateDir}
 		defer log.close()
 		return log.read(func(line entry) error { visit(line); return nil })
 	}
-	if err := scan(func(line entry) { run = line.Run }); err != nil {
-		return "", nil, err
+	var last time.Time
+	err = scan(func(line entry) {
+		// A summary is written late, perhaps after another run's lines.
+		if line.Since.IsZero() || line.Time.After(last) {
+			run, last = line.Run, line.Time
+		}
+	})
+	if err != nil {
+		return "", nil, 0, err
 	}
 	events = map[policy.Event]bool{}
 	err = scan(func(line entry) {
 		if line.Run == run {
+			dropped += line.Dropped
 			events[policy.Event{Host: line.Host, Port: line.Port, Verdict: policy.Verdict{Decision: line.Decision, Reason: line.Reason}}] = true
 		}
 	})
 	if err == nil && len(events) == 0 {
 		err = ErrEmpty
 	}
-	return run, events, err
+	return run, events, dropped, err
 }
 
 // neededRules maps each rule to whether the run was allowed what it names.

@@ -5,72 +5,63 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"sync"
 	"time"
-
-	"golang.org/x/time/rate"
 
 	"github.com/egressbox/egressbox/policy"
 )
 
-// The limits of one writer. Blocks have an allowance of their own, so that no
-// amount of allowed traffic can hide one.
 const (
-	linesPerSecond = 1000
-	burstLines     = 10000
-	// The first event for each of this many targets is exempt from the rate.
-	maxSeenTargets = 4096
-	// Events that may wait for the disk. The upper half is kept for blocks and each target's first event.
-	maxQueued = 2 * burstLines
+	// Events that may wait for the disk. The upper half is kept for blocks.
+	maxQueued = 40000
 
 	flushDelay = 50 * time.Millisecond
 	closeGrace = 2 * time.Second
+	// The time between summaries doubles from the first of these to the second.
+	minSummaryDelay, maxSummaryDelay = time.Second, time.Minute
 )
 
 // Options are a writer's optional hooks. Neither is called from [Writer.Record].
 type Options struct {
-	// Warn hears of the first failure to write, and of no later one.
-	Warn func(error)
+	// Notify gets lines for the user, each at most once.
+	Notify func(string)
 	// Dropped hears how many more events did not reach the log.
 	Dropped func(count int)
 }
 
-// A Writer appends events to the log. It touches no file until it has an event.
+// A Writer appends one run's events to the log. It touches no file until it has an event.
 type Writer struct {
-	stateDir string
-	options  Options
-	maxSize  int64
-	warnOnce sync.Once
+	stateDir            string
+	options             Options
+	maxSize             int64
+	warnOnce, shareOnce sync.Once
 
-	flushing   sync.Mutex // held across a write, so that batches stay in order
-	spareQueue []entry
-	lines      bytes.Buffer
+	flushing    sync.Mutex // held across a write, so that batches stay in order
+	spareQueue  []entry
+	lines       bytes.Buffer
+	unwritten   summaries // what the disk refused
+	notesReadAt time.Time
 
-	mu             sync.Mutex // never held across I/O
-	queue          []entry
-	seen           map[targetKey]bool
-	blocks, others *rate.Limiter
-	dropped        int
-	lastDropped    policy.Event
-	scheduled      bool
-	closed         bool
-}
-
-type targetKey struct {
-	run      string
-	target   policy.Target
-	decision policy.Decision
+	mu           sync.Mutex // never held across I/O
+	queue        []entry
+	share        share
+	leftOut      summaries
+	overShare    bool
+	summaryDelay time.Duration
+	summaryTimer *time.Timer // nil unless a summary is due
+	scheduled    bool
+	closed       bool
 }
 
 // NewWriter returns a writer for the log in stateDir.
 func NewWriter(stateDir string, options Options) *Writer {
+	if options.Notify == nil {
+		options.Notify = func(string) {}
+	}
 	return &Writer{
-		stateDir: stateDir,
-		options:  options,
-		maxSize:  maxFileSize,
-		seen:     map[targetKey]bool{},
-		blocks:   rate.NewLimiter(linesPerSecond, burstLines),
-		others:   rate.NewLimiter(linesPerSecond, burstLines),
+		stateDir: stateDir, options: options, maxSize: maxFileSize,
+		share: share{}, leftOut: summaries{}, unwritten: summaries{}, summaryDelay: minSummaryDelay,
 	}
 }
 
@@ -81,36 +72,32 @@ func (w *Writer) Record(event policy.Event) {
 	if w.closed {
 		return
 	}
-	if w.admit(event) {
-		w.queue = append(w.queue, entry{Version: formatVersion, Event: event})
+	line := entry{Version: formatVersion, Event: event}
+	hasRoom := len(w.queue) < maxQueued/2 || len(w.queue) < maxQueued && event.Decision == policy.Blocked
+	if hasRoom && w.share.admit(event) {
+		w.queue = append(w.queue, line)
 	} else {
-		w.dropped++
-		w.lastDropped = event
+		w.overShare = w.overShare || hasRoom
+		w.leftOut.add(line)
+		w.scheduleSummary()
 	}
 	if !w.scheduled {
 		w.scheduled = true
-		time.AfterFunc(flushDelay, w.flush)
+		time.AfterFunc(flushDelay, func() { w.flush(false) })
 	}
 }
 
-func (w *Writer) admit(event policy.Event) bool {
-	if len(w.queue) >= maxQueued {
-		return false
+func (w *Writer) scheduleSummary() {
+	if w.summaryTimer == nil && !w.closed {
+		w.summaryTimer = time.AfterFunc(w.summaryDelay, func() { w.flush(true) })
+		w.summaryDelay = min(2*w.summaryDelay, maxSummaryDelay)
 	}
-	if key := (targetKey{event.Run, event.Target(), event.Decision}); len(w.seen) < maxSeenTargets && !w.seen[key] {
-		w.seen[key] = true
-		return true
-	}
-	if event.Decision == policy.Blocked {
-		return w.blocks.Allow()
-	}
-	return len(w.queue) < maxQueued/2 && w.others.Allow()
 }
 
 // Close writes what is queued. It gives up on a disk that does not answer.
 func (w *Writer) Close() {
 	w.mu.Lock()
-	used := len(w.seen) > 0
+	used := len(w.share) > 0
 	w.closed = true
 	w.mu.Unlock()
 	if !used {
@@ -119,7 +106,8 @@ func (w *Writer) Close() {
 	flushed := make(chan struct{})
 	go func() {
 		defer close(flushed)
-		w.flush()
+		w.flush(true)
+		w.leaveNotes()
 	}()
 	select {
 	case <-flushed:
@@ -128,53 +116,110 @@ func (w *Writer) Close() {
 	}
 }
 
-func (w *Writer) flush() {
+func (w *Writer) flush(summarise bool) {
 	w.flushing.Lock()
 	defer w.flushing.Unlock()
-	batch, dropped := w.take()
-	if len(batch) == 0 {
-		return
+	batch, dropped, overShare := w.take(summarise)
+	if overShare {
+		w.shareOnce.Do(func() {
+			w.options.Notify("too many decisions for the audit log to list; the rules still hold, and `egressbox log` counts those that it leaves out")
+		})
 	}
-	if err := w.write(batch); err != nil {
-		dropped += len(batch)
-		w.warn(err)
+	// What was refused before has been reported already, and goes first because it is older.
+	if len(w.unwritten) > 0 {
+		w.write(w.unwritten.take())
+	}
+	dropped += w.write(batch)
+	if len(batch) > 0 && len(w.unwritten) == 0 {
+		w.adoptNotes()
 	}
 	w.spareQueue = batch[:0]
+	if len(w.unwritten) > 0 {
+		w.mu.Lock()
+		w.scheduleSummary()
+		w.mu.Unlock()
+	}
 	if dropped > 0 && w.options.Dropped != nil {
 		w.options.Dropped(dropped)
 	}
 }
 
-// take empties the queue. The last event over the limit is kept after all, to
-// carry the count of the others: so every line of the log is a whole event.
-func (w *Writer) take() (batch []entry, dropped int) {
+// take empties the queue.
+func (w *Writer) take(summarise bool) (batch []entry, dropped int, overShare bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	batch = w.queue
-	if w.dropped > 0 {
-		dropped = w.dropped - 1
-		batch = append(batch, entry{Version: formatVersion, Event: w.lastDropped, Dropped: dropped})
+	w.queue, w.spareQueue, w.scheduled = w.spareQueue, nil, false
+	if summarise {
+		for _, summary := range w.leftOut.take() {
+			batch, dropped = append(batch, summary), dropped+summary.Dropped
+		}
+		if w.summaryTimer != nil {
+			w.summaryTimer.Stop()
+			w.summaryTimer = nil
+		}
 	}
-	w.queue, w.spareQueue, w.dropped, w.scheduled = w.spareQueue, nil, 0, false
-	return batch, dropped
+	return batch, dropped, w.overShare
 }
 
-func (w *Writer) write(batch []entry) error {
+// write keeps a summary of the lines that the disk refuses, and returns their number.
+func (w *Writer) write(batch []entry) (refused int) {
+	if len(batch) == 0 {
+		return 0
+	}
+	written, err := w.append(batch)
+	if err != nil {
+		w.warn(err)
+	}
+	for _, line := range batch[written:] {
+		w.unwritten.add(line)
+	}
+	return len(batch) - written
+}
+
+func (w *Writer) append(batch []entry) (written int, err error) {
 	w.lines.Reset()
 	encoder := json.NewEncoder(&w.lines)
 	for i := range batch {
-		batch[i].Time = batch[i].Time.UTC()
+		batch[i].Time, batch[i].Since = batch[i].Time.UTC(), batch[i].Since.UTC()
 		if err := encoder.Encode(&batch[i]); err != nil {
-			return err
+			return 0, err
 		}
 	}
 	return appendLines(w.stateDir, w.lines.Bytes(), w.maxSize)
 }
 
+// adoptNotes moves other runs' notes into the log. Whoever removes a note has it.
+func (w *Writer) adoptNotes() {
+	if time.Since(w.notesReadAt) < maxSummaryDelay {
+		return
+	}
+	w.notesReadAt = time.Now()
+	adopted := summaries{}
+	for path, summary := range readNotes(w.stateDir) {
+		if os.Remove(path) == nil {
+			adopted.add(summary)
+		}
+	}
+	w.write(adopted.take())
+}
+
+func (w *Writer) leaveNotes() {
+	w.flushing.Lock()
+	defer w.flushing.Unlock()
+	uncounted := 0
+	for _, summary := range w.unwritten.take() {
+		if leaveNote(w.stateDir, summary) != nil {
+			uncounted += summary.Dropped + 1
+		}
+	}
+	if uncounted > 0 {
+		w.options.Notify(fmt.Sprintf("decisions that the audit log neither lists nor counts: %d", uncounted))
+	}
+}
+
 func (w *Writer) warn(cause error) {
 	w.warnOnce.Do(func() {
-		if w.options.Warn != nil {
-			w.options.Warn(fmt.Errorf("cannot write the audit log: %w; the rules still hold, but decisions go unrecorded until that is put right", cause))
-		}
+		w.options.Notify(fmt.Sprintf("cannot write the audit log: %v; the rules still hold, but decisions are only counted until that is put right", cause))
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -46,7 +47,7 @@ func write(dir string, maxSize int64, events ...policy.Event) {
 	for _, event := range events {
 		w.Record(event)
 	}
-	w.flush() // Close would give up on a slow disk
+	w.flush(true) // Close would give up on a slow disk
 	w.Close()
 }
 
@@ -86,36 +87,108 @@ func TestLogIsLazyPromptAndPrivate(t *testing.T) {
 	})
 }
 
-func TestFloodIsCountedAndHidesNothingNew(t *testing.T) {
+func lookUp(run, name string) policy.Event {
+	e := allowed(run, name)
+	e.Via, e.Rule = policy.ViaDNS, "*.example.com"
+	return e
+}
+
+// total counts the events that entries stand for.
+func total(entries []entry) (events int) {
+	for _, line := range entries {
+		events += 1 + line.Dropped
+	}
+	return events
+}
+
+func TestFloodIsBoundedAndCountedAndHidesNothingNew(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir, reported := t.TempDir(), 0
-		w := NewWriter(dir, Options{Dropped: func(count int) { reported += count }})
-		const flood = 3 * burstLines
-		for range flood {
-			w.Record(allowed("r", "busy.example.com:443"))
+		var notices []string
+		w := NewWriter(dir, Options{Dropped: func(count int) { reported += count }, Notify: func(line string) { notices = append(notices, line) }})
+		const seconds, each = 200, 150
+		for second := range seconds {
+			time.Sleep(time.Second)
+			for i := range each {
+				w.Record(lookUp("r", "busy.example.com"))
+				w.Record(lookUp("r", fmt.Sprintf("n%d-%d.example.com", second, i)))
+			}
 		}
-		w.Record(allowed("r", "new.example.com:443"))
-		w.Record(blocked("r", "example.org:443"))
-		w.Record(blocked("r", "example.org:443"))
-		time.Sleep(time.Second)
-		for range 2 * linesPerSecond {
-			w.Record(allowed("r", "new.example.com:443"))
+		otherRule, blockedName := lookUp("r", "looked-up.example.net"), blocked("r", "blocked.example.org")
+		otherRule.Rule, blockedName.Via = "*.example.net", policy.ViaDNS
+		late := []policy.Event{otherRule, blockedName, allowed("r", "new.example.com:443"), blocked("r", "example.org:443"), blocked("r", "example.org:443")}
+		for _, event := range late {
+			w.Record(event)
 		}
+		w.Record(lookUp("r", "last.example.com"))
 		w.Close()
-		hosts, noted := map[string]int{}, 0
+
 		entries := readAll(t, dir)
-		for _, line := range entries {
-			hosts[line.Host.String()]++
-			noted += line.Dropped
+		own := slices.DeleteFunc(slices.Clone(entries), func(line entry) bool { return !line.Since.IsZero() })
+		for i, line := range own[len(own)-len(late):] {
+			if line.Target() != late[i].Target() {
+				t.Errorf("want a line for %s, got %s", late[i].Target(), line.Target())
+			}
 		}
-		// Each flood adds a line that carries its count of drops, and the second gets the last of the burst.
-		if hosts["example.org"] != 2 || hosts["busy.example.com"] != burstLines+1 || hosts["new.example.com"] != 1+linesPerSecond+2 {
-			t.Errorf("lines by host: %v", hosts)
+		if want := 2*seconds*each + len(late) + 1; total(entries) != want || len(entries)+reported != want {
+			t.Errorf("%d lines stand for %d events, with %d drops reported; want %d", len(entries), total(entries), reported, want)
 		}
-		if noted != reported || len(entries)+noted != flood+3+2*linesPerSecond {
-			t.Errorf("%d lines, %d drops in the log, %d reported", len(entries), noted, reported)
+		if info, err := os.Stat(Path(dir)); err != nil || info.Size() > 2*(partSize+seconds*partRefill) {
+			t.Errorf("the log is %v, %v", info, err)
+		}
+		if len(notices) != 1 || !strings.Contains(notices[0], "too many decisions") {
+			t.Errorf("notices: %q", notices)
+		}
+		var shown strings.Builder
+		must(t, Suggest(&shown, dir, false))
+		_, err := Print(t.Context(), &shown, dir, View{})
+		must(t, err)
+		for _, want := range []string{`"new.example.com"`, `"looked-up.example.net"`, "hosts may be missing", "more for the same reason"} {
+			if !strings.Contains(shown.String(), want) {
+				t.Errorf("%s is not shown", want)
+			}
 		}
 	})
+}
+
+func TestASteadyRunLogsForEver(t *testing.T) {
+	const events = 4 * busyPartSize / lineOverhead
+	synctest.Test(t, func(t *testing.T) {
+		s := share{}
+		for s.admit(allowed("r", "example.com:443")) {
+			continue // A flood that is over costs nothing later.
+		}
+		for i := range events {
+			time.Sleep(time.Second / 2)
+			if !s.admit(allowed("r", "example.com:443")) || i%10 == 0 && !s.admit(blocked("r", fmt.Sprintf("n%d.example.org:443", i))) {
+				t.Fatalf("event %d is left out", i)
+			}
+		}
+	})
+}
+
+func TestAnEndedRunsLossReachesTheLogOnce(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.Mkdir(Path(dir), 0o700)) // so that it cannot be written
+	const run = "a,b/../c"
+	write(dir, maxFileSize, blocked(run, "example.org:443"), blocked(run, "example.net:443"), allowed(run, "example.com:443"))
+	must(t, os.Remove(Path(dir)))
+	var shown strings.Builder
+	_, err := Print(t.Context(), &shown, dir, View{Blocked: true})
+	if err != nil || !strings.Contains(shown.String(), run) || !strings.Contains(shown.String(), "and 1 more") {
+		t.Errorf("before any run has room, the log shows %q, %v", &shown, err)
+	}
+	var later sync.WaitGroup
+	for range 4 {
+		later.Go(func() { write(dir, maxFileSize, allowed("later", "later.example.com:443")) })
+	}
+	later.Wait()
+	if got := total(readAll(t, dir)); got != 3+4 || len(readNotes(dir)) > 0 {
+		t.Errorf("the log counts %d events, and these notes are left: %v", got, readNotes(dir))
+	}
+	if last, _, _, err := lastRun(dir); last != "later" {
+		t.Errorf("the last run is %q, %v", last, err)
+	}
 }
 
 func TestStalledDiskHoldsUpNoTraffic(t *testing.T) {
@@ -125,8 +198,8 @@ func TestStalledDiskHoldsUpNoTraffic(t *testing.T) {
 		w.Record(blocked("r", fmt.Sprintf("n%d.example.com", i)))
 		w.Record(allowed("r", "example.com:443"))
 	}
-	if len(w.queue) > maxQueued || len(w.seen) > maxSeenTargets || w.dropped == 0 {
-		t.Errorf("%d queued, %d seen, %d dropped", len(w.queue), len(w.seen), w.dropped)
+	if len(w.queue) > maxQueued || len(w.leftOut) != 2 {
+		t.Errorf("%d queued, %d summaries", len(w.queue), len(w.leftOut))
 	}
 	w.queue = nil
 	w.flushing.Unlock()
@@ -140,9 +213,9 @@ func TestFullDiskIsToldOnceAndOutlived(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
 		must(t, os.Symlink("/dev/full", Path(dir)))
-		var warnings []error
+		var warnings []string
 		lost := 0
-		w := NewWriter(dir, Options{Warn: func(err error) { warnings = append(warnings, err) }, Dropped: func(count int) { lost += count }})
+		w := NewWriter(dir, Options{Notify: func(line string) { warnings = append(warnings, line) }, Dropped: func(count int) { lost += count }})
 		for range 3 {
 			w.Record(blocked("r", "example.com"))
 			time.Sleep(time.Second)
@@ -150,7 +223,7 @@ func TestFullDiskIsToldOnceAndOutlived(t *testing.T) {
 		must(t, os.Remove(Path(dir)))
 		w.Record(blocked("r", "example.com"))
 		w.Close()
-		if len(warnings) != 1 || !strings.Contains(warnings[0].Error(), "no space left") || lost != 3 || len(readAll(t, dir)) != 1 {
+		if len(warnings) != 1 || !strings.Contains(warnings[0], "no space left") || lost != 3 || total(readAll(t, dir)) != 4 {
 			t.Errorf("lost %d, warned %v", lost, warnings)
 		}
 	})
@@ -198,10 +271,12 @@ func TestStoppedRotationNeitherBlocksNorUnbounds(t *testing.T) {
 	lock := flock.New(filepath.Join(dir, "audit.lock"))
 	must(t, lock.Lock())
 	defer lock.Close()
-	must(t, appendLines(dir, []byte("\n"), 1))
-	must(t, appendLines(dir, []byte("\n"), 1))
+	for range 2 {
+		_, err := appendLines(dir, []byte("\n"), 1)
+		must(t, err)
+	}
 	must(t, os.Truncate(Path(dir), 2*maxFileSize))
-	if appendLines(dir, []byte("\n"), 1) == nil {
+	if _, err := appendLines(dir, []byte("\n"), 1); err == nil {
 		t.Error("the log grows without bound")
 	}
 }

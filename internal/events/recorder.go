@@ -53,7 +53,7 @@ func NewRecorder(options Options) *Recorder {
 		r.counters = append(r.counters, options.Metrics)
 	}
 	r.log = audit.NewWriter(options.StateDir, audit.Options{
-		Warn:    func(err error) { options.Notify(err.Error()) },
+		Notify:  options.Notify,
 		Dropped: func(count int) { r.count(func(c counter) { c.Dropped(count) }) },
 	})
 	return r

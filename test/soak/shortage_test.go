@@ -3,6 +3,7 @@
 package soak
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -62,6 +63,33 @@ func TestFullDisk(t *testing.T) {
 	b.want(order{Verb: get, Target: "after." + b.stranger.Name}, "403")
 	b.finish()
 	u.Run("log", "--blocked").WantStatus(0).WantStdout("after." + b.stranger.Name)
+}
+
+func TestAFullDiskLosesNoCount(t *testing.T) {
+	testneed.Program(t, "curl", "curl")
+	u := newUser(t)
+	fill, free := smallDisk(t, u.Mkdir("~/.local"))
+	stranger := testnet.NewHost(t)
+	ask := func(count int) testnet.Result {
+		return u.Run("run", "--", "curl", "-so", "/dev/null", fmt.Sprintf("http://%s/[1-%d]", stranger.Name, count)).WantStatus(0)
+	}
+	ask(1)
+	fill()
+	// The first lines fit in the file's last block, and one is torn at its end.
+	ask(100).WantStderr("no space left")
+	ask(50).WantStderr("no space left")
+	u.Run("log", "--blocked").WantStatus(0).WantStdout("the log could not be written", "and 49 more")
+	free()
+	ask(1)
+	events := 0
+	for line := range strings.Lines(u.ReadFile(u.AuditLog)) {
+		var fields struct{ Dropped int }
+		must(t, json.Unmarshal([]byte(line), &fields))
+		events += 1 + fields.Dropped
+	}
+	if events != 152 {
+		t.Errorf("the log counts %d events of 152", events)
+	}
 }
 
 func TestNoFreeDescriptors(t *testing.T) {

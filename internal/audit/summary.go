@@ -1,0 +1,90 @@
+package audit
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/egressbox/egressbox/policy"
+)
+
+// summaries stand for the events that have no line. Each is the last event of
+// its kind, with a count of the others: so every line of the log is an event.
+type summaries map[kind]entry
+
+type kind struct {
+	run      string
+	decision policy.Decision
+	reason   policy.Reason
+	isLookUp bool
+}
+
+// add takes an event, or another summary.
+func (s summaries) add(line entry) {
+	key := kind{line.Run, line.Decision, line.Reason, line.Via == policy.ViaDNS}
+	line.Since = cmp.Or(line.Since, line.Time)
+	if other, ok := s[key]; ok {
+		if other.Time.After(line.Time) {
+			line, other = other, line
+		}
+		line.Dropped += other.Dropped + 1
+		if other.Since.Before(line.Since) {
+			line.Since = other.Since
+		}
+	}
+	s[key] = line
+}
+
+// take empties s, and returns it oldest first.
+func (s summaries) take() []entry {
+	defer clear(s)
+	return slices.SortedFunc(maps.Values(s), func(a, b entry) int { return a.Time.Compare(b.Time) })
+}
+
+// A note is a summary that a run could not write before it ended. It is the name
+// of an empty file, which a full disk still has room for. The target would not fit.
+const notePrefix = "audit.lost,"
+
+func leaveNote(stateDir string, line entry) error {
+	name := fmt.Sprintf("%s%d,%d,%d,%s,%s,%s,%s", notePrefix, line.Since.UnixNano(), line.Time.UnixNano(), line.Dropped,
+		line.Via, line.Decision, line.Reason, url.QueryEscape(line.Run))
+	return os.WriteFile(filepath.Join(stateDir, name), nil, 0o600)
+}
+
+// readNotes maps each note's path to its summary.
+func readNotes(stateDir string) map[string]entry {
+	notes := map[string]entry{}
+	files, _ := os.ReadDir(stateDir) // The log itself meets the same failure.
+	for _, file := range files {
+		if line, ok := parseNote(file.Name()); ok {
+			notes[filepath.Join(stateDir, file.Name())] = line
+		}
+	}
+	return notes
+}
+
+func parseNote(name string) (entry, bool) {
+	name, isNote := strings.CutPrefix(name, notePrefix)
+	fields := strings.Split(name, ",")
+	if !isNote || len(fields) != 7 {
+		return entry{}, false
+	}
+	since, sinceErr := strconv.ParseInt(fields[0], 10, 64)
+	last, lastErr := strconv.ParseInt(fields[1], 10, 64)
+	dropped, droppedErr := strconv.Atoi(fields[2])
+	run, runErr := url.QueryUnescape(fields[6])
+	event := policy.Event{
+		Time: time.Unix(0, last).UTC(), Run: run, Via: policy.Via(fields[3]), Detail: "the log could not be written",
+		Verdict: policy.Verdict{Decision: policy.Decision(fields[4]), Reason: policy.Reason(fields[5])},
+	}
+	return entry{Version: formatVersion, Event: event, Dropped: dropped, Since: time.Unix(0, since).UTC()},
+		errors.Join(sinceErr, lastErr, droppedErr, runErr) == nil && dropped >= 0
+}
