@@ -143,7 +143,8 @@ func TestOneQuestionServesManyConnections(t *testing.T) {
 	wait := b.begin(fmt.Sprintf(proxied+many+" & "+captured+many+" && wait $!", host.Name, host.Name))
 	asked := hook.next()
 	testkit.Eventually(t, "all the clients to connect", func() bool {
-		return strings.Count(b.Stderr(), "> CONNECT ") == 8 && strings.Count(b.Stderr(), "Client hello") == 8
+		// curl writes a line's "> " apart from its text, so the other curl can come between them.
+		return strings.Count(b.Stderr(), "CONNECT "+host.Address(443)+" HTTP/1.1") == 8 && strings.Count(b.Stderr(), "Client hello") == 8
 	})
 	host.WantUntouched()
 	if asked.Rule != host.Name || asked.Sandbox.Name != "many" || asked.Sandbox.Project != u.Project || asked.Sandbox.Command[0] != "sh" {
