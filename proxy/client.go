@@ -23,7 +23,7 @@ type client struct {
 
 	proxy          atomic.Pointer[Proxy]        // the one that its last credentials chose
 	flow           atomic.Pointer[flow]         // its tunnel or plain request, which ends with the connection
-	sendsTo        atomic.Pointer[bufferedConn] // the remote end, until it has all that the client sent
+	sendsTo        atomic.Pointer[bufferedConn] // the remote end of an upgrade, until it has all that the client sent
 	session        *session                     // set if net/http serves the tunnel
 	handshake      atomic.Pointer[list.Element] // its entry in server.handshakes, during a handshake
 	keepAliveOwner atomic.Pointer[Proxy]        // whose limit it counts against between requests, behind a Gate
@@ -33,6 +33,8 @@ type client struct {
 	sawEOF    atomic.Bool  // net/http has read the end of its stream
 	writes    atomic.Int64 // writes to it since its last request began
 	isFlushed atomic.Bool  // its tunnel holds nothing for the remote end
+
+	progress relay.Progress // of its upload, during a flush
 }
 
 func (c *client) Close() error {
@@ -124,6 +126,7 @@ func (c *client) replyAndClose(reply []byte) {
 	c.leaveHandshakes()
 	_ = c.SetDeadline(time.Now().Add(lingerTimeout))
 	if _, err := c.Write(reply); err == nil {
+		relay.FlushOnClose(c.Conn)
 		relay.CloseWrite(c.Conn)
 		_, _ = io.Copy(io.Discard, c.Conn)
 	}

@@ -22,7 +22,7 @@ func TestACutReachesTheOtherSideAsAReset(t *testing.T) {
 		"upgrade":             func(w *world) *wire { return w.dial().send(ask("http://allowed.test/")) },
 		"upgrade in a tunnel": func(w *world) *wire { return w.connect("allowed.test:80").send(ask("/")) },
 	} {
-		for _, cause := range []string{"client resets", "server resets", "revoked", "proxy closes", "client ends", "server ends"} {
+		for _, cause := range []string{"client resets", "server resets", "revoked", "proxy closes", "client is killed", "client ends", "server ends"} {
 			t.Run(way+"/"+cause, func(t *testing.T) {
 				origin := listen(t)
 				w := newWorld(t, origin.Addr().String())
@@ -47,6 +47,10 @@ func TestACutReachesTheOtherSideAsAReset(t *testing.T) {
 				case "proxy closes":
 					w.proxy.Close()
 					cut = []*wire{client, server}
+				case "client is killed":
+					w.proxy.Abort()
+					client.Close()
+					cut = []*wire{server}
 				case "client ends":
 					client.Close()
 					whole = []*wire{server}
@@ -65,6 +69,33 @@ func TestACutReachesTheOtherSideAsAReset(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestARequestsBodyEndsCleanlyOnlyIfWhole(t *testing.T) {
+	const head = "POST http://allowed.test/ HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n"
+	for _, cause := range []string{"client leaves", "proxy closes", "whole"} {
+		t.Run(cause, func(t *testing.T) {
+			origin, notices := listen(t), make(chan string, 1)
+			w := newWorld(t, origin.Addr().String(), func(_ *world, o *Options) { o.Notify = func(line string) { notices <- line } })
+			client := w.dial().send(head)
+			server := newWire(t, must(origin.Accept()))
+			body := must(http.ReadRequest(server.reader)).Body
+			must(body.Read(make([]byte, 1)))
+			switch cause {
+			case "client leaves":
+				client.Close()
+			case "proxy closes":
+				w.proxy.Close()
+				contains(t, <-notices, "an upload to allowed.test:80 was cut")
+			case "whole":
+				client.send("1\r\ny\r\n0\r\n\r\n").Close()
+				equal(t, "the rest", string(must(io.ReadAll(body))), "y")
+			}
+			if _, err := io.ReadAll(server); (err == nil) != (cause == "whole") || os.IsTimeout(err) {
+				t.Errorf("the connection ended with %v", err)
+			}
+		})
 	}
 }
 

@@ -18,10 +18,12 @@ type flow struct {
 	pooled bool
 	ctx    context.Context
 	cancel context.CancelFunc
+	outflow
 
 	mu       sync.Mutex
 	grant    grant
 	ended    bool
+	over     chan struct{} // made by done
 	cleanups []func(aborted bool)
 }
 
@@ -156,6 +158,18 @@ func (f *flow) atEnd(cleanup func(aborted bool)) {
 	}
 }
 
+// done closes when the flow ends. Its context ends sooner if the client hangs up.
+func (f *flow) done() <-chan struct{} {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.over == nil {
+		if f.over = make(chan struct{}); f.ended {
+			close(f.over)
+		}
+	}
+	return f.over
+}
+
 // resetOnAbort is needed because cancelling would not wake a write to a client that does not read.
 func (f *flow) resetOnAbort(c *client) {
 	f.atEnd(func(aborted bool) {
@@ -165,13 +179,22 @@ func (f *flow) resetOnAbort(c *client) {
 	})
 }
 
-func (f *flow) end()   { f.finish(false) }
-func (f *flow) abort() { f.finish(true) }
+func (f *flow) end() { f.finish(false) }
+
+func (f *flow) abort() {
+	if f.isUploading() {
+		defer f.notifyCut() // Only once it is closed, since Notify may wait.
+	}
+	f.finish(true)
+}
 
 func (f *flow) finish(aborted bool) {
 	f.mu.Lock()
 	ended, cleanups := f.ended, f.cleanups
 	f.ended, f.cleanups = true, nil
+	if f.over != nil && !ended {
+		close(f.over)
+	}
 	f.mu.Unlock()
 	if ended {
 		return

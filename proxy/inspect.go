@@ -139,6 +139,7 @@ func (t *tunnel) serveAsHTTP() bool {
 	_ = t.remote.SetReadDeadline(time.Unix(1, 0))
 	<-t.released
 	_ = t.remote.SetReadDeadline(time.Time{})
+	t.remoteEnd.EndStream() // Each request's body is watched instead.
 	p := t.flow.proxy
 	s := &session{flow: t.flow, route: t.route, transport: p.newTransport()}
 	if t.passed == 0 && len(t.remote.pending) == 0 {

@@ -159,6 +159,19 @@ func (p *Proxy) Shutdown(ctx context.Context) error {
 	return waitUntil(ctx, p.flows.isIdle)
 }
 
+// Abort is for just before the clients are killed, when their kernel will end
+// their streams as if they were whole. From now on such an end is passed on as a
+// reset, and nothing new is opened. It closes nothing, so it is quick however
+// much is open. Call [Proxy.Close] afterwards.
+func (p *Proxy) Abort() {
+	p.cancel()
+	for _, f := range p.flows.all() {
+		if f.isUploading() {
+			f.notifyCut()
+		}
+	}
+}
+
 // Close ends all listeners and connections without waiting. It returns nil.
 func (p *Proxy) Close() error {
 	p.cancel()

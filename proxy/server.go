@@ -33,11 +33,13 @@ type server struct {
 	stopped          atomic.Bool // no listener may be served
 	// accepting is held for reading while a listener is served.
 	accepting sync.RWMutex
+	flushing  sync.Mutex // guards each client's progress
 
 	mu        sync.Mutex
 	listeners map[*net.Listener]struct{}
 	clients   map[*client]struct{}
 	closed    bool
+	cuts []cut // the latest, oldest first
 }
 
 func newServer(choose func(user, password string) *Proxy, events func(policy.Event), maxClients int) *server {
@@ -126,6 +128,7 @@ func (s *server) emit(via policy.Via, target policy.Target, verdict policy.Verdi
 // stop closes the listeners, and returns what is still open.
 func (s *server) stop() []*client {
 	s.stopped.Store(true)
+	s.notifyCuts()
 	s.mu.Lock()
 	listeners, clients := slices.Collect(maps.Keys(s.listeners)), slices.Collect(maps.Keys(s.clients))
 	s.mu.Unlock()
@@ -160,6 +163,9 @@ func (s *server) close() {
 	s.closed = true
 	s.mu.Unlock()
 	for _, c := range s.stop() {
+		if f := c.flow.Load(); f != nil {
+			f.abort()
+		}
 		c.reset()
 	}
 }

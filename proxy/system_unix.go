@@ -23,3 +23,17 @@ func hasBacklog(listener net.Listener) (waiting bool) {
 	}
 	return waiting
 }
+
+func hasUnread(conn net.Conn) (unread bool) {
+	socket, ok := conn.(syscall.Conn)
+	if !ok {
+		return false
+	}
+	if raw, err := socket.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { // It fails only for a closed connection.
+			n, _, _ := unix.Recvfrom(int(fd), make([]byte, 1), unix.MSG_PEEK)
+			unread = n > 0
+		})
+	}
+	return unread
+}

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -70,7 +71,11 @@ func (x *exchange) RoundTrip(request *http.Request) (*http.Response, error) {
 	if x.session != nil && x.session.transport != nil {
 		transport = x.session.transport
 	}
-	response, err := transport.RoundTrip(request)
+	send := (*http.Transport).RoundTrip
+	if request.Body != nil && request.Body != http.NoBody {
+		send = x.sendBody
+	}
+	response, err := send(transport, request)
 	if err == nil && forwarded {
 		if refused := p.filterForwarded(x.route, response); refused != nil {
 			response.Body.Close()
@@ -99,20 +104,23 @@ func (x *exchange) dial() (conn net.Conn, err error) {
 	if x.session != nil {
 		if firstConn := x.session.firstConn.Swap(nil); firstConn != nil {
 			f.closeAtEnd(firstConn.Conn)
-			return &pooledConn{firstConn, f}, nil
+			return &pooledConn{bufferedConn: firstConn, flow: f}, nil
 		}
 	}
 	remote, refused := f.dial(x.flow.ctx, x.route, x.isForwarded())
 	if refused != nil {
 		return nil, refused
 	}
-	return &pooledConn{remote, f}, nil
+	return &pooledConn{bufferedConn: remote, flow: f}, nil
 }
 
 // A pooledConn is a transport's connection to the remote end.
 type pooledConn struct {
 	*bufferedConn
 	flow *flow
+
+	mu     sync.Mutex
+	bodies int // of requests, partly sent
 }
 
 func (c *pooledConn) Read(space []byte) (int, error) {

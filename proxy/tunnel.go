@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/egressbox/egressbox/internal/relay"
+	"github.com/egressbox/egressbox/policy"
 )
 
 // A tunnel joins a client to the remote end, with a goroutine for each direction.
@@ -76,6 +77,9 @@ func (p *Proxy) serveTunnel(c *client, authority string, established []byte) *re
 	// New goroutines, because dialling has grown this one's stack.
 	t := &tunnel{client: c, remote: remote, flow: f, route: r}
 	t.clientEnd.Conn, t.remoteEnd.Conn = c.Conn, remote.Conn
+	t.clientEnd.Killed = p.ctx.Done()
+	t.remoteEnd.BeginStream()
+	f.remote.Store(&t.remoteEnd)
 	if r.isAllowedByAddress() && p.options.Interceptor == nil {
 		go t.send()
 	} else {
@@ -100,9 +104,10 @@ func growStack() {
 func (t *tunnel) send() {
 	defer t.client.recoverPanic()
 	t.client.take(t.passed)
-	t.client.sendsTo.Store(t.remote)
 	t.pass(&t.remoteEnd, &t.clientEnd, &t.client.pending, t.flow.proxy.countSent)
-	t.client.sendsTo.Store(nil)
+	if t.remoteEnd.IsMidUpload() {
+		t.client.server.noteCut(t.flow)
+	}
 	t.client.isFlushed.Store(true)
 }
 
@@ -110,6 +115,9 @@ func (t *tunnel) receive() {
 	defer t.client.recoverPanic()
 	if t.released != nil && !t.remoteSpeaksFirst() {
 		return
+	}
+	if t.client.via != policy.ViaTransparent { // A captured client does not outlive us.
+		t.clientEnd.BeginStream()
 	}
 	t.pass(&t.clientEnd, &t.remoteEnd, &t.remote.pending, t.flow.proxy.countReceived)
 }

@@ -71,6 +71,8 @@ func (x *exchange) switchProtocols(response *http.Response) {
 	var head strings.Builder
 	_ = header.Write(&head) // Memory to memory.
 	if _, err := io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\n"+head.String()+"\r\n"); err == nil {
-		relay.Join(&bufferedConn{Conn: conn, pending: early}, remote, nil, nil)
+		remoteEnd := &relay.End{Conn: remote}
+		x.flow.remote.Store(remoteEnd)
+		relay.Join(&relay.End{Conn: &bufferedConn{Conn: conn, pending: early}, Killed: x.flow.proxy.ctx.Done()}, remoteEnd, nil, nil)
 	}
 }

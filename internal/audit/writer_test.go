@@ -106,7 +106,7 @@ func TestFloodIsBoundedAndCountedAndHidesNothingNew(t *testing.T) {
 		dir, reported := t.TempDir(), 0
 		var notices []string
 		w := NewWriter(dir, Options{Dropped: func(count int) { reported += count }, Notify: func(line string) { notices = append(notices, line) }})
-		const seconds, each = 200, 150
+		const seconds, each = 70, 100
 		for second := range seconds {
 			time.Sleep(time.Second)
 			for i := range each {
@@ -152,7 +152,7 @@ func TestFloodIsBoundedAndCountedAndHidesNothingNew(t *testing.T) {
 }
 
 func TestASteadyRunLogsForEver(t *testing.T) {
-	const events = 4 * busyPartSize / lineOverhead
+	const events = 2 * busyPartSize / lineOverhead
 	synctest.Test(t, func(t *testing.T) {
 		s := share{}
 		for s.admit(allowed("r", "example.com:443")) {

@@ -6,16 +6,17 @@ package egress
 import (
 	"context"
 	"crypto/subtle"
+	"errors"
 	"net"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/egressbox/egressbox/approvals"
 	"github.com/egressbox/egressbox/bridge"
 	"github.com/egressbox/egressbox/dnsfilter"
 	"github.com/egressbox/egressbox/internal/broker"
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/relay"
 	"github.com/egressbox/egressbox/policy"
 	"github.com/egressbox/egressbox/proxy"
 )
@@ -59,6 +60,9 @@ type Egress struct {
 	sink    Sink
 	filter  *dnsfilter.Filter
 
+	aborted     context.Context
+	markAborted context.CancelFunc
+
 	// Set by Serve.
 	port      proxyPort
 	listeners []net.Listener
@@ -77,6 +81,7 @@ func New(ctx context.Context, options Options) (*Egress, error) {
 	sink, rules := options.Sink, NewRules(options.Rules, options.IsServePort)
 	options.Questions.Rules = rules.Check
 	e := &Egress{sink: sink, decider: decider{rules, newDesk(options.Questions, sink)}}
+	e.aborted, e.markAborted = context.WithCancel(context.Background())
 	proxying := proxy.Options{
 		Decider: e.decider, Upstream: options.Upstream, MaxConnections: options.MaxConnections,
 		Report: sink.Record, Meter: sink, Notify: sink.Notify,
@@ -148,15 +153,33 @@ func serveEach[Socket any](e *Egress, sockets []Socket, serve func(Socket) error
 	}
 }
 
-const flushTimeout = 2 * time.Second
+// Abort is for just before the sandbox is killed, so that what it was sending
+// does not pass for whole. It also ends Close's wait. Call Close all the same.
+func (e *Egress) Abort() {
+	e.Proxy.Abort()
+	e.markAborted()
+}
+
+// flush waits a little for every connection, and longer for an upload that a slow server keeps taking.
+func (e *Egress) flush() {
+	for round := range relay.MaxFlushTime / relay.FlushTimeout {
+		ctx, cancel := context.WithTimeout(e.aborted, relay.FlushTimeout)
+		err := e.port.Flush(ctx, e.listeners...)
+		cancel()
+		if e.aborted.Err() != nil || !errors.Is(err, relay.ErrStillMoving) {
+			return
+		}
+		if round == 0 {
+			e.sink.Notify("the command has ended; waiting for a slow server to take the rest of its upload")
+		}
+	}
+}
 
 // Close refuses what waits, passes on what a sandbox sent just before it ended, and ends what is open.
 func (e *Egress) Close() {
 	e.decider.desk.Close()
 	if e.listeners != nil {
-		ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
-		defer cancel()
-		_ = e.port.Flush(ctx, e.listeners...) // what is left by then is cut
+		e.flush()
 	}
 	// These all return nil.
 	_, _ = e.Proxy.Close(), e.port.Close()

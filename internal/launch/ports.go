@@ -23,6 +23,7 @@ func (p *Process) openPorts() (*publish.Publisher, error) {
 	}
 	publisher, err := publish.Open(ports, p.whyReserved, func(line string) { p.warn(line) })
 	if err == nil {
+		p.publisher = publisher
 		p.atExit(publisher.Close)
 	}
 	return publisher, err

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/egressbox/egressbox/approvals"
 	"github.com/egressbox/egressbox/internal/daemon/runlink"
@@ -15,6 +16,7 @@ import (
 	"github.com/egressbox/egressbox/internal/events"
 	"github.com/egressbox/egressbox/internal/fileview"
 	"github.com/egressbox/egressbox/internal/hosttrust"
+	"github.com/egressbox/egressbox/internal/publish"
 	"github.com/egressbox/egressbox/internal/workspace"
 	"github.com/egressbox/egressbox/policy"
 	"github.com/egressbox/egressbox/sandbox"
@@ -47,6 +49,7 @@ type Process struct {
 	recorder  *events.Recorder
 	questions approvals.Options
 	egress    *egress.Egress
+	publisher *publish.Publisher
 	box       *sandbox.Sandbox
 	dropped   func(sandbox.Watch)
 	warned    []string
@@ -170,6 +173,7 @@ func (p *Process) supervise(ctx context.Context) {
 		select {
 		case <-killed:
 			killed = nil
+			p.abortStreams()
 			p.box.Kill()
 		case <-p.box.Stopped():
 			select {
@@ -179,8 +183,17 @@ func (p *Process) supervise(ctx context.Context) {
 		case p.status = <-exited:
 			p.killedBy = context.Cause(ctx)
 			p.hintAtGit()
+			context.AfterFunc(ctx, p.abortStreams) // The clean-ups may wait for a slow upload.
 			return
 		}
+	}
+}
+
+// abortStreams keeps what a killed command was sending from passing for whole.
+func (p *Process) abortStreams() {
+	if p.egress != nil {
+		p.publisher.Abort()
+		p.egress.Abort()
 	}
 }
 
@@ -192,8 +205,14 @@ func (p *Process) hintAtGit() {
 	}
 }
 
-// Signal is as in [sandbox.Sandbox].
-func (p *Process) Signal(signal os.Signal) error { return p.box.Signal(signal) }
+// Signal is as in [sandbox.Sandbox]. Once the command has ended, a request to end stops the wait for its uploads.
+func (p *Process) Signal(signal os.Signal) error {
+	err := p.box.Signal(signal)
+	if err != nil && (signal == os.Interrupt || signal == syscall.SIGTERM || signal == syscall.SIGHUP) {
+		p.abortStreams()
+	}
+	return err
+}
 
 // Wait returns the command's status after the last clean-up, and the cause if egressbox killed it.
 func (p *Process) Wait() (status int, killedBy error) {

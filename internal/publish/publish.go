@@ -37,18 +37,21 @@ type Publisher struct {
 	chosen   []config.PublishedPort
 	held     []net.Listener // one for each chosen port
 
-	stop       context.CancelFunc
-	running    sync.WaitGroup
-	clients    sync.Map // for each net.Conn, a channel that closes once its response is delivered
-	faults     notice.Limiter
-	closed     context.Context // ends after the last response
-	markClosed context.CancelFunc
+	stop        context.CancelFunc
+	running     sync.WaitGroup
+	clients     sync.Map // a set of *client
+	faults      notice.Limiter
+	closed      context.Context // ends after the last response
+	markClosed  context.CancelFunc
+	aborted     context.Context
+	markAborted context.CancelFunc
 }
 
 // Open takes the chosen ports now, so that a busy one stops the launch.
 func Open(chosen []config.PublishedPort, reserved func(port uint16) error, notify func(string)) (*Publisher, error) {
 	p := &Publisher{reserved: reserved, notify: notify, chosen: chosen, stop: func() {}, faults: notice.Limiter{Notify: notify}}
 	p.closed, p.markClosed = context.WithCancel(context.Background())
+	p.aborted, p.markAborted = context.WithCancel(context.Background())
 	for _, port := range chosen {
 		listener, err := p.listen(port.Host)
 		if err != nil {
@@ -145,6 +148,10 @@ func (f *detectedPorts) notifyOnce(line string) {
 		f.publisher.notify(line)
 	}
 }
+
+// Abort is for just before the sandbox is killed, so that what it was sending
+// does not pass for whole. It also ends Close's wait. Call Close all the same.
+func (p *Publisher) Abort() { p.markAborted() }
 
 // Close gives the ports back, passes on what the sandbox sent before it ended,
 // and closes every connection.

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/egressbox/egressbox/internal/config"
@@ -56,6 +57,38 @@ func TestCloseLeavesNothing(t *testing.T) {
 	}
 	if _, err := io.ReadAll(waiting); err == nil || os.IsTimeout(err) {
 		t.Error("a cut response: want a reset, got", err)
+	}
+}
+
+func TestASlowClientGetsAllOfAResponseOrAReset(t *testing.T) {
+	for _, outcome := range []string{"whole", "cut"} {
+		t.Run(outcome, func(t *testing.T) {
+			t.Parallel()
+			server, notices := must(net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})), make(chan string, 2)
+			defer server.Close()
+			p, connect := start(t, func() (*net.TCPConn, error) { return net.DialTCP("tcp", nil, server.Addr().(*net.TCPAddr)) },
+				func(line string) { notices <- line })
+			const size = 64 << 20 // more than the sockets hold
+			slow, answering := connect(), must(server.AcceptTCP())
+			go func() {
+				defer answering.Close()
+				_, _ = answering.Write(make([]byte, size))
+			}()
+			must(slow.Read(make([]byte, 1)))
+			go p.Close()
+			want := func(text string) {
+				if got := <-notices; !strings.Contains(got, text) {
+					t.Errorf("got %q, want %q", got, text)
+				}
+			}
+			if want("waiting for a slow client"); outcome == "cut" {
+				p.Abort()
+				want("was cut")
+			}
+			if rest, err := io.Copy(io.Discard, slow); (err == nil) != (outcome == "whole") || err == nil && rest != size-1 {
+				t.Errorf("got %d bytes and %v", rest, err)
+			}
+		})
 	}
 }
 

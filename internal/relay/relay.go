@@ -31,22 +31,26 @@ func (e writeError) Unwrap() error { return e.error }
 // Join passes bytes both ways until both directions have ended, then closes a
 // and b. The functions, which may be nil, hear of bytes as they are delivered.
 // A connection that anyone closes before it has had its whole stream is reset.
-func Join(a, b io.ReadWriteCloser, fromA, fromB func(int64)) {
-	endA, endB := newResettingEnd(a), newResettingEnd(b)
-	defer endA.close()
-	defer endB.close()
+func Join(a, b *End, fromA, fromB func(int64)) {
+	a.BeginStream()
+	b.BeginStream()
+	defer a.close()
+	defer b.close()
 	var backward sync.WaitGroup
-	backward.Go(func() { endB.PassTo(endA, fromB) })
-	endA.PassTo(endB, fromA)
+	backward.Go(func() { b.PassTo(a, fromB) })
+	a.PassTo(b, fromA)
 	backward.Wait()
 }
 
 // PassTo is one direction of [Join]. It hands on the end of e's stream as a
 // half-close and its failure as a reset, so that a cut stream never looks
 // complete. The caller closes both connections once both directions have returned.
-func (e *End) PassTo(dst *End, count func(int64)) {
-	if count == nil {
-		count = func(int64) {}
+func (e *End) PassTo(dst *End, delivered func(int64)) {
+	count := func(n int64) {
+		e.spoke()
+		if delivered != nil {
+			delivered(n)
+		}
 	}
 	var err error
 	if socket := asSocket(e.Conn); socket != nil {

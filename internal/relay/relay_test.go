@@ -38,7 +38,7 @@ func pair(t testing.TB) (near, far *net.TCPConn) {
 func joined(t testing.TB) (client, server *net.TCPConn) {
 	client, a := pair(t)
 	b, server := pair(t)
-	go Join(a, b, nil, nil)
+	go Join(&End{Conn: a}, &End{Conn: b}, nil, nil)
 	return client, server
 }
 
@@ -69,7 +69,7 @@ func TestJoinIsExactAndHalfCloses(t *testing.T) {
 				answer <- got
 			}()
 			var sent, received atomic.Int64
-			Join(wrap(a), wrap(b), func(n int64) { sent.Add(n) }, func(n int64) { received.Add(n) })
+			Join(&End{Conn: wrap(a)}, &End{Conn: wrap(b)}, func(n int64) { sent.Add(n) }, func(n int64) { received.Add(n) })
 			if !bytes.Equal(<-answer, data[1:]) || sent.Load() != 8<<20+1 || received.Load() != 8<<20 {
 				t.Errorf("wrong bytes, or wrong counts: %d and %d", sent.Load(), received.Load())
 			}

@@ -47,6 +47,7 @@ func (s *socket) spliceTo(dst *End, count func(int64)) error {
 		}
 		left = s.n
 		dst.writing.Lock()
+		dst.unanswered.Add(int64(left))
 		err := out.Write(drain)
 		dst.recordWriteError(writeErr)
 		dst.writing.Unlock()

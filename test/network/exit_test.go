@@ -33,7 +33,8 @@ func TestWhatIsSentJustBeforeTheExitArrives(t *testing.T) {
 			"echo hi >" + to + "/9":                                                  3,
 			"head -c 1000000 /dev/zero >" + to + "/9":                                1000000,
 			`printf 'POST / HTTP/1.0\r\nContent-Length: 2\r\n\r\nhi' >` + to + "/80": 2,
-			`exec 3<>/dev/tcp/127.0.0.1/${HTTP_PROXY##*:}; printf 'CONNECT ` + host.Address(9) + ` HTTP/1.1\r\n\r\n' >&3; read <&3; read <&3; echo hi >&3`: 3,
+			`{ printf 'POST http://` + host.Name + `/ HTTP/1.1\r\nHost: x\r\nContent-Length: 1000000\r\n\r\n'; head -c 1000000 /dev/zero; } >/dev/tcp/127.0.0.1/${HTTP_PROXY##*:}`: 1000000,
+			`exec 3<>/dev/tcp/127.0.0.1/${HTTP_PROXY##*:}; printf 'CONNECT ` + host.Address(9) + ` HTTP/1.1\r\n\r\n' >&3; read <&3; read <&3; echo hi >&3`:                         3,
 		} {
 			u.Run("run", "--allow", host.Name, "--", "bash", "-c", script).WantStatus(0)
 			select {
