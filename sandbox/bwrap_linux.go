@@ -37,7 +37,7 @@ func findBwrap(plan Plan, untrusted func(path string) bool) (string, error) {
 	return program, err
 }
 
-func spawnBwrap(request setup, options Options, bridgeEnd *os.File) (*process, error) {
+func spawnBwrap(request setup, options Options, bridgeEnd, foldersEnd *os.File) (*process, error) {
 	program, err := findBwrap(request.Plan, options.Untrusted)
 	if err != nil {
 		return nil, err
@@ -55,7 +55,7 @@ func spawnBwrap(request setup, options Options, bridgeEnd *os.File) (*process, e
 	if err != nil {
 		return nil, err
 	}
-	files := []*os.File{bridgeEnd, self}
+	files := []*os.File{bridgeEnd, foldersEnd, self}
 	for _, content := range contents {
 		file, err := memoryFile(content)
 		if err != nil {

@@ -37,6 +37,9 @@ func confine(requests *bufio.Reader, host io.Writer) error {
 	if err != nil {
 		return err
 	}
+	if err := sendFolders(request.Folders); err != nil {
+		return err
+	}
 	// Or ps would show the number of the descriptor that bwrap executed.
 	_ = os.WriteFile("/proc/self/comm", []byte("egressbox-init"), 0)
 	var gaps []report

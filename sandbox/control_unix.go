@@ -31,6 +31,7 @@ const (
 	stderrFD
 	terminalFD
 	bridgeFD
+	foldersFD
 	executableFD
 	firstDataFD
 )

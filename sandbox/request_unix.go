@@ -14,6 +14,7 @@ type setup struct {
 	Plan     Plan   // without the command, which comes in the launch
 	Console  string // the host's path of the terminal, if there is one
 	Expected []expectation
+	Folders  []string // to open for the host
 }
 
 // An expectation is what init must find at a path once the mounts are made.
@@ -43,6 +44,7 @@ func (s *setup) pass(w *wire) {
 	passFlag(w, &s.Plan.AllSockets)
 	passFlag(w, &s.Plan.NestedNamespaces)
 	passList(w, &s.Plan.Sockets, passText)
+	passList(w, &s.Folders, passText)
 	passList(w, &s.Plan.Mounts, func(w *wire, m *Mount) {
 		passText(w, &m.Kind)
 		passText(w, &m.Content)

@@ -34,6 +34,8 @@ type Options struct {
 	Terminal *os.File
 	// HostPorts are the ports of the sandbox's localhost that lead to the host.
 	HostPorts []bridge.PortRange
+	// OpenFolders are folders of the file view to put in [Sandbox.Folders]. Only [Bwrap] and [Builtin] do so.
+	OpenFolders []string
 	// ProxyVariables adds HTTP_PROXY, HTTPS_PROXY and NO_PROXY to the
 	// environment. EGRESSBOX_SOCKS is there in any case.
 	ProxyVariables bool
@@ -77,6 +79,9 @@ type Sandbox struct {
 	// ProxyPassword is set where other programs can reach the proxy port too.
 	// The proxy must then ask for it.
 	ProxyPassword string
+	// Folders has those of [Options.OpenFolders] that could be kept open, by path. A [Scratch]
+	// folder can be read after [Sandbox.Wait], and takes memory until the caller closes it.
+	Folders map[string]*os.Root
 	// Gaps says what the back end was unable to protect.
 	Gaps []Gap
 	// PassedOver says why [Auto] could not use a bwrap that is installed.

@@ -55,22 +55,28 @@ func startConfined(plan Plan, options Options) (*Sandbox, error) {
 // startInNamespaces reports as committed an attempt in which init may have tried
 // to start the command. No other back end may be tried after that.
 func startInNamespaces(backend Backend, plan Plan, options Options) (_ *Sandbox, committed bool, _ error) {
-	request := setup{Backend: backend, Plan: plan}
+	request := setup{Backend: backend, Plan: plan, Folders: options.OpenFolders}
 	if options.Terminal != nil {
 		var err error
 		if request.Console, err = pathOf(int(options.Terminal.Fd())); err != nil {
 			return nil, false, err
 		}
 	}
+	folders, initFolders, err := bridge.Pair()
+	if err != nil {
+		return nil, false, err
+	}
+	defer folders.Close()
+	defer initFolders.Close()
 	hostEnd, initEnd, err := bridge.Pair()
 	if err != nil {
 		return nil, false, err
 	}
 	box := &Sandbox{Backend: backend}
 	if backend == Bwrap {
-		box.process, err = spawnBwrap(request, options, initEnd)
+		box.process, err = spawnBwrap(request, options, initEnd, initFolders)
 	} else {
-		box.process, err = spawnBuiltin(options, initEnd)
+		box.process, err = spawnBuiltin(options, initEnd, initFolders)
 	}
 	initEnd.Close()
 	if err != nil {
@@ -101,6 +107,7 @@ func startInNamespaces(backend Backend, plan Plan, options Options) (_ *Sandbox,
 		told, _ := errors.AsType[report](err)
 		return nil, told.kind != reportNotConfined, box.process.abandon(err)
 	}
+	box.Folders = receiveFolders(folders, options.OpenFolders)
 	return box, true, nil
 }
 

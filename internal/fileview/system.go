@@ -45,7 +45,9 @@ func (b *builder) addPrivate(folder, name string, implicit bool) string {
 
 func (b *builder) addPrivateFolders() {
 	for _, folder := range scratchFolders {
-		b.addPrivate(folder, "scratch folder", false)
+		if path := b.addPrivate(folder, "scratch folder", false); folder != "/run" {
+			b.temporary = append(b.temporary, path)
+		}
 	}
 	b.keepLinks(b.files.Resolve("/var/run"))
 	b.home = b.files.Resolve(b.dirs.Home).Path

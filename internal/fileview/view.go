@@ -1,12 +1,13 @@
 // Package fileview works out what a sandbox sees of the host: files, sockets and
 // variables. A run goes through it in this order:
 //
-//	Recover       finish for runs that were killed
-//	Build         decide; it only reads
-//	View.Prepare  make egressbox's own folders
-//	View.Guard    just before the launch
-//	Guard.Finish  once the sandbox is dead
-//	View.Discard  remove what Prepare made for this run alone
+//	Recover          finish for runs that were killed
+//	Build            decide; it only reads
+//	View.Prepare     make egressbox's own folders
+//	View.Guard       just before the launch
+//	Guard.Finish     once the sandbox is dead
+//	View.ThrownAway  name the work that goes with it
+//	View.Discard     remove what Prepare made for this run alone
 //
 // Notices and errors hold file names that a sandbox may have chosen: print them
 // through package printable.
@@ -72,6 +73,8 @@ type View struct {
 	Trust hosttrust.Record
 
 	dirs         dirs.Dirs
+	home         string            // with no link in it
+	temporary    []string          // the folders that everyone expects to be thrown away
 	root         string            // the project
 	gitDir       string            // its common git folder
 	replaced     bool              // writes to the project do not reach the host
@@ -95,7 +98,6 @@ type builder struct {
 	in          Input
 	files       hosttrust.Walker
 	trust       hosttrust.Record // sees the files as files does
-	home        string           // with no link in it
 	asked       []access.Rule
 	gitWritable bool
 	// scratch are the host's folders for temporary files, which are never shown unasked.

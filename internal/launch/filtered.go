@@ -105,10 +105,11 @@ func (p *Process) startInView(ctx context.Context, projectMount *sandbox.Mount) 
 		return err
 	}
 	p.dropped = guard.Dropped
-	if err := p.startBehindProxy(ctx, v.Plan, v.Location(bundlePath), v.DroppedVariables); err != nil {
+	if err := p.startBehindProxy(ctx, v.Plan, v.Location(bundlePath), v.DroppedVariables, v.ScratchFolders()); err != nil {
 		guard.Finish()
 		return err
 	}
+	p.atExit(func() { p.warn(v.ThrownAway(p.box.Folders)...) })
 	p.atExit(guard.Finish)
 	return nil
 }
@@ -129,16 +130,17 @@ func (p *Process) startWithoutBoundary(ctx context.Context) error {
 			return err
 		}
 	}
-	return p.startBehindProxy(ctx, sandbox.Plan{Dir: p.Project.Dir, Env: env}, bundle, dropped)
+	return p.startBehindProxy(ctx, sandbox.Plan{Dir: p.Project.Dir, Env: env}, bundle, dropped, nil)
 }
 
-func (p *Process) startBehindProxy(ctx context.Context, plan sandbox.Plan, bundle string, dropped []string) (err error) {
+func (p *Process) startBehindProxy(ctx context.Context, plan sandbox.Plan, bundle string, dropped, scratch []string) (err error) {
 	if plan.Env = envlist.Merge(plan.Env, p.command.Env); p.egress.Broker != nil {
 		plan.Env = p.egress.Broker.Environ(plan.Env, bundle)
 	}
 	network := p.Settings.Network
 	options := sandbox.Options{
 		Backend: p.Settings.Isolation.Backend, Untrusted: p.trust.CouldWrite, ProxyVariables: network.ProxyEnv, HostPorts: hostPorts(network.Policy),
+		OpenFolders: scratch,
 	}
 	if !p.hasOwnNetwork() {
 		plan.Env = withSSHThroughProxy(plan.Env)
