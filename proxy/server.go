@@ -39,7 +39,7 @@ type server struct {
 	listeners map[*net.Listener]struct{}
 	clients   map[*client]struct{}
 	closed    bool
-	cuts []cut // the latest, oldest first
+	cuts      []cut // the latest, oldest first
 }
 
 func newServer(choose func(user, password string) *Proxy, events func(policy.Event), maxClients int) *server {

@@ -87,8 +87,8 @@ func TestLogIsLazyPromptAndPrivate(t *testing.T) {
 	})
 }
 
-func lookUp(run, name string) policy.Event {
-	e := allowed(run, name)
+func lookUp(name string) policy.Event {
+	e := allowed("r", name)
 	e.Via, e.Rule = policy.ViaDNS, "*.example.com"
 	return e
 }
@@ -110,17 +110,17 @@ func TestFloodIsBoundedAndCountedAndHidesNothingNew(t *testing.T) {
 		for second := range seconds {
 			time.Sleep(time.Second)
 			for i := range each {
-				w.Record(lookUp("r", "busy.example.com"))
-				w.Record(lookUp("r", fmt.Sprintf("n%d-%d.example.com", second, i)))
+				w.Record(lookUp("busy.example.com"))
+				w.Record(lookUp(fmt.Sprintf("n%d-%d.example.com", second, i)))
 			}
 		}
-		otherRule, blockedName := lookUp("r", "looked-up.example.net"), blocked("r", "blocked.example.org")
+		otherRule, blockedName := lookUp("looked-up.example.net"), blocked("r", "blocked.example.org")
 		otherRule.Rule, blockedName.Via = "*.example.net", policy.ViaDNS
 		late := []policy.Event{otherRule, blockedName, allowed("r", "new.example.com:443"), blocked("r", "example.org:443"), blocked("r", "example.org:443")}
 		for _, event := range late {
 			w.Record(event)
 		}
-		w.Record(lookUp("r", "last.example.com"))
+		w.Record(lookUp("last.example.com"))
 		w.Close()
 
 		entries := readAll(t, dir)
