@@ -98,7 +98,8 @@ func (v *View) CanReplace(path string) bool {
 
 // Protected returns what must not be changed in the project when an overlay is applied.
 func (v *View) Protected() protect.Set {
-	var paths, globs []string
+	var globs []string
+	paths := slices.Clone(v.dotGits)
 	for _, l := range v.limits {
 		if fsutil.Within(l.Path, v.root) || fsutil.Within(v.root, l.Path) {
 			paths = append(paths, l.Path)

@@ -63,7 +63,7 @@ func (b *builder) addGit() error {
 		} else if dotGit != p.CommonDir {
 			b.protect(p.CommonDir, "protected")
 		}
-		if !b.readOnlyMode() {
+		if b.GitReadOnly {
 			return b.protectRepository(true)
 		}
 	}
@@ -136,14 +136,13 @@ func (b *builder) protectRepository(readOnly bool) error {
 		survey.Narrow(other.Git)
 	}
 	room := gitguard.MaxSubmodules
-	if b.in.Settings.Isolation.Backend == sandbox.Bwrap && !b.replaced {
+	if b.in.Settings.Isolation.Backend == sandbox.Bwrap {
 		room = maxBwrapSubmodules
 	}
 	b.maskRepository(&survey, room)
-	if !b.replaced {
-		b.cleanup.Git = &survey.Baseline
-		b.cleanup.Links = append(b.cleanup.Links, survey.Links...)
-	}
+	b.ManySubmodules = room > maxBwrapSubmodules && max(len(survey.DotGits), len(survey.Folders)) > maxBwrapSubmodules
+	b.dotGits, b.cleanup.Git = survey.DotGits, &survey.Baseline
+	b.cleanup.Links = append(b.cleanup.Links, survey.Links...)
 	return nil
 }
 
@@ -174,7 +173,7 @@ func (b *builder) maskRepository(survey *gitguard.Survey, room int) {
 	}
 	for _, dotGit := range survey.DotGits {
 		switch seen := b.files.Lstat(dotGit); {
-		case seen.Err != nil && b.runDir == nil && !b.replaced: // no mount can hold it
+		case seen.Err != nil && b.runDir == nil: // no mount can hold it
 		case seen.Err == nil && seen.Info.IsDir() && !survey.ReadOnly: // it has control files of its own
 		case room == 0:
 			isOver = true

@@ -69,6 +69,8 @@ type View struct {
 	DroppedVariables []string
 	// GitReadOnly says that the project is a repository that --git-write would open.
 	GitReadOnly bool
+	// ManySubmodules says that a view made for the bwrap back end would have far fewer mounts.
+	ManySubmodules bool
 	// Trust knows what this sandbox or an earlier one could write.
 	Trust hosttrust.Record
 
@@ -76,6 +78,7 @@ type View struct {
 	home         string            // with no link in it
 	temporary    []string          // the folders that everyone expects to be thrown away
 	root         string            // the project
+	dotGits      []string          // where git looks for the project's submodules and worktrees
 	gitDir       string            // its common git folder
 	replaced     bool              // writes to the project do not reach the host
 	links        map[string]string // the host's links that lead to grants

@@ -38,6 +38,9 @@ func (p *Process) startFiltered(ctx context.Context) error {
 		err = p.startOnOverlay(ctx)
 	default:
 		err = p.startInView(ctx, nil)
+		if errors.Is(err, sandbox.ErrUnavailable) && p.view.ManySubmodules && p.Settings.Isolation.Backend == sandbox.Auto {
+			err = p.startWithFewerMounts(ctx)
+		}
 	}
 	if err != nil {
 		if p.view != nil && ctx.Err() == nil && !errors.Is(err, sandbox.ErrNotFound) && !errors.Is(err, sandbox.ErrNotExecutable) {
@@ -112,6 +115,16 @@ func (p *Process) startInView(ctx context.Context, projectMount *sandbox.Mount) 
 	p.atExit(func() { p.warn(v.ThrownAway(p.box.Folders)...) })
 	p.atExit(guard.Finish)
 	return nil
+}
+
+// startWithFewerMounts is for a system where only bwrap works, which cannot mask every submodule.
+func (p *Process) startWithFewerMounts(ctx context.Context) (err error) {
+	p.Settings = new(*p.Settings)
+	p.Settings.Isolation.Backend = sandbox.Bwrap
+	if p.view, err = fileview.Build(viewInput(&p.Scope)); err != nil {
+		return err
+	}
+	return p.startInView(ctx, nil)
 }
 
 func (p *Process) startWithoutBoundary(ctx context.Context) error {

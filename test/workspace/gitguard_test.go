@@ -108,7 +108,10 @@ func TestADefaultRunCannotRedirectASubmodule(t *testing.T) {
 			for each in libs/ready inner; do refused put $each/.git; refused rm $each/.git; refused mv $each moved; done; refused mv libs moved
 			git init -q /tmp/e; git -C /tmp/e -c user.name=a -c user.email=a commit -q --allow-empty -m a; git -C /tmp/e config core.fsmonitor 'touch ~/ran'
 			mv /tmp/e/.git e; mv e libs/later/.git`).WantStderr("libs/later/.git/config got settings")
-		outside(u, `git status --short; test ! -e ~/ran`).WantStdout("libs/ready")
+		outside(u, `git status --short; test ! -e ~/ran; rm -rf libs/later/.git`).WantStdout("libs/ready")
+
+		inside(u, `put libs/later/.git`, "--overlay")
+		u.Run("changes", "apply").WantStatus(1).WantStderr("libs/later/.git", "protected")
 	})
 }
 
