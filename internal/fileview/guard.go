@@ -68,12 +68,12 @@ func (v *View) Guard(notify func(string), stop func(reason error)) (*Guard, erro
 		return nil, err
 	}
 	if len(c.Links) > 0 || slices.ContainsFunc(g.absent, func(l limit) bool { return l.critical }) {
-		g.repeat(nil, func() time.Duration { g.checkPaths(); return urgentInterval })
+		g.repeat(new(urgentInterval), nil, g.checkPaths)
 	} else if len(g.absent) > 0 {
-		g.repeat(nil, func() time.Duration { g.checkPaths(); return relaxedInterval })
+		g.repeat(new(relaxedInterval), nil, g.checkPaths)
 	}
 	if c.Autorun != nil {
-		g.repeat(nil, g.checkAutorun)
+		g.repeat(new(relaxedInterval), nil, g.checkAutorun)
 	}
 	if c.Git != nil {
 		g.watchGit()
@@ -95,22 +95,21 @@ func (g *Guard) openJournal(c cleanup) (err error) {
 	return nil
 }
 
-// repeat runs a check at the intervals that it returns, and at once when woken. It takes at most a fifth of a core.
-func (g *Guard) repeat(woken <-chan struct{}, check func() time.Duration) {
+// repeat runs a check at intervals, and at once when woken. It takes at most a fifth of a core. The check may shorten the interval.
+func (g *Guard) repeat(interval *time.Duration, woken <-chan struct{}, check func()) {
 	g.workers.Go(func() {
-		for interval := urgentInterval; ; {
+		for took := time.Duration(0); ; {
 			select {
 			case <-g.quit:
 				return
 			case <-woken:
-			case <-time.After(interval):
+			case <-time.After(max(*interval, min(50*took, longestInterval))):
 			}
 			g.mu.Lock()
 			began := time.Now()
-			interval = check()
-			took := time.Since(began)
+			check()
+			took = time.Since(began)
 			g.mu.Unlock()
-			interval = max(interval, min(50*took, longestInterval))
 			select {
 			case <-g.quit:
 				return
@@ -140,7 +139,7 @@ func (g *Guard) checkAbsent() {
 	})
 }
 
-func (g *Guard) checkAutorun() time.Duration {
+func (g *Guard) checkAutorun() {
 	const maxNotices = 10 // the one at the end names them all
 	fresh := slices.DeleteFunc(g.cleaner.Autorun.Changed(), func(path string) bool { return g.named[path] })
 	for _, path := range fresh {
@@ -150,7 +149,6 @@ func (g *Guard) checkAutorun() time.Duration {
 		g.autorunNotices++
 		g.cleaner.notify(describeAutorun("have just been made or changed", g.cleaner.Autorun.Root, fresh))
 	}
-	return relaxedInterval
 }
 
 // watchGit checks git's files whenever the kernel tells of a change, and now and then for what it does not tell of.
@@ -171,13 +169,12 @@ func (g *Guard) watchGit() {
 	defer g.mu.Unlock()
 	slower(err)
 	g.wakeGit() // the first check sets the watches
-	g.repeat(g.gitChanged, func() time.Duration {
+	g.repeat(&interval, g.gitChanged, func() {
 		if g.cleaner.checkGit() {
 			if g.corrections++; g.corrections == maxCorrections {
 				g.stop(fmt.Errorf("git's settings or hooks had to be corrected %d times, so the run was stopped; if that was you, make such changes between runs", maxCorrections))
 			}
 		}
-		return interval
 	})
 }
 
