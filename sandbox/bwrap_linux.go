@@ -17,8 +17,9 @@ import (
 // bwrap reads the whole table of mounts again for each one that it makes, and takes
 // at most 9,000 arguments, of which a mount needs up to six.
 const (
-	manyMounts     = 100
-	maxBwrapMounts = 1000
+	manyMounts        = 100
+	maxBwrapMounts    = 2000
+	maxBwrapArguments = 9000
 )
 
 const fewerMounts = "use --backend builtin, or deny whole folders instead of many files"
@@ -54,6 +55,9 @@ func spawnBwrap(request setup, options Options, bridgeEnd, foldersEnd *os.File) 
 	args, contents, err := bwrapArguments(request)
 	if err != nil {
 		return nil, err
+	}
+	if len(args) > maxBwrapArguments {
+		return nil, fmt.Errorf("the file rules need %d arguments, and bwrap takes %d; %s", len(args), maxBwrapArguments, fewerMounts)
 	}
 	files := []*os.File{bridgeEnd, foldersEnd, self}
 	for _, content := range contents {

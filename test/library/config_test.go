@@ -56,7 +56,7 @@ func TestWhoseSettingsCount(t *testing.T) {
 func TestFaultySettingsNameTheirCause(t *testing.T) {
 	asUser(t)
 	for cause, config := range map[string]egressbox.Config{
-		"Config.Settings:2": {Settings: []byte("{\n\"netwrok\": {}}")},
+		"Config.Settings:2": {Settings: []byte("{\n\"nets\": {}}")},
 		"--allow":           {Allow: []string{"a b"}},
 		"--preset":          {Presets: []string{"nmp"}},
 		"working folder":    {Dir: "absent"},

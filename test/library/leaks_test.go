@@ -32,9 +32,10 @@ func wantNoLeak(t *testing.T) func() {
 	return func() {
 		t.Helper()
 		check(0)
-		if after := processes(); !slices.Equal(before, after) {
-			t.Errorf("the processes were %q, and are %q", before, after)
-		}
+		// One that was killed with its parent stays until init has reaped it.
+		testkit.Eventually(t, "the processes to go", func() bool {
+			return !slices.ContainsFunc(processes(), func(each string) bool { return !slices.Contains(before, each) })
+		})
 	}
 }
 

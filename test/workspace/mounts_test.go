@@ -18,7 +18,7 @@ func TestManyHiddenFolders(t *testing.T) {
 	inside(u, script, "--backend=bwrap")
 	hide(1600)
 	inside(u, script, "--backend=auto")
-	u.Run(runArgs(script, []string{"--backend=bwrap"})...).WantStatus(125).WantStderr("1000 is the most under bwrap", "--backend builtin")
+	u.Run(runArgs(script, []string{"--backend=bwrap"})...).WantStatus(125).WantStderr("bwrap takes 9000", "--backend builtin")
 	hide(10_000)
 	u.Run(runArgs(script, nil)...).WantStatus(125).WantStderr("10000 is the most", "deny whole folders")
 }
