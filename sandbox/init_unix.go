@@ -85,6 +85,7 @@ func runInit(control *os.File, confines bool) (status int, err error) {
 			}
 		}()
 	}
+	defer killAll()
 	return reap(pid, control)
 }
 

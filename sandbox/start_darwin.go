@@ -32,3 +32,4 @@ func newMountWatch([]Watch, io.Writer) (*mountWatch, error) { return nil, errors
 func (*mountWatch) start(io.Writer)                         {}
 func (*mountWatch) finish() bool                            { return false }
 func suspendAll() func()                                    { return nil }
+func killAll()                                              {}

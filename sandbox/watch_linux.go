@@ -164,6 +164,7 @@ func (w *mountWatch) check(read func() map[string]bool) {
 func (w *mountWatch) drop(index int) {
 	if w.watched[index].Essential && !w.killed {
 		w.killed = true
+		// Not killAll: a timer could continue a stopped process, to read the file meanwhile.
 		signalAll(unix.SIGKILL)
 	}
 	delete(w.held, index)
@@ -172,7 +173,6 @@ func (w *mountWatch) drop(index int) {
 
 // finish catches a command that was quicker than the watch, and reports whether an essential mount was lost.
 func (w *mountWatch) finish() bool {
-	signalAll(unix.SIGKILL)
 	w.check(w.mountPoints)
 	w.mu.Lock()
 	clear(w.held)

@@ -92,26 +92,34 @@ func TestAKilledUploadIsAReset(t *testing.T) {
 		raw, plain, secure := hold(t, host, 9), hold(t, host, 80), hold(t, host, 443)
 		u.WriteSettings(fmt.Sprintf(`{"credentials": [{"env": "KEY", "hosts": [%q], "from": {"file": %q}}]}`,
 			host.Subdomain("api"), u.WriteFile("~/key", "0123456789abcdef0123")))
-		port := fmt.Sprint(21000 + portsTaken.Add(1))
-		run := u.Start("run", "--allow", host.Name, "--allow", "api."+host.Name, "--publish", port, "--", "python3", "-IS", "-c", uploader, host.Name, port)
-		run.WaitFor("listening")
-		published, err := net.Dial("tcp", "127.0.0.1:"+port)
-		must(t, err)
-		defer published.Close()
-		must(t, published.SetDeadline(time.Now().Add(patience)))
-		config := host.TLSConfig()
-		config.NextProtos = nil
-		far := map[string]io.Reader{"published": published, "plain 1": plain(), "plain 2": plain(), "intercepted": tls.Server(secure(), config)}
-		for i := range 6 {
-			far[fmt.Sprint("tunnel ", i)] = raw()
-		}
-		for _, conn := range far {
-			readThrough(t, conn, "mark")
-		}
-		must(t, run.Kill())
-		run.Wait()
-		for way, conn := range far {
-			wantReset(t, way, conn)
+		for _, cause := range []string{"SIGKILL", "the command's exit"} {
+			port := fmt.Sprint(21000 + portsTaken.Add(1))
+			run := u.Start("run", "--allow", host.Name, "--allow", "api."+host.Name, "--publish", port, "--", "sh", "-c", `python3 -IS -c "$@" & read -r line`, "sh", uploader, host.Name, port)
+			run.WaitFor("listening")
+			published, err := net.Dial("tcp", "127.0.0.1:"+port)
+			must(t, err)
+			defer published.Close()
+			must(t, published.SetDeadline(time.Now().Add(patience)))
+			config := host.TLSConfig()
+			config.NextProtos = nil
+			far := map[string]io.Reader{"published": published, "plain 1": plain(), "plain 2": plain(), "intercepted": tls.Server(secure(), config)}
+			for i := range 6 {
+				far[fmt.Sprint("tunnel ", i)] = raw()
+			}
+			for _, conn := range far {
+				readThrough(t, conn, "mark")
+			}
+			if cause == "SIGKILL" {
+				must(t, run.Kill())
+			} else {
+				must(t, run.Stdin.Close())
+			}
+			if result := run.Wait(); cause != "SIGKILL" {
+				result.WantStderr("an upload to " + host.Address(9) + " was cut")
+			}
+			for way, conn := range far {
+				wantReset(t, cause+", "+way, conn)
+			}
 		}
 	})
 }
