@@ -20,7 +20,7 @@ const statusApplyBlocked = 1
 
 type changesOptions struct {
 	cli.Options
-	asJSON, skipBlocked bool
+	asJSON, skipBlocked, force bool
 }
 
 func changesCommand() command {
@@ -32,11 +32,12 @@ func changesCommand() command {
 			var options changesOptions
 			flags.BoolVar(&options.asJSON, "json", false, "with list, print JSON")
 			flags.BoolVar(&options.skipBlocked, "skip-blocked", false, "with apply, write the other changes when some are blocked")
+			flags.BoolVar(&options.force, "force", false, "with discard, go on though an unfinished apply may have left a file's only copy in the overlay")
 			definePlaceFlags(flags, &options.Options)
 			return func(args []string) (int, error) {
 				verb := args[0]
-				if options.skipBlocked && verb != "apply" || options.asJSON && verb != "list" {
-					return 0, usageError("--json goes only with list, and --skip-blocked only with apply")
+				if options.skipBlocked && verb != "apply" || options.asJSON && verb != "list" || options.force && verb != "discard" {
+					return 0, usageError("--json goes only with list, --skip-blocked only with apply, and --force only with discard")
 				}
 				err := options.do(verb, append(args, "")[1])
 				if _, isBlocked := errors.AsType[*overlay.BlockedError](err); isBlocked {
@@ -71,8 +72,12 @@ func (o changesOptions) do(verb, name string) error {
 		return err
 	}
 	if verb == "discard" {
-		if err = store.Discard(chosen.ID); err == nil {
+		partlyApplied, err := store.Discard(chosen.ID, o.force)
+		if err == nil {
 			say("discarded %s", chosen.ID)
+			if partlyApplied {
+				report("what its unfinished apply did to the project is not undone")
+			}
 		}
 		return err
 	}
@@ -88,9 +93,9 @@ func (o changesOptions) do(verb, name string) error {
 		}
 		return printList(changes, o.asJSON, "no changes")
 	case "diff":
-		blocked, err := store.Diff(chosen.ID, os.Stdout, overlay.DiffOptions{Terminal: term.IsTerminal(int(os.Stdout.Fd())), Protected: protected})
-		for _, change := range blocked {
-			report(change.String())
+		notices, err := store.Diff(chosen.ID, os.Stdout, overlay.DiffOptions{Terminal: term.IsTerminal(int(os.Stdout.Fd())), Protected: protected})
+		for _, notice := range notices {
+			report(notice)
 		}
 		return err
 	default:

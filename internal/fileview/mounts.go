@@ -115,12 +115,12 @@ func inPlace(path string, level access.Level, isFile bool) placed {
 func (b *builder) pin(mounts layout) {
 	for _, path := range slices.Collect(maps.Keys(mounts)) {
 		outer := mounts.around(path)
-		// In a replaced project a pin would lead to the host's files, which no rename can reach anyway.
-		if outer.level != access.Write || b.replaced && outer.Path == b.root {
+		// Overlayfs renames no folder that the project has, and a pin there would lead to the host's files.
+		if outer.level != access.Write || outer.Kind == sandbox.Overlay {
 			continue
 		}
 		for folder := filepath.Dir(path); folder != outer.Path; folder = filepath.Dir(folder) {
-			mounts[folder] = inPlace(folder, access.Write, false)
+			mounts[folder] = placed{sandbox.Mount{Kind: sandbox.Writable, Path: folder, Source: outer.Source + folder[len(outer.Path):]}, access.Write}
 		}
 	}
 }

@@ -281,7 +281,7 @@ func TestReplacedProject(t *testing.T) {
 	h.fs.DenyWrite, h.fs.AllowWrite, h.fs.GlobsMatchExistingOnly = h.paths("code/app/a/key", "alias/*.lock"), h.paths("code", "code/app/out"), true
 	h.in.ProjectMount = &sandbox.Mount{Kind: sandbox.Writable, Source: h.path("copy")}
 	v := h.build()
-	h.run(v, `touch f a/f out/f; no 'echo >a/key'`)
+	h.run(v, `touch f a/f out/f; no 'echo >a/key'; no 'mv a b'`)
 	if written, _ := filepath.Glob(h.path("code/app/*/f")); len(written) > 0 {
 		t.Errorf("the host got %v", written)
 	}

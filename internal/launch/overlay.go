@@ -34,6 +34,10 @@ func (p *Process) startOnOverlay(ctx context.Context) error {
 	}
 	options := overlay.Options{
 		ID: p.ID, Project: root, Command: p.command.Args, Protected: p.view.Protected(), NoOverlayfs: p.options.Overlay == CopyOverlay || runtime.GOOS != "linux",
+		Hidden: func(path string) bool {
+			verdict := p.view.Rules.At(path)
+			return verdict.Level == access.None && verdict.Rule.Effect == access.Limit
+		},
 	}
 	if err = p.tryOverlay(ctx, options); options.NoOverlayfs || !errors.Is(err, sandbox.ErrUnavailable) {
 		return err

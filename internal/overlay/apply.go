@@ -43,12 +43,20 @@ func (a Applied) String() string {
 }
 
 // A BlockedError lists the changes that kept an apply from writing anything.
-type BlockedError struct{ Changes []Change }
+type BlockedError struct {
+	Changes []Change
+	// resumed says that an earlier apply stopped part way.
+	resumed bool
+}
 
 func (e *BlockedError) Error() string {
 	const shown = 20
 	var text strings.Builder
-	text.WriteString("nothing was applied, because these changes are blocked; apply the others with --skip-blocked, or discard the run")
+	if e.resumed {
+		text.WriteString("an earlier apply stopped part way, and this one added nothing, because these changes are blocked; apply the others with --skip-blocked")
+	} else {
+		text.WriteString("nothing was applied, because these changes are blocked; apply the others with --skip-blocked, or discard the run")
+	}
 	for _, change := range e.Changes[:min(shown, len(e.Changes))] {
 		text.WriteString("\n  " + change.String())
 	}
@@ -78,24 +86,50 @@ func (s Store) Apply(id string, options ApplyOptions) (Applied, error) {
 		return Applied{}, err
 	}
 	defer w.close()
-	steps, err := h.check(w.project, changes, options.Protected)
+	steps, err := h.check(w.trees, changes, options.Protected)
 	if err != nil {
 		return Applied{}, err
 	}
 	var result Applied
 	steps, result.Skipped = splitBlocked(steps)
 	if len(result.Skipped) > 0 && !options.SkipBlocked {
-		return Applied{}, &BlockedError{result.Skipped}
+		return Applied{}, &BlockedError{result.Skipped, w.resumed}
 	}
 	result.Changes = describe(steps)
 	if err := w.write(steps); err != nil {
-		return Applied{}, fmt.Errorf("the apply stopped part way: %w; nothing is lost, so put that right and apply again", printableError{errors.Join(err, w.cleanUp())})
+		err = printableError{errors.Join(err, w.cleanUp())}
+		if w.mayHoldOnlyCopy() {
+			return Applied{}, fmt.Errorf("the apply stopped part way: %w; %s, so put that right and apply again", err, onlyCopyWarning)
+		}
+		return Applied{}, fmt.Errorf("the apply stopped part way: %w; no file of the project has its only copy in the overlay, so put that right and apply again", err)
 	}
 	h.beforeWrite()
-	if len(result.Skipped) > 0 {
+	switch {
+	case len(result.Skipped) == 0:
+		return result, h.drop()
+	case w.resumed && w.mayHoldOnlyCopy():
+		return result, nil // what the earlier apply began is blocked now, so the journal stays
+	default:
 		return result, os.Remove(h.path(journalFile))
 	}
-	return result, h.drop()
+}
+
+const onlyCopyWarning = "it has removed or replaced files, and the overlay may hold their only copy"
+
+// mayHoldOnlyCopy reports whether some of the project's files have gone while some
+// of the run's have yet to arrive. Any of those could be one that the run moved.
+func (w *writer) mayHoldOnlyCopy() bool {
+	var gone, awaited bool
+	w.project.forget()
+	for _, s := range w.all {
+		now, _, err := w.project.current(string(s.Path))
+		gone = gone || s.Before.hasContent() && now.Content != s.Before.Content
+		awaited = awaited || s.After.hasContent() && now.Content != s.After.Content
+		if err != nil || gone && awaited {
+			return true
+		}
+	}
+	return false
 }
 
 func splitBlocked(steps []step) (free []step, blocked []Change) {
@@ -128,6 +162,8 @@ type writer struct {
 	trees
 	// all holds every change of the run, whether or not it is still to be applied.
 	all []step
+	// resumed says that an earlier apply stopped part way.
+	resumed bool
 	// syncEach is for few files. Many are synced together at the end, before the overlay goes.
 	syncEach bool
 	// times are the modification times to give the files.
@@ -142,7 +178,7 @@ func (h *lockedRun) newWriter(changes changeSet) (*writer, error) {
 		return nil, err
 	}
 	if w.journal, err = load[journal](h.path(journalFile)); err == nil {
-		err = w.cleanUp()
+		w.resumed, err = true, w.cleanUp()
 	} else if errors.Is(err, fs.ErrNotExist) {
 		w.journal, err = journal{Staging: ".egressbox-" + rand.Text()}, nil
 	}
@@ -200,7 +236,8 @@ func (w *writer) saveJournal() error {
 	return save(w.path(journalFile), w.journal)
 }
 
-// write removes from the bottom up, adds from the top down, and sets folders' modes last.
+// write adds before it replaces, and replaces before it deletes, so that a full disk stops it with
+// the project's own files in place. Only what is in the way goes first. Folders' modes come last.
 func (w *writer) write(steps []step) error {
 	const few = 100
 	w.syncEach = len(steps) <= few || !canSyncAll
@@ -210,22 +247,22 @@ func (w *writer) write(steps []step) error {
 	if err := w.begin(steps); err != nil {
 		return err
 	}
-	w.project.forget()
-	for i, s := range slices.Backward(steps) {
-		if s.now.Kind != "" && s.now.Kind != s.After.Kind {
-			if err := w.remove(s); err != nil {
-				return err
+	inTheWay := findInTheWay(steps)
+	if err := w.removeEach(steps, func(s step) bool { return inTheWay[string(s.Path)] }); err != nil {
+		return err
+	}
+	for _, replacing := range []bool{false, true} {
+		w.project.forget()
+		for _, s := range steps {
+			if s.After.Kind != "" && s.now.Kind != Folder && (s.now.Kind != "") == replacing {
+				if err := w.add(s); err != nil {
+					return err
+				}
 			}
-			steps[i].now = state{}
 		}
 	}
-	w.project.forget()
-	for _, s := range steps {
-		if s.After.Kind != "" && s.now.Kind != Folder {
-			if err := w.add(s); err != nil {
-				return err
-			}
-		}
+	if err := w.removeEach(steps, func(s step) bool { return s.After.Kind == "" }); err != nil {
+		return err
 	}
 	if err := w.cleanUp(); err != nil {
 		return err
@@ -238,4 +275,34 @@ func (w *writer) write(steps []step) error {
 		}
 	}
 	return w.sync()
+}
+
+// findInTheWay returns the paths that must go before something can take their name, in any spelling.
+func findInTheWay(steps []step) map[string]bool {
+	arriving, inTheWay := map[string]bool{}, map[string]bool{}
+	for _, s := range steps {
+		if s.After.Kind != "" && s.After.Kind != s.now.Kind {
+			arriving[protect.Fold(string(s.Path))] = true
+		}
+	}
+	for _, s := range steps {
+		if name := string(s.Path); s.now.Kind != "" && s.now.Kind != s.After.Kind {
+			inTheWay[name] = arriving[protect.Fold(name)] || inTheWay[path.Dir(name)]
+		}
+	}
+	return inTheWay
+}
+
+// removeEach removes the chosen steps' paths from the bottom up.
+func (w *writer) removeEach(steps []step, chosen func(step) bool) error {
+	w.project.forget()
+	for i, s := range slices.Backward(steps) {
+		if s.now.Kind != "" && chosen(s) {
+			if err := w.remove(s); err != nil {
+				return err
+			}
+			steps[i].now = state{}
+		}
+	}
+	return nil
 }

@@ -62,12 +62,12 @@ func (s Store) Changes(id string, protected protect.Set) ([]Change, error) {
 		return nil, err
 	}
 	defer h.release()
-	project, err := h.openProject()
+	both, err := h.openTrees()
 	if err != nil {
 		return nil, err
 	}
-	defer project.close()
-	steps, err := h.check(project, stored, protected)
+	defer both.close()
+	steps, err := h.check(both, stored, protected)
 	if err != nil {
 		return nil, err
 	}
@@ -98,6 +98,9 @@ func describe(steps []step) []Change {
 
 func (s step) change() Change {
 	change := Change{Action: Changed, Kind: s.After.Kind, Path: string(s.Path), Detail: detail(s.Before, s.After), Blocked: s.blocked}
+	if s.withheld && s.After.Kind == Symlink {
+		change.Detail = ""
+	}
 	switch {
 	case s.After.Kind == "":
 		change.Action, change.Kind = Deleted, s.Before.Kind

@@ -15,6 +15,8 @@ type step struct {
 	now state
 	// blocked says why it cannot be applied.
 	blocked string
+	// withheld says that either side may hold what a denied file does, so neither is shown.
+	withheld bool
 }
 
 type checker struct {
@@ -27,13 +29,17 @@ type checker struct {
 }
 
 // check compares the changes with the project as it is now. It writes nothing.
-func (h *lockedRun) check(project *tree, changes changeSet, protected protect.Set) ([]step, error) {
+func (h *lockedRun) check(both trees, changes changeSet, protected protect.Set) ([]step, error) {
 	protected = protected.Union(h.Protected.load())
 	_, err := load[journal](h.path(journalFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	c := checker{project, make(map[string]entry, len(changes.Entries)), map[string]bool{}, err == nil}
+	c := checker{both.project, make(map[string]entry, len(changes.Entries)), map[string]bool{}, err == nil}
+	moved, err := h.movedFromProtected(both.files, changes, protected)
+	if err != nil {
+		return nil, printableError{err}
+	}
 	for _, entry := range changes.Entries {
 		c.entries[string(entry.Path)] = entry
 		if entry.After.Kind == "" {
@@ -42,7 +48,7 @@ func (h *lockedRun) check(project *tree, changes changeSet, protected protect.Se
 	}
 	var steps []step
 	for _, entry := range changes.Entries {
-		now, alias, err := project.current(string(entry.Path))
+		now, alias, err := c.project.current(string(entry.Path))
 		if err != nil {
 			return nil, printableError{err}
 		}
@@ -50,14 +56,21 @@ func (h *lockedRun) check(project *tree, changes changeSet, protected protect.Se
 		if next.now == entry.After {
 			continue
 		}
-		if next.blocked = refusal(protected, string(h.Project), entry); next.blocked == "" {
+		switch next.blocked = refusal(protected, string(h.Project), entry); {
+		case moved[entry.Path]:
+			next.blocked, next.withheld = "moved from a protected path", true
+		case next.blocked != "":
+			next.withheld = now.Kind == File || entry.Before.Kind == File
+		default:
 			if next.blocked, err = c.conflict(next, alias); err != nil {
 				return nil, printableError{err}
 			}
 		}
 		steps = append(steps, next)
 	}
-	blockDependents(steps)
+	if err := blockDependents(both, steps); err != nil {
+		return nil, printableError{err}
+	}
 	return steps, nil
 }
 
@@ -91,31 +104,4 @@ func (c checker) conflict(s step, alias bool) (string, error) {
 		}
 	}
 	return "", nil
-}
-
-// blockDependents blocks what cannot be applied without a blocked step, or would lose a file without it.
-func blockDependents(steps []step) {
-	const reason = "depends on a blocked change"
-	blockedPaths := map[string]bool{}
-	blockedContent := map[rawText]bool{}
-	for i := range steps {
-		s := &steps[i]
-		if s.blocked == "" && blockedPaths[path.Dir(string(s.Path))] {
-			s.blocked = reason
-		}
-		if s.blocked != "" {
-			blockedPaths[string(s.Path)] = s.now.Kind != Folder || s.After.Kind != Folder
-			blockedContent[s.After.Content] = s.After.Size > 0 || s.After.Kind == Symlink
-		}
-	}
-	occupied := map[string]bool{}
-	for i := range slices.Backward(steps) {
-		s := &steps[i]
-		if s.blocked == "" && (s.removes() && occupied[string(s.Path)] || blockedContent[s.now.Content] && s.now.Content != s.After.Content) {
-			s.blocked = reason
-		}
-		if s.blocked != "" {
-			occupied[path.Dir(string(s.Path))] = true
-		}
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"time"
 )
@@ -31,17 +32,20 @@ func (o manifestEntry) matches(info fs.FileInfo, was stamp) bool {
 type copier struct {
 	scanner
 	manifest []manifestEntry
+	hidden   func(name string) bool
 	// cloned and copied say whether any file was.
 	cloned, copied bool
 }
 
-func (h *lockedRun) copyProject(ctx context.Context) error {
+func (h *lockedRun) copyProject(ctx context.Context, hidden func(path string) bool) error {
 	both, err := h.openTrees()
 	if err != nil {
 		return err
 	}
 	defer both.close()
-	c := &copier{scanner: scanner{trees: both}}
+	c := &copier{scanner: scanner{trees: both}, hidden: func(name string) bool {
+		return hidden != nil && hidden(filepath.Join(string(h.Project), filepath.FromSlash(name)))
+	}}
 	if err := c.folder(ctx, ".", c.files.chain[0].root); err != nil {
 		return printableError{err}
 	}
@@ -87,9 +91,14 @@ func (c *copier) copy(ctx context.Context, name string, into *os.Root) error {
 			return openErr
 		}
 		defer source.Close()
-		if kind == File {
+		switch hidden := c.hidden(name); {
+		case hidden && kind == File: // only a place for the mask
+			err = into.WriteFile(base, nil, 0o600)
+		case hidden:
+			err = into.Mkdir(base, 0o700)
+		case kind == File:
 			err = c.file(source, into, base)
-		} else {
+		default:
 			err = c.subfolder(ctx, name, into)
 		}
 		if err == nil { // build tools go by modification times

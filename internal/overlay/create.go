@@ -23,6 +23,8 @@ type Options struct {
 	// Protected holds the run's protected and denyWrite paths and globs.
 	// [Store.Apply] refuses them, whatever the settings say by then.
 	Protected protect.Set
+	// Hidden reports whether the run may not read an absolute path. A copy has an empty file or folder there.
+	Hidden func(path string) bool
 	// NoOverlayfs asks for a clone or, failing that, a copy.
 	NoOverlayfs bool
 }
@@ -33,9 +35,10 @@ type Active struct {
 	Mount     sandbox.Mount
 	Method    Method
 	lockedRun *lockedRun
+	lister    *lister
 }
 
-// Create makes an overlay. With overlayfs it does not look into the project.
+// Create makes an overlay. With overlayfs it does not wait for more than the top of the project to be listed.
 func (s Store) Create(ctx context.Context, options Options) (*Active, error) {
 	active, err := s.create(ctx, options)
 	if err != nil {
@@ -68,15 +71,19 @@ func (s Store) create(ctx context.Context, options Options) (*Active, error) {
 	if h.lock, err = acquire(h.path(lockFile), writing); err != nil {
 		return nil, errors.Join(err, removeTree(h.path("")))
 	}
-	mount, err := h.prepare(ctx, options.NoOverlayfs)
+	active := &Active{lockedRun: h}
+	if active.Mount, err = h.prepare(ctx, options); err == nil && h.Method == Overlayfs {
+		active.lister, err = h.startListing()
+	}
 	if err != nil {
 		h.release()
 		return nil, errors.Join(err, removeTree(h.path("")))
 	}
-	return &Active{Mount: mount, Method: h.Method, lockedRun: h}, nil
+	active.Method = h.Method
+	return active, nil
 }
 
-func (h *lockedRun) prepare(ctx context.Context, noOverlayfs bool) (sandbox.Mount, error) {
+func (h *lockedRun) prepare(ctx context.Context, options Options) (sandbox.Mount, error) {
 	project, files := string(h.Project), h.path(filesFolder)
 	top, err := os.Stat(project)
 	if err != nil {
@@ -85,15 +92,16 @@ func (h *lockedRun) prepare(ctx context.Context, noOverlayfs bool) (sandbox.Moun
 	if h.Started, err = h.nextTick(); err != nil {
 		return sandbox.Mount{}, err
 	}
-	if noOverlayfs {
+	h.Inode = stampOf(top).Inode
+	if options.NoOverlayfs {
 		h.Method = Copy
 	}
 	// The record comes first, so that a copy that is cut short can be listed and discarded.
 	if err := errors.Join(save(h.path(recordFile), h.record), os.Mkdir(files, 0o700), os.Chmod(files, top.Mode().Perm()|0o700)); err != nil {
 		return sandbox.Mount{}, err
 	}
-	if noOverlayfs {
-		return sandbox.Mount{Kind: sandbox.Writable, Path: project, Source: files}, h.copyProject(ctx)
+	if options.NoOverlayfs {
+		return sandbox.Mount{Kind: sandbox.Writable, Path: project, Source: files}, h.copyProject(ctx, options.Hidden)
 	}
 	work := h.path(workFolder)
 	return sandbox.Mount{Kind: sandbox.Overlay, Path: project, Source: project, Upper: files, Work: work}, os.Mkdir(work, 0o700)
@@ -133,6 +141,9 @@ func (h *lockedRun) nextTick() (time.Time, error) {
 func (a *Active) Finish() (summary string, err error) {
 	h := a.lockedRun
 	defer h.release()
+	if a.lister != nil {
+		h.baseline = a.lister.stop()
+	}
 	changes, err := h.loadOrScan()
 	if err != nil {
 		return "", err

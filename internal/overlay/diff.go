@@ -3,8 +3,11 @@ package overlay
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
+	"path"
+	"slices"
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
@@ -26,8 +29,9 @@ type DiffOptions struct {
 }
 
 // Diff writes a run's changes in git's format, against the project as it is now.
-// What that format cannot say comes first, as comments. It returns the blocked changes.
-func (s Store) Diff(id string, out io.Writer, options DiffOptions) (blocked []Change, err error) {
+// What that format cannot say comes first, as comments. It returns lines for the user,
+// on what is blocked and on why the patch cannot be applied.
+func (s Store) Diff(id string, out io.Writer, options DiffOptions) (notices []string, err error) {
 	h, changes, err := s.open(id, reading)
 	if err != nil {
 		return nil, err
@@ -38,7 +42,7 @@ func (s Store) Diff(id string, out io.Writer, options DiffOptions) (blocked []Ch
 		return nil, err
 	}
 	defer d.close()
-	steps, err := h.check(d.project, changes, options.Protected)
+	steps, err := h.check(d.trees, changes, options.Protected)
 	if err != nil {
 		return nil, err
 	}
@@ -51,20 +55,60 @@ func (s Store) Diff(id string, out io.Writer, options DiffOptions) (blocked []Ch
 			d.printf("# %s\n", s.change())
 		}
 	}
+	for _, change := range blocked {
+		notices = append(notices, change.String())
+	}
 	if !d.terminal {
 		steps = free
+		if obstacle := d.obstacleToGit(steps); obstacle != "" {
+			notices = append(notices, "`git apply` would stop part way, since "+obstacle+", so the patch is marked for it to refuse; use `egressbox changes apply`")
+			d.spoil(obstacle)
+		}
 	}
 	from, gone := renames(steps, false)
 	for i, s := range steps {
 		if source, renamed := from[i]; renamed {
 			d.rename(steps[source], s)
-		} else if !gone[i] {
+		} else if !gone[i] && !s.withheld {
 			if err := d.step(s); err != nil {
-				return nil, printableError{err}
+				d.spoil("it is cut short")
+				return nil, printableError{errors.Join(err, d.out.Flush())}
 			}
 		}
 	}
-	return blocked, d.out.Flush()
+	return notices, d.out.Flush()
+}
+
+// spoil writes a hunk that belongs to no file, for which git refuses the whole patch.
+func (d differ) spoil(reason string) {
+	d.printf("\n# This patch must not be applied: %s.\n@@ -0,0 +0,0 @@\n# git stops at the line above.\n", reason)
+}
+
+// obstacleToGit names what git would notice only after it has begun to write.
+func (d differ) obstacleToGit(steps []step) string {
+	show := func(folder string) string { return printable.Command([]string{folder + "/"}) }
+	// git removes a folder only along with the last file in it.
+	emptied := map[string]bool{}
+	for _, s := range slices.Backward(steps) {
+		if name := string(s.Path); s.now.gitMode() != "" || emptied[name] {
+			emptied[path.Dir(name)] = true
+		}
+	}
+	givesWay := map[string]bool{}
+	for _, s := range steps {
+		name, folder := string(s.Path), path.Dir(string(s.Path))
+		switch {
+		case givesWay[folder] && s.now.gitMode() == "" && !emptied[name]:
+			return "it cannot remove " + show(name) + " to make way for a file"
+		case s.now.Kind == Special && s.After.Kind != "":
+			return "it cannot replace the special file " + printable.Command([]string{name})
+		}
+		givesWay[name] = s.now.Kind == Folder && (givesWay[folder] || s.After.gitMode() != "")
+		if info, err := d.project.statFolder(folder); err == nil && info.Mode()&0o200 == 0 {
+			return show(folder) + " is read-only"
+		}
+	}
+	return ""
 }
 
 // beyondGit reports a change to a folder, a special file, or a mode other than 644 and 755.

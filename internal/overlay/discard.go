@@ -3,39 +3,50 @@ package overlay
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+
+	"github.com/egressbox/egressbox/internal/printable"
 )
 
-// Discard throws a run's changes away, even if they cannot be read. What an
-// interrupted apply has already written stays in the project.
-func (s Store) Discard(id string) error {
+// Discard throws a run's changes away, even if they cannot be read. What an interrupted
+// apply has already written stays in the project, and partlyApplied reports that there was one.
+// Without force it refuses where that apply may have left a file's only copy in the overlay.
+func (s Store) Discard(id string, force bool) (partlyApplied bool, err error) {
 	h, err := s.lockRun(id, writing)
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer h.release()
-	var cleanUpErr error
-	if _, err := os.Lstat(h.path(journalFile)); err == nil {
-		if cleanUpErr = h.cleanUpProject(); cleanUpErr != nil {
-			cleanUpErr = fmt.Errorf("the run is discarded, but its interrupted apply may have left a .egressbox-* file in the project: %w", cleanUpErr)
+	if _, err := os.Lstat(h.path(journalFile)); errors.Is(err, fs.ErrNotExist) {
+		return false, h.drop()
+	}
+	onlyCopy, cleanUpErr := h.cleanUpProject()
+	if !force && (onlyCopy || cleanUpErr != nil) {
+		reason := onlyCopyWarning
+		if cleanUpErr != nil {
+			reason = fmt.Sprintf("what it left cannot be checked (%v), and the overlay may hold a file's only copy", cleanUpErr)
 		}
+		return true, fmt.Errorf("run %s is not discarded, because its apply stopped part way: %s; apply it again, or take what you need from %s and run `egressbox changes discard --force %[1]s`",
+			id, reason, printable.Line(h.path(filesFolder)))
 	}
-	if err := h.drop(); err != nil {
-		return err
+	if err := h.drop(); err != nil || cleanUpErr == nil {
+		return true, err
 	}
-	return cleanUpErr
+	return true, fmt.Errorf("the run is discarded, but its interrupted apply may have left a .egressbox-* file in the project: %w", cleanUpErr)
 }
 
-func (h *lockedRun) cleanUpProject() error {
+func (h *lockedRun) cleanUpProject() (onlyCopy bool, err error) {
 	changes, err := h.load()
 	if err != nil {
-		return err
+		return false, err
 	}
 	w, err := h.newWriter(changes)
-	if err == nil {
-		w.close()
+	if err != nil {
+		return false, err
 	}
-	return err
+	defer w.close()
+	return w.mayHoldOnlyCopy(), nil
 }
 
 // drop takes the overlay off the list in one step, so that no half of it can ever

@@ -106,6 +106,11 @@ func (f *fixture) apply(id string) {
 	must(f.t, err)
 }
 
+func (f *fixture) discard(id string) error {
+	_, err := f.store.Discard(id, false)
+	return err
+}
+
 func (f *fixture) wantList(id string, want ...string) {
 	f.t.Helper()
 	changes, err := f.store.Changes(id, protect.Set{})

@@ -18,6 +18,8 @@ type lockedRun struct {
 	record
 	id   string
 	lock *flock.Flock
+	// baseline is set where the run has just ended in this process.
+	baseline baseline
 }
 
 func (h *lockedRun) path(name string) string { return filepath.Join(h.folder, h.id, name) }

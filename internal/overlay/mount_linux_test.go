@@ -83,3 +83,21 @@ func TestForgedMarkers(t *testing.T) {
 	f.wantList("forged", "deleted .git/HEAD [blocked: protected]", "deleted c/f",
 		"ignored b (special files are not applied)", "ignored meta (special files are not applied)")
 }
+
+func TestWithoutABaselineDoubtIsAConflict(t *testing.T) {
+	for user, want := range map[string][]string{
+		"touch other":   {"changed d/f", "new d/n"},
+		"touch d/other": {"changed d/f", "new d/n [blocked: " + userMayHaveDeleted + "]"},
+		"mv d was; mv e d; touch d/other; rm d/o*": {"changed d/f [blocked: " + userMoved + "]", "new d/n [blocked: " + userMayHaveDeleted + "]"},
+	} {
+		f := newFixture(t, Overlayfs, "mkdir d e; echo 1 >d/f; echo 2 >e/f")
+		active, err := f.store.Create(t.Context(), Options{ID: "killed", Project: f.project})
+		must(t, err)
+		active.lister.stop()
+		active.lockedRun.release()
+		must(t, os.RemoveAll(active.lockedRun.path(baselineFile)))
+		shell(t, active.Mount.Upper, "mkdir d; echo r >d/f; echo r >d/n")
+		shell(t, f.project, user)
+		f.wantList("killed", want...)
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"runtime"
@@ -41,7 +42,7 @@ func TestLifeOfSeveralRuns(t *testing.T) {
 		first, view, finish := f.start()
 		shell(t, view, "echo 2 >a")
 		second, third := f.run("echo 3 >b"), f.run("echo 4 >a")
-		if _, err := f.store.Apply(first, ApplyOptions{}); !errors.Is(err, errInUse) || !errors.Is(f.store.Discard(first), errInUse) {
+		if _, err := f.store.Apply(first, ApplyOptions{}); !errors.Is(err, errInUse) || !errors.Is(f.discard(first), errInUse) {
 			t.Errorf("a running overlay was not refused: %v", err)
 		}
 		if runs, err := f.store.Runs(f.project); err != nil || len(runs) != 3 || !runs[0].Running || runs[1].Running {
@@ -61,10 +62,10 @@ func TestLifeOfSeveralRuns(t *testing.T) {
 		if run, err := f.store.Choose(f.project, ""); run.ID != third {
 			t.Errorf("the only run is not chosen: %v", err)
 		}
-		if err := f.store.Discard("../overlays/" + third); !errors.Is(err, errNoRun) {
+		if err := f.discard("../overlays/" + third); !errors.Is(err, errNoRun) {
 			t.Errorf("a path passed for an id: %v", err)
 		}
-		must(t, f.store.Discard(third))
+		must(t, f.discard(third))
 		f.wantNoOverlays()
 	})
 }
@@ -81,7 +82,7 @@ func TestKilledRunAndNewerFormat(t *testing.T) {
 	if _, err := f.store.Apply("killed", ApplyOptions{}); err == nil || !strings.Contains(err.Error(), "newer egressbox") {
 		t.Errorf("a newer format gives %v", err)
 	}
-	must(t, f.store.Discard("killed"))
+	must(t, f.discard("killed"))
 }
 
 func TestConflicts(t *testing.T) {
@@ -101,6 +102,16 @@ func TestConflicts(t *testing.T) {
 			{"echo r >d/n", "rm -r d", true},
 			{"echo r >d/f", "rm -r d; ln -s e d", true},
 			{"echo r >d/f", "rm -r d; mv e d", true},
+			{"echo r >d/f", "mv d was; mv e d; touch d/t; rm d/t", true},
+			{"rm d/f", "mv d was; mv e d; touch d/t; rm d/t", true},
+			{"rm -r d", "rm -r d; mv e d; touch d/t; rm d/t", true},
+			{"echo r >d/in/f", "mv d was; mv e d; touch d/t; rm d/t", true},
+			{"echo r >d/in/f", "rm -r d; mkdir d; mv e/in d; touch d/in/t; rm d/in/t", true},
+			{"echo r >d/f", `p=$PWD; cd ..; mv $p $p.was; mv $p.was/e $p; mv $p/in $p/d`, true},
+			{"echo r >t; mv t f", "rm f", true},
+			{"rm -r d; mkdir d; echo r >d/f", "rm d/f", true},
+			{"mv f g; echo r >>g", "echo u >n", false},
+			{"echo r >d/f", "touch n d/n", false},
 			{"echo r >f", "echo u >n; echo u >d/f", false},
 			{"echo r >d/n", "echo u >d/m; rm d/f", false},
 			{"echo r >f", "echo r >f", false},
@@ -109,7 +120,7 @@ func TestConflicts(t *testing.T) {
 			{"mkdir n; echo r >n/a", "mkdir n; echo u >n/b", false},
 		} {
 			for _, during := range []bool{true, false} {
-				f := newFixture(t, method, "mkdir d e; echo 1 >f; echo 2 >d/f; echo 3 >e/f")
+				f := newFixture(t, method, "mkdir -p d/in e/in; echo 1 >f; echo 2 >d/f; echo 3 >e/f; echo 4 >d/in/f; echo 5 >e/in/f")
 				id, view, finish := f.start()
 				shell(t, view, "echo r >also; "+test.run)
 				if during {
@@ -173,6 +184,65 @@ func TestSkipBlockedKeepsTheOnlyCopyOfAMovedFile(t *testing.T) {
 	_, err := f.store.Apply(id, ApplyOptions{SkipBlocked: true})
 	must(t, err)
 	wantSame(t, "applied", snapshot(t, f.project), map[string]string{"log": "-rw-r--r-- old\n"})
+}
+
+func TestSkipBlockedKeepsWhatMovedTowardsABlockedPath(t *testing.T) {
+	const chain = "mv 1 .git; for i in 1 2 3 4 5 6 7 8 9 10 11; do mv $((i+1)) $i; done"
+	eachMethod(t, func(t *testing.T, method Method) {
+		for script, applies := range map[string]bool{
+			"mv 1 .git; echo more >>.git": false, "mv 1 .git; sed 2d .git >t; mv t .git; echo new >1": false,
+			"mv 1 .git; mv 2 1; mv 3 2": false, chain: false, "cat 1 2 >.git; rm 1 2": false,
+			"echo other >.git; rm 1": true, "echo more >>1; cp 1 .git": true,
+		} {
+			f := newFixture(t, method, "for i in $(seq 12); do seq ${i}00 ${i}09 >$i; done")
+			before := snapshot(t, f.project)
+			_, err := f.store.Apply(f.run(script), ApplyOptions{SkipBlocked: true})
+			must(t, err)
+			if maps.Equal(snapshot(t, f.project), before) == applies {
+				t.Errorf("%s: applied is %v", script, !applies)
+			}
+		}
+	})
+}
+
+func TestHiddenFilesAreNotCopied(t *testing.T) {
+	f := newFixture(t, Copy, "mkdir keys; echo hush >keys/k; echo hush >.env; echo open >other")
+	active, err := f.store.Create(t.Context(), Options{ID: "run", Project: f.project, NoOverlayfs: true, Hidden: func(path string) bool {
+		return path != f.project+"/other"
+	}})
+	must(t, err)
+	wantSame(t, "the copy", snapshot(t, active.Mount.Source), map[string]string{"keys": "drwxr-xr-x", ".env": "-rw-r--r-- ", "other": "-rw-r--r-- open\n"})
+	_, err = active.Finish()
+	must(t, err)
+	f.wantNoOverlays()
+}
+
+// These copies hold the secret and have no pins, as the first release's did.
+func TestACopiedSecretStaysOutOfSight(t *testing.T) {
+	for _, script := range []string{
+		"mv conf config", "mv conf old; mkdir conf; echo x >conf/.env", "mv conf t; mv other conf; mv t other",
+		"mkdir a; mv conf a; ln -s a/conf conf", "ln conf/.env twin", "mv conf/.env other/.keep",
+	} {
+		for _, rule := range []string{"conf/.env", "conf", "c*/.env"} {
+			f := newFixture(t, Copy, "mkdir conf other; echo hush >conf/.env; echo 1 >other/.env; echo 2 >other/.keep")
+			if f.protected = protect.New([]string{f.project + "/" + rule}, nil); strings.Contains(rule, "*") {
+				f.protected = protect.New(nil, []string{f.project + "/" + rule})
+			}
+			id := f.run(script)
+			shell(t, f.project, "echo hush again >conf/.env")
+			var shown strings.Builder
+			for _, terminal := range []bool{true, false} {
+				_, err := f.store.Diff(id, &shown, DiffOptions{Terminal: terminal})
+				must(t, err)
+			}
+			_, err := f.store.Apply(id, ApplyOptions{SkipBlocked: true})
+			must(t, err)
+			after := snapshot(t, f.project)
+			if after["conf/.env"] != "-rw-r--r-- hush again\n" || strings.Count(fmt.Sprint(after, &shown), "hush") != 1 {
+				t.Errorf("%s, with %s denied: %q\n%s", script, rule, after, &shown)
+			}
+		}
+	}
 }
 
 func TestProjectReplacedByALink(t *testing.T) {
@@ -264,7 +334,7 @@ func TestLimits(t *testing.T) {
 		} else if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		} else {
-			must(t, f.store.Discard(id))
+			must(t, f.discard(id))
 		}
 		f.wantNoOverlays()
 	}

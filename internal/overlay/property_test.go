@@ -169,7 +169,11 @@ func TestAfterAnInterruptedApply(t *testing.T) {
 	}
 	shell(t, f.project, "echo mine >a")
 	f.wantList(id, "changed a [blocked: "+userChanged+"]", "changed b")
-	must(t, f.store.Discard(id))
+	if err := f.discard(id); err == nil || !strings.Contains(err.Error(), "discard --force "+id) {
+		t.Errorf("discard gives %v", err)
+	}
+	_, err := f.store.Discard(id, true)
+	must(t, err)
 	wantSame(t, "after discard", snapshot(t, f.project), map[string]string{"a": "-rw-r--r-- mine\n", "b": "-rw-r--r-- 2\n"})
 }
 
@@ -190,4 +194,52 @@ func TestInterruptedRemovalIsFinishedLater(t *testing.T) {
 	}
 	f.run("true")
 	f.wantNoOverlays()
+}
+
+func TestDiscardNeverTakesTheOnlyCopy(t *testing.T) {
+	const (
+		setUp = "mkdir notes way; for f in notes/a notes/b left right edited tofolder way/f; do echo own $f >$f; done"
+		moves = "mv notes kept; mv edited zz; echo more >>zz; echo new >new"
+		swaps = "mv left t; mv right left; mv t right; mv tofolder t; mkdir tofolder; mv t tofolder/f; mv way/f t; rmdir way; mv t way"
+	)
+	eachMethod(t, func(t *testing.T, method Method) {
+		for script, mayRefuse := range map[string]bool{moves: false, swaps: true} {
+			refusals := 0
+			for nth := 0; ; nth++ {
+				f := newFixture(t, method, setUp)
+				before, id := snapshot(t, f.project), f.run(script)
+				if !applyUntil(f, id, nth) {
+					break
+				}
+				if err := f.discard(id); err != nil && !errors.Is(err, errNoRun) {
+					refusals++
+					f.apply(id)
+				}
+				after := fmt.Sprint(snapshot(t, f.project))
+				for name, was := range before {
+					if was[0] != 'd' && !strings.Contains(after, was) || strings.Contains(after, ".egressbox-") {
+						t.Fatalf("%s, stopped at step %d: %s is lost, or a staged file is left: %q", script, nth, name, after)
+					}
+				}
+			}
+			if mayRefuse != (refusals > 0) {
+				t.Errorf("%s: %d refusals", script, refusals)
+			}
+		}
+	})
+}
+
+func TestSkipBlockedDoesNotHideAnUnfinishedApply(t *testing.T) {
+	f := newFixture(t, Copy, "echo own >a")
+	id := f.run("mv a t; mkdir a; mv t z")
+	applyUntil(f, id, 2) // a has gone
+	shell(t, f.project, "test ! -e a; echo mine >z")
+	if _, err := f.store.Apply(id, ApplyOptions{}); err == nil || !strings.Contains(err.Error(), "an earlier apply stopped") {
+		t.Errorf("apply gives %v", err)
+	}
+	_, err := f.store.Apply(id, ApplyOptions{SkipBlocked: true})
+	must(t, err)
+	if f.discard(id) == nil {
+		t.Error("the only copy was discarded")
+	}
 }

@@ -43,3 +43,39 @@ func refusal(protected protect.Set, project string, e entry) string {
 	}
 	return ""
 }
+
+// movedFromProtected returns the changed paths of a copy whose files were copied from a protected
+// path. The first release copied denied files too, and let a run rename the folders above them.
+func (h *lockedRun) movedFromProtected(files *tree, changes changeSet, protected protect.Set) (map[rawText]bool, error) {
+	if h.Method == Overlayfs {
+		return nil, nil
+	}
+	identity := func(s stamp) stamp { return stamp{Inode: s.Inode, Size: s.Size, Modified: s.Modified} } // a rename keeps these
+	paths := map[stamp][]rawText{}
+	for _, e := range changes.Entries {
+		if !e.After.hasContent() {
+			continue
+		}
+		info, _, err := files.lstat(string(e.Path))
+		if err != nil {
+			return nil, err
+		}
+		if info != nil {
+			id := identity(stampOf(info))
+			paths[id] = append(paths[id], e.Path)
+		}
+	}
+	if len(paths) == 0 {
+		return nil, nil
+	}
+	manifest, err := load[[]manifestEntry](h.path(manifestFile))
+	moved := map[rawText]bool{}
+	for _, was := range manifest {
+		for _, name := range paths[identity(was.InCopy)] {
+			if name != was.Path && refusal(protected, string(h.Project), entry{Path: was.Path}) != "" {
+				moved[name] = true
+			}
+		}
+	}
+	return moved, err
+}

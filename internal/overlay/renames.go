@@ -58,7 +58,7 @@ func fingerprints(steps []step) (prints []string, sizes []int) {
 		own := inside[name]
 		own.blocked = own.blocked || s.blocked != ""
 		fingerprint := string(side.Kind) + string(own.sum[:]) + string(side.Content)
-		if !own.blocked && (own.count > 0 || side.Size > 0 || side.Kind == Symlink) {
+		if !own.blocked && (own.count > 0 || side.hasContent()) {
 			prints[i], sizes[i] = fingerprint, own.count
 		}
 		parent := inside[path.Dir(name)]

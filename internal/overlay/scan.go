@@ -20,9 +20,11 @@ const (
 
 // What the user did to a path that the run changed too.
 const (
-	userChanged = "changed in the project since the run began"
-	userMade    = "made in the project since the run began"
-	userDeleted = "deleted from the project since the run began"
+	userChanged        = "changed in the project since the run began"
+	userMade           = "made in the project since the run began"
+	userDeleted        = "deleted from the project since the run began"
+	userMoved          = "its folder may have been replaced since the run began"
+	userMayHaveDeleted = "may have been deleted from the project since the run began"
 )
 
 // An entry is one path that the run changed.
@@ -43,6 +45,8 @@ type changeSet struct {
 	Entries []entry `json:"entries"`
 	// Ignored are the special files that the run made.
 	Ignored []rawText `json:"ignored"`
+	// FoldersChecked is false where the first release found the conflicts. It missed some replaced folders.
+	FoldersChecked bool `json:"foldersChecked"`
 }
 
 func (s changeSet) ignoredNote() string {
@@ -85,17 +89,26 @@ func (h *lockedRun) load() (_ changeSet, err error) {
 // loadOrScan works the changes out once: at the run's end or, if egressbox was killed, at first use.
 func (h *lockedRun) loadOrScan() (changeSet, error) {
 	changes, err := load[changeSet](h.path(changesFile))
-	if !errors.Is(err, fs.ErrNotExist) {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		changes, err = h.scan()
+	case err == nil && !changes.FoldersChecked && h.Method == Overlayfs:
+		err = h.checkFolders(changes.Entries)
+	default:
 		return changes, err
 	}
-	if changes, err = h.scan(); err != nil {
+	if err != nil {
 		return changeSet{}, fmt.Errorf("cannot read the changes of run %s: %w; its files are in %s until `egressbox changes discard %[1]s`",
 			h.id, printableError{err}, h.path(filesFolder))
 	}
 	if len(changes.Entries) == 0 {
 		return changes, nil
 	}
-	return changes, save(h.path(changesFile), changes)
+	changes.FoldersChecked = true
+	if err := save(h.path(changesFile), changes); err != nil {
+		return changeSet{}, fmt.Errorf("cannot record the changes of run %s: %w; they are kept, so put that right and run `egressbox changes list %[1]s`", h.id, err)
+	}
+	return changes, nil
 }
 
 // openProject follows no link. The path had none when the run began, and a later run could plant one.
@@ -145,7 +158,7 @@ func (h *lockedRun) scan() (changeSet, error) {
 	defer both.close()
 	s := &scanner{trees: both, started: h.Started}
 	if h.Method == Overlayfs {
-		err = s.scanUpper()
+		err = h.scanUpper(s)
 	} else {
 		err = s.scanCopy(h.path(manifestFile))
 	}
@@ -205,6 +218,9 @@ func (s *scanner) compare(name string, inProject, inRun fs.FileInfo, conflict st
 	before, err := s.project.read(name, inProject)
 	if err != nil {
 		return err
+	}
+	if s.project.changedSince(name, inProject) {
+		conflict = userChanged
 	}
 	after, err := s.files.read(name, inRun)
 	if err == nil && before != after {

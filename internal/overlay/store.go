@@ -22,6 +22,7 @@ import (
 const (
 	recordFile   = "run.json"
 	manifestFile = "manifest.json" // what a copy started with
+	baselineFile = "baseline.json" // what is known of the project under overlayfs
 	changesFile  = "changes.json"  // written once the run has ended
 	journalFile  = "apply.json"    // there while an apply is unfinished
 	droppedFile  = "dropped"       // the record, once removal has begun
@@ -91,6 +92,8 @@ type record struct {
 	// Started is by the file system's clock.
 	Started   time.Time `json:"started"`
 	Protected storedSet `json:"guard"`
+	// Inode is the project folder's. The first release did not record it.
+	Inode uint64 `json:"inode,omitempty"`
 }
 
 // Runs lists the overlays of a project, or of all if project is "", oldest

@@ -45,9 +45,8 @@ func readXattrs(file *os.File) (xattrs, error) {
 		return "", false
 	}
 	opaque, _ := get("opaque")
-	_, copiedUp := get("origin")
 	_, redirect := get("redirect")
 	_, metacopy := get("metacopy")
 	_, whiteout := get("whiteout")
-	return xattrs{opaque: opaque == "y", copiedUp: copiedUp, foreign: redirect || metacopy || whiteout}, failure
+	return xattrs{opaque: opaque == "y", foreign: redirect || metacopy || whiteout}, failure
 }

@@ -51,6 +51,9 @@ type state struct {
 	Content rawText `json:"content,omitempty"`
 }
 
+// hasContent reports whether there are bytes to lose.
+func (s state) hasContent() bool { return s.Size > 0 || s.Kind == Symlink }
+
 // A stamp changes whenever its file does.
 type stamp struct {
 	Inode    uint64 `json:"inode"`
@@ -125,6 +128,15 @@ func (t *tree) enter(folder string) (*openFolder, error) {
 		t.chain = append(t.chain, &openFolder{name: name, root: root})
 	}
 	return t.chain[len(t.chain)-1], nil
+}
+
+// statFolder describes the very folder that the paths below it are then read from.
+func (t *tree) statFolder(folder string) (fs.FileInfo, error) {
+	opened, err := t.enter(folder)
+	if err != nil {
+		return nil, err
+	}
+	return opened.root.Stat(".")
 }
 
 func replaced(name string) error { return fmt.Errorf("%q changed while it was in use", name) }
@@ -253,6 +265,15 @@ func (t *tree) current(name string) (now state, alias bool, err error) {
 		now, err = t.read(name, info)
 	}
 	return now, alias, err
+}
+
+// changedSince reports whether a file or link is no longer as info describes it. Reading a large one takes time.
+func (t *tree) changedSince(name string, info fs.FileInfo) bool {
+	if info == nil || info.IsDir() {
+		return false
+	}
+	now, _, err := t.lstat(name)
+	return err != nil || now == nil || stampOf(now) != stampOf(info)
 }
 
 // read returns the state of the path that info describes.

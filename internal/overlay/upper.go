@@ -2,6 +2,8 @@ package overlay
 
 import (
 	"io/fs"
+	"os"
+	"path"
 	"slices"
 )
 
@@ -9,8 +11,6 @@ import (
 type xattrs struct {
 	// opaque hides the project's folder of the same name.
 	opaque bool
-	// copiedUp says that it began as something in the project.
-	copiedUp bool
 	// foreign is a marker that our mounts never make, so its meaning is unknown.
 	foreign bool
 }
@@ -21,35 +21,51 @@ type ancestry struct {
 	hidden bool
 	// moved: the project's folder may have been moved here, with its files' old stamps.
 	moved bool
-	// entriesChanged: names have come or gone in the nearest folder that the project has.
-	entriesChanged bool
+	// made: the project had no folder here when the run began.
+	made bool
 }
 
-// An upperScanner reads overlayfs's upper folder. No list was made of the project
-// when the run began, so the user's changes are told by their time stamps.
+// An upperScanner reads overlayfs's upper folder. The user's changes are told by
+// their time stamps, and by the baseline as far as it reaches.
 type upperScanner struct {
 	*scanner
-	// orphans index the entries that were copied up from a path that the project does not have.
-	orphans []int
+	baseline baseline
 }
 
-func (s *scanner) scanUpper() error {
+func (h *lockedRun) scanUpper(s *scanner) error {
 	top, err := s.project.chain[0].root.Stat(".")
 	if err != nil {
 		return err
 	}
-	u := &upperScanner{scanner: s}
-	if err := u.folder(".", ancestry{entriesChanged: s.changedSinceStart(top)}); err != nil {
+	u := &upperScanner{s, h.baseline}
+	if u.baseline == nil {
+		u.baseline, _ = load[baseline](h.path(baselineFile)) // without one, more is in doubt
+	}
+	return u.folder(".", ancestry{moved: h.Inode != 0 && h.Inode != stampOf(top).Inode})
+}
+
+// checkFolders adds a conflict to each entry that overwrites something in a folder that may have been replaced.
+func (h *lockedRun) checkFolders(entries []entry) error {
+	if _, err := os.Lstat(h.path(journalFile)); err == nil {
+		return nil // the stamps are an apply's own
+	}
+	project, err := h.openProject()
+	if err != nil {
 		return err
 	}
-	// An orphan was either renamed by the run or deleted by the user.
-	known := map[rawText]bool{}
-	for _, entry := range s.Entries {
-		known[entry.Before.Content] = entry.Before.Kind == File
+	defer project.close()
+	u := upperScanner{scanner: &scanner{trees: trees{project: project}, started: h.Started}}
+	moved := map[string]bool{".": false}
+	var isMoved func(folder string) bool
+	isMoved = func(folder string) bool {
+		if _, known := moved[folder]; !known {
+			moved[folder] = isMoved(path.Dir(folder)) || u.mayHaveMoved(folder)
+		}
+		return moved[folder]
 	}
-	for _, i := range u.orphans {
-		if orphan := &s.Entries[i]; !known[orphan.After.Content] {
-			orphan.Conflict = userDeleted
+	for i, e := range entries {
+		if e.Conflict == "" && e.Before.Kind != "" && isMoved(path.Dir(string(e.Path))) {
+			entries[i].Conflict = userMoved
 		}
 	}
 	return nil
@@ -97,17 +113,14 @@ func (u *upperScanner) visit(name string, at ancestry) error {
 	if err != nil {
 		return err
 	}
-	if err := u.compare(name, lower, info, u.conflict(lower, at)); err != nil {
+	if err := u.compare(name, lower, info, u.conflict(name, lower, at)); err != nil {
 		return err
-	}
-	if lower == nil && attrs.copiedUp && at.entriesChanged {
-		u.orphans = append(u.orphans, len(u.Entries)-1)
 	}
 	if info.IsDir() {
 		at.hidden = at.hidden || attrs.opaque
-		return u.folder(name, u.below(lower, at))
+		return u.folder(name, u.below(name, lower, at))
 	}
-	return u.deleteContents(name, nil, u.below(lower, at))
+	return u.deleteContents(name, nil, u.below(name, lower, at))
 }
 
 func (u *upperScanner) xattrsOf(name string, info fs.FileInfo) (xattrs, error) {
@@ -122,21 +135,50 @@ func (u *upperScanner) xattrsOf(name string, info fs.FileInfo) (xattrs, error) {
 	return readXattrs(file)
 }
 
-func (u *upperScanner) conflict(lower fs.FileInfo, at ancestry) string {
-	if lower != nil && (at.moved || u.changedSinceStart(lower)) {
+func (u *upperScanner) conflict(name string, lower fs.FileInfo, at ancestry) string {
+	existed, known := u.baseline.had(name)
+	switch {
+	case u.changedSinceStart(lower):
 		return userChanged
+	case lower != nil && at.moved:
+		return userMoved
+	case lower != nil:
+		return ""
+	case existed:
+		return userDeleted
+	case !known && !at.made && (at.moved || u.folderChanged(path.Dir(name))):
+		return userMayHaveDeleted
 	}
 	return ""
 }
 
-func (u *upperScanner) below(lower fs.FileInfo, at ancestry) ancestry {
-	if kindOf(lower) == Folder {
-		// A new name in a folder sets both its stamps. Moving the folder sets one.
-		stamp := stampOf(lower)
-		at.entriesChanged = u.changedSinceStart(lower)
-		at.moved = at.moved || at.entriesChanged && stamp.Changed != stamp.Modified
-	}
+func (u *upperScanner) below(name string, lower fs.FileInfo, at ancestry) ancestry {
+	existed, known := u.baseline.had(name)
+	at.made = at.made || kindOf(lower) != Folder || known && !existed
+	at.moved = at.moved || kindOf(lower) == Folder && u.mayHaveMoved(name)
 	return at
+}
+
+// mayHaveMoved reports whether a folder of the project may not be the one that its parent held when the run began.
+func (u *upperScanner) mayHaveMoved(folder string) bool {
+	info, err := u.project.statFolder(folder)
+	if err != nil {
+		return true
+	}
+	if was, known := u.baseline[rawText(folder)]; known {
+		return was.Inode != stampOf(info).Inode
+	}
+	if !u.changedSinceStart(info) {
+		return false
+	}
+	// A move stamps both the folder and its parent, but so does a new name in each.
+	parent, err := u.project.chain[len(u.project.chain)-2].root.Stat(".")
+	return err != nil || u.changedSinceStart(parent)
+}
+
+func (u *upperScanner) folderChanged(folder string) bool {
+	info, err := u.project.statFolder(folder)
+	return err != nil || u.changedSinceStart(info)
 }
 
 // delete records that a path of the project is gone, with all below it.
@@ -145,10 +187,10 @@ func (u *upperScanner) delete(name string, at ancestry) error {
 	if err != nil || lower == nil {
 		return err
 	}
-	if err := u.compare(name, lower, nil, u.conflict(lower, at)); err != nil {
+	if err := u.compare(name, lower, nil, u.conflict(name, lower, at)); err != nil {
 		return err
 	}
-	return u.deleteContents(name, nil, u.below(lower, at))
+	return u.deleteContents(name, nil, u.below(name, lower, at))
 }
 
 func (u *upperScanner) deleteContents(folder string, except []string, at ancestry) error {

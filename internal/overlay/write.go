@@ -72,9 +72,14 @@ func (w *writer) orderTimes(steps []step) error {
 // confirm looks once more just before a path is replaced, since a long apply gives the user time to edit.
 func (w *writer) confirm(s step) error {
 	w.beforeWrite()
-	now, alias, err := w.project.current(string(s.Path))
-	if err == nil && (alias || now != s.now && (now.Kind != Folder || s.now.Kind != Folder)) {
-		return replaced(string(s.Path))
+	name := string(s.Path)
+	info, alias, err := w.project.lstat(name)
+	if err != nil {
+		return err
+	}
+	now, err := w.project.read(name, info)
+	if err == nil && (alias || now != s.now && (now.Kind != Folder || s.now.Kind != Folder) || w.project.changedSince(name, info)) {
+		return replaced(name)
 	}
 	return err
 }

@@ -70,6 +70,29 @@ func TestOverlayThatAReleaseKept(t *testing.T) {
 	}
 }
 
+func TestSecretThatAReleaseCopied(t *testing.T) {
+	forEachRelease(t, func(t *testing.T, u *testnet.User, old release) {
+		shell(u, "mkdir conf; echo hush >conf/.env; echo open >conf/other")
+		u.WriteSettings(`{"filesystem": {"denyRead": ["conf/.env"]}}`)
+		old.run(u, inSandbox("mv conf config || true; touch new", "--overlay-copy")...)
+		u.Run("changes", "diff").WantStatus(0).WantAbsent("hush")
+		u.Run("changes", "apply", "--skip-blocked").WantStatus(0)
+		wantSame(t, "the files with the secret", "./conf/.env\n", shell(u, "test -e new; grep -rl hush .").Stdout)
+	})
+}
+
+func TestFolderSwappedUnderAReleasesRun(t *testing.T) {
+	forEachRelease(t, func(t *testing.T, u *testnet.User, old release) {
+		u = u.WithBackend(testnet.Builtin)
+		shell(u, "mkdir src other lib; echo old | tee src/a >lib/a; echo host >other/a; mkdir ~/talk; mkfifo ~/talk/ready ~/talk/go")
+		host := u.Launch(u.Command("sh", "-ec", "read _ <~/talk/ready; rm -r src; mv other src; touch src/t; rm src/t; echo >~/talk/go"))
+		old.run(u, inSandbox("echo run | tee src/a >lib/a; echo >~/talk/ready; read _ <~/talk/go", "--overlay", "--write", u.Path("~/talk"))...)
+		host.Wait().WantStatus(0)
+		u.Run("changes", "apply", "--skip-blocked").WantStatus(0)
+		wantSame(t, "after the apply", "host\nrun\n", u.ReadFile("src/a")+u.ReadFile("lib/a"))
+	})
+}
+
 func wantSame(t *testing.T, when, want, got string) {
 	t.Helper()
 	if diff := cmp.Diff(want, got); diff != "" {

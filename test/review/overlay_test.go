@@ -186,6 +186,7 @@ func TestOverlayMisuse(t *testing.T) {
 	u.Run("changes", "list", "--json").WantStatus(0).WantStdout("[]")
 	u.Run("changes", "apply").WantStatus(badUsage).WantStderr("no overlay run")
 	u.Run("changes", "discard", "../..").WantStatus(badUsage).WantStderr("no overlay run")
+	u.Run("changes", "apply", "--force").WantStatus(badUsage).WantStderr("only with discard")
 	u.Run("changes", "diff", "--json").WantStatus(badUsage).WantStderr("only with list")
 	wantSame(t, "the project", snapshot(t, u.Project), nil)
 	wantNoRuns(t, u)
