@@ -98,8 +98,8 @@ func describe(steps []step) []Change {
 
 func (s step) change() Change {
 	change := Change{Action: Changed, Kind: s.After.Kind, Path: string(s.Path), Detail: detail(s.Before, s.After), Blocked: s.blocked}
-	if s.withheld && s.After.Kind == Symlink {
-		change.Detail = ""
+	if s.blocked == wasProtected {
+		change.Detail = "" // a link's target is its content
 	}
 	switch {
 	case s.After.Kind == "":

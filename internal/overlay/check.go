@@ -58,9 +58,9 @@ func (h *lockedRun) check(both trees, changes changeSet, protected protect.Set) 
 		}
 		switch next.blocked = refusal(protected, string(h.Project), entry); {
 		case moved[entry.Path]:
-			next.blocked, next.withheld = "moved from a protected path", true
+			next.blocked, next.withheld = wasProtected, true
 		case next.blocked != "":
-			next.withheld = now.Kind == File || entry.Before.Kind == File
+			next.withheld = now.hasContent() || entry.Before.hasContent()
 		default:
 			if next.blocked, err = c.conflict(next, alias); err != nil {
 				return nil, printableError{err}

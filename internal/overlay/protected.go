@@ -44,6 +44,8 @@ func refusal(protected protect.Set, project string, e entry) string {
 	return ""
 }
 
+const wasProtected = "moved from a protected path"
+
 // movedFromProtected returns the changed paths of a copy whose files were copied from a protected
 // path. The first release copied denied files too, and let a run rename the folders above them.
 func (h *lockedRun) movedFromProtected(files *tree, changes changeSet, protected protect.Set) (map[rawText]bool, error) {
