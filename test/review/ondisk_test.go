@@ -98,3 +98,23 @@ func TestADeniedFileStaysWhereItIs(t *testing.T) {
 		}
 	})
 }
+
+func TestTheHostMovingADeniedFileStopsAnOverlayfsRun(t *testing.T) {
+	t.Parallel()
+	testnet.ForEachUserOnDisk(t, func(t *testing.T, u *testnet.User) {
+		u = u.WithBackend(testnet.Builtin) // an older bwrap cannot mount overlayfs
+		u.WriteSettings(`{"filesystem": {"denyRead": ["conf/.env"]}}`)
+		for move, status := range map[string]int{"mv conf/.env conf/x": 137, "mv conf config": 137, "mv conf/other conf/x": 0} {
+			shell(u, "rm -rf ./*; mkdir conf; echo hush >conf/.env; touch conf/other")
+			run := u.Start("run", "--overlay", "--", "sh", "-c", "echo started; read go")
+			run.WaitFor("started")
+			shell(u, move)
+			if status != 0 {
+				run.WaitFor("was moved on the host")
+			} else if _, err := run.Stdin.Write([]byte("\n")); err != nil {
+				t.Fatal(err)
+			}
+			run.Wait().WantStatus(status)
+		}
+	})
+}
