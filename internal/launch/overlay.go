@@ -4,14 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"runtime"
 	"strings"
 
 	"github.com/egressbox/egressbox/internal/config"
-	"github.com/egressbox/egressbox/internal/dirwatch"
 	"github.com/egressbox/egressbox/internal/fileview"
 	"github.com/egressbox/egressbox/internal/fileview/access"
 	"github.com/egressbox/egressbox/internal/fileview/protect"
@@ -91,45 +87,6 @@ func (p *Process) tryOverlay(ctx context.Context, options overlay.Options) error
 		}
 	})
 	return nil
-}
-
-// watchHidden ends the run if the host renames a hidden file of the project, or a folder above one.
-// On overlayfs the mask stays at the old name, and the file shows through at the new one.
-func (p *Process) watchHidden(options overlay.Options) (stop func(), err error) {
-	hidden := map[string]fs.FileInfo{}
-	for _, mask := range p.view.Plan.Watched {
-		if fsutil.Within(mask.Path, options.Project) && options.Hidden(mask.Path) {
-			if hidden[mask.Path], err = os.Lstat(mask.Path); err != nil {
-				return func() {}, err
-			}
-		}
-	}
-	if len(hidden) == 0 {
-		return func() {}, nil
-	}
-	watcher, err := dirwatch.New(dirwatch.MovedAway, func() {
-		for path, was := range hidden {
-			if now, err := os.Lstat(path); err != nil || !os.SameFile(was, now) {
-				reason := fmt.Errorf("%s was moved on the host, which ends its protection by %s; run the command again", path, p.view.Rules.At(path).Rule.Name)
-				p.kill(reason)
-				p.warn(reason.Error())
-				return
-			}
-		}
-	})
-	stop = func() {}
-	if err == nil {
-		stop = watcher.Close
-	}
-	for path := range hidden {
-		for ; err == nil && path != options.Project; path = filepath.Dir(path) {
-			err = watcher.Add(filepath.Dir(path), filepath.Base(path))
-		}
-	}
-	if err != nil {
-		err = fmt.Errorf("cannot watch the project's denied files: %w; raise the fs.inotify limits, or use --overlay-copy", err)
-	}
-	return stop, err
 }
 
 // Protected returns what today's settings for a project keep an overlay from being applied to.

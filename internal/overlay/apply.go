@@ -2,16 +2,16 @@ package overlay
 
 import (
 	"crypto/rand"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/gofrs/flock"
 
 	"github.com/egressbox/egressbox/internal/fileview/protect"
 )
@@ -74,18 +74,19 @@ func (s Store) Apply(id string, options ApplyOptions) (Applied, error) {
 		return Applied{}, err
 	}
 	defer h.release()
-	projectLock, err := acquire(filepath.Join(s.folder, fmt.Sprintf("%x.lock", sha256.Sum256([]byte(h.Project)))), writing)
-	if errors.Is(err, errInUse) {
-		return Applied{}, errors.New("another run is being applied to this project; try again when that has ended")
-	} else if err != nil {
-		return Applied{}, err
-	}
-	defer projectLock.Close()
 	w, err := h.newWriter(changes)
 	if err != nil {
 		return Applied{}, err
 	}
 	defer w.close()
+	// The folder's own lock holds whichever state folder the other apply has.
+	projectLock, err := acquire(string(h.Project), writing, flock.SetFlag(os.O_RDONLY))
+	if errors.Is(err, errInUse) {
+		return Applied{}, errors.New("another run is being applied to this project, or a program has locked its folder; try again when that has ended")
+	} else if err != nil {
+		return Applied{}, err
+	}
+	defer projectLock.Close()
 	steps, err := h.check(w.trees, changes, options.Protected)
 	if err != nil {
 		return Applied{}, err

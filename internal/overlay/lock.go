@@ -34,10 +34,10 @@ const (
 )
 
 // acquire waits a moment, since a listing takes each lock briefly.
-func acquire(path string, mode access) (*flock.Flock, error) {
+func acquire(path string, mode access, options ...flock.Option) (*flock.Flock, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
 	defer cancel()
-	lock := flock.New(path)
+	lock := flock.New(path, options...)
 	try := lock.TryRLockContext
 	if mode == writing {
 		try = lock.TryLockContext

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gofrs/flock"
+
 	"github.com/egressbox/egressbox/internal/fileview/protect"
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 )
@@ -83,6 +85,19 @@ func TestKilledRunAndNewerFormat(t *testing.T) {
 		t.Errorf("a newer format gives %v", err)
 	}
 	must(t, f.discard("killed"))
+}
+
+func TestOneApplyAtATimeWhateverTheStateFolder(t *testing.T) {
+	f := newFixture(t, Copy, "")
+	id := f.run("touch a")
+	other, err := acquire(f.project, writing, flock.SetFlag(os.O_RDONLY))
+	must(t, err)
+	if _, err := f.store.Apply(id, ApplyOptions{}); err == nil || !strings.Contains(err.Error(), "being applied") {
+		t.Errorf("got %v", err)
+	}
+	must(t, other.Close())
+	_, err = f.store.Apply(id, ApplyOptions{})
+	must(t, err)
 }
 
 func TestConflicts(t *testing.T) {
