@@ -82,7 +82,9 @@ const (
 type Event struct {
 	Time time.Time `json:"time"`
 	// Run is the sandbox's id, or the client's name on a shared proxy.
-	Run  string `json:"run"`
+	Run string `json:"run"`
+	// Name is the sandbox's, if it was given one.
+	Name string `json:"name,omitempty"`
 	Via  Via    `json:"via"`
 	Host Host   `json:"host"` // zero if the client sent no valid host
 	Port uint16 `json:"port"` // 0 for a look-up

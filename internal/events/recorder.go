@@ -28,9 +28,9 @@ type Metrics interface {
 
 // Options say who hears of one sandbox, or of one client of the shared proxy. Its functions must not wait.
 type Options struct {
-	// Run is put in each event.
-	Run      string
-	StateDir string
+	// Run and Name are put in each event.
+	Run, Name string
+	StateDir  string
 	// Serve is closed with the recorder.
 	Serve  *runlink.Client
 	Notify func(string)
@@ -66,7 +66,7 @@ func (r *Recorder) count(add func(counter)) {
 }
 
 func (r *Recorder) Record(event policy.Event) {
-	event.Run = r.options.Run
+	event.Run, event.Name = r.options.Run, r.options.Name
 	r.log.Record(event)
 	r.count(func(c counter) { c.Record(event) })
 	if r.options.Observe != nil {

@@ -124,7 +124,7 @@ func (p *Process) connect() (err error) {
 	asker := approvals.Sandbox{ID: p.ID, Name: p.options.Name, Project: p.Project.Root, Command: p.command.Args}
 	p.serve = runlink.Join(p.Dirs.State, asker)
 	p.recorder = events.NewRecorder(events.Options{
-		Run: p.ID, StateDir: p.Dirs.State, Serve: p.serve, Metrics: p.options.Metrics, Observe: p.observe, Notify: func(line string) { p.warn(line) },
+		Run: p.ID, Name: p.options.Name, StateDir: p.Dirs.State, Serve: p.serve, Metrics: p.options.Metrics, Observe: p.observe, Notify: func(line string) { p.warn(line) },
 	})
 	p.atExit(p.recorder.Close)
 	var approvers []approvals.Approver
