@@ -121,6 +121,7 @@ func (b *builder) addUsersGitConfig(commits, configIsFixed bool) {
 }
 
 // protectRepository makes git's control files and each submodule's .git read-only, and leaves the rest to the guard.
+// That is needed with no submodule too, since the host may add the first during the run.
 func (b *builder) protectRepository(readOnly bool) error {
 	p := b.in.Project
 	var earlier []cleanup
@@ -129,7 +130,7 @@ func (b *builder) protectRepository(readOnly bool) error {
 		earlier = otherCleanups(b.dirs)
 	}
 	survey, err := gitguard.Take(p, readOnly)
-	if err != nil || readOnly && len(survey.DotGits) == 0 {
+	if err != nil {
 		return err
 	}
 	for _, other := range earlier {

@@ -161,13 +161,22 @@ func (g *Guard) watchGit() {
 			g.cleaner.tell(fmt.Sprintf("git's files are checked only every %v or more (%v); raise the fs.inotify limits", urgentInterval, err))
 		}
 	}
-	var err error
-	if g.watcher, err = dirwatch.New(dirwatch.Written, g.wakeGit); err == nil {
-		g.cleaner.git.Watch = func(folder string, names ...string) { slower(g.watcher.Add(folder, names...)) }
+	// Most runs have nothing to watch, and a watcher is scarce and slow to close.
+	open := sync.OnceFunc(func() {
+		var err error
+		g.watcher, err = dirwatch.New(dirwatch.Written, g.wakeGit)
+		slower(err)
+	})
+	g.cleaner.git.Watch = func(folder string, names ...string) {
+		if open(); g.watcher != nil {
+			slower(g.watcher.Add(folder, names...))
+		}
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	slower(err)
+	if !g.cleaner.Git.ReadOnly {
+		open()
+	}
 	g.wakeGit() // the first check sets the watches
 	g.repeat(&interval, g.gitChanged, func() {
 		if g.cleaner.checkGit() {
@@ -211,8 +220,10 @@ func (g *Guard) Dropped(lost sandbox.Watch) {
 func (g *Guard) Finish() {
 	close(g.quit)
 	g.workers.Wait()
-	if g.watcher != nil {
+	if g.cleaner.git != nil {
 		g.cleaner.git.Watch = nil
+	}
+	if g.watcher != nil {
 		g.watcher.Close()
 	}
 	g.cleaner.finish()

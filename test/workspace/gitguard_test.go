@@ -115,6 +115,26 @@ func TestADefaultRunCannotRedirectASubmodule(t *testing.T) {
 	})
 }
 
+func TestADefaultRunCannotRedirectTheFirstThatTheHostAdds(t *testing.T) {
+	for _, add := range []string{
+		"git -c protocol.file.allow=always submodule -q add ~/lib new",
+		"git worktree add -q new",
+		"git -C ~/lib update-index --add --cacheinfo 160000,$(git rev-parse HEAD),new; git -C ~/lib commit -qm new; git pull -q ~/lib",
+	} {
+		t.Run(add, func(t *testing.T) {
+			u := onDisk(t)
+			makeRepository(t, u)
+			outside(u, "git clone -q . ~/lib")
+			process := paused(u, `pause; git init -q --bare new/e; git -C new/e config core.pager planted; echo 'gitdir: e' >new/.git; read -r _`)
+			outside(u, add)
+			proceed(t, process)
+			process.WaitFor("new/.git was made during the run")
+			resume(t, process).WantStatus(0)
+			outside(u, "cd new; "+planted)
+		})
+	}
+}
+
 func TestOverlappingRunsDoNotVouchForEachOther(t *testing.T) {
 	u := onDisk(t)
 	withRemotes(t, u)

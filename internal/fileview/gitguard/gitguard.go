@@ -42,6 +42,9 @@ type Baseline struct {
 	// Trusted holds a digest of each setting, hook and pointer.
 	Trusted []string `json:"trusted,omitempty"`
 	Remotes string   `json:"remotes,omitempty"`
+
+	// indexes spare a run a second reading of those that do not change.
+	indexes map[string]index
 }
 
 // A Survey is what a launch needs to know of a repository.
@@ -63,6 +66,7 @@ func Take(p project.Project, readOnly bool) (Survey, error) {
 	c.survey = &survey
 	c.Check()
 	survey.Folders, survey.Trusted, survey.Remotes = slices.Sorted(maps.Keys(c.found)), slices.Collect(maps.Keys(c.trusted)), c.remotes
+	survey.indexes = c.indexes
 	switch {
 	case readOnly:
 	case len(survey.Folders) > MaxSubmodules+1:
@@ -116,6 +120,7 @@ func NewChecker(baseline Baseline, trust hosttrust.Record) *Checker {
 		baseline: baseline, trust: trust.With(baseline.Root), indexes: map[string]index{},
 		held: setOf(baseline.Held), trusted: setOf(baseline.Trusted), known: setOf(baseline.Folders), aboveKnown: map[string]bool{},
 	}
+	maps.Copy(c.indexes, baseline.indexes)
 	for _, folder := range baseline.Folders {
 		for ; !c.aboveKnown[folder]; folder = filepath.Dir(folder) {
 			c.aboveKnown[folder] = true

@@ -41,8 +41,9 @@ func (c *Checker) checkSubmodules(tree, gitDir string, visited map[string]bool) 
 		last.stamp = stamp
 		if last.gitlinks, err = project.Gitlinks(gitDir); err != nil {
 			c.notice("cannot find the submodules: %v; check it before you run git", err)
+		} else {
+			c.indexes[gitDir] = last
 		}
-		c.indexes[gitDir] = last
 	}
 	for _, gitlink := range last.gitlinks {
 		c.checkWorkTree(filepath.Join(tree, gitlink), visited)
