@@ -1,12 +1,16 @@
 package fileview
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/fileview/access"
+	"github.com/egressbox/egressbox/internal/fsutil"
 	"github.com/egressbox/egressbox/internal/hosttrust"
 )
 
@@ -27,6 +31,11 @@ func (b *builder) addLimit(p hosttrust.Resolved, l limit) {
 		l.Path, l.absent = p.Locked, false
 		b.notice("%s cannot be searched, so %s %s (%s) covers all of it", p.Locked, l.Name, p.Path, l.Source)
 	}
+	if folder := b.unlistableAbove(l.Path); folder != "" && !l.absent && !p.Loops {
+		// Such a folder can be neither watched nor copied for an overlay.
+		l.Path = folder
+		b.notice("%s cannot be listed, so %s %s (%s) covers all of it", folder, l.Name, p.Path, l.Source)
+	}
 	for _, onTheWay := range p.Links {
 		if b.writable(onTheWay.Path) {
 			l.links = append(l.links, onTheWay)
@@ -40,6 +49,24 @@ func (b *builder) addLimit(p hosttrust.Resolved, l limit) {
 	if !p.Loops {
 		b.Rules.Add(l.Rule)
 	}
+}
+
+// unlistableAbove returns the outermost such folder between the project's root and a path.
+func (b *builder) unlistableAbove(path string) (outermost string) {
+	if b.root == "" {
+		return ""
+	}
+	for folder := filepath.Dir(path); folder != b.root && fsutil.Within(folder, b.root); folder = filepath.Dir(folder) {
+		if info := b.files.Lstat(folder).Info; info == nil || !info.IsDir() || info.Mode()&0o444 == 0o444 {
+			continue
+		}
+		if opened, err := os.OpenRoot(folder); err == nil {
+			opened.Close()
+		} else if errors.Is(err, fs.ErrPermission) {
+			outermost = folder
+		}
+	}
+	return outermost
 }
 
 func (b *builder) protect(path, name string) {

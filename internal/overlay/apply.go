@@ -217,7 +217,7 @@ func (w *writer) eachFolder(steps []step, visit func(name string, folder *os.Roo
 	seen := map[string]bool{}
 	for _, s := range steps {
 		name := path.Dir(string(s.Path))
-		if seen[name] {
+		if seen[name] || s.Conflict == userCannotRead { // no apply has written there
 			continue
 		}
 		seen[name] = true

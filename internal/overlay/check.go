@@ -49,7 +49,7 @@ func (h *lockedRun) check(both trees, changes changeSet, protected protect.Set) 
 	var steps []step
 	for _, entry := range changes.Entries {
 		now, alias, err := c.project.current(string(entry.Path))
-		if err != nil {
+		if err != nil && (entry.Conflict != userCannotRead || !errors.Is(err, fs.ErrPermission)) {
 			return nil, printableError{err}
 		}
 		next := step{entry: entry, now: now}

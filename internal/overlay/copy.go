@@ -32,20 +32,20 @@ func (o manifestEntry) matches(info fs.FileInfo, was stamp) bool {
 type copier struct {
 	scanner
 	manifest []manifestEntry
-	hidden   func(name string) bool
+	// root is the project's path.
+	root    string
+	options Options
 	// cloned and copied say whether any file was.
 	cloned, copied bool
 }
 
-func (h *lockedRun) copyProject(ctx context.Context, hidden func(path string) bool) error {
+func (h *lockedRun) copyProject(ctx context.Context, options Options) error {
 	both, err := h.openTrees()
 	if err != nil {
 		return err
 	}
 	defer both.close()
-	c := &copier{scanner: scanner{trees: both}, hidden: func(name string) bool {
-		return hidden != nil && hidden(filepath.Join(string(h.Project), filepath.FromSlash(name)))
-	}}
+	c := &copier{scanner: scanner{trees: both}, root: string(h.Project), options: options}
 	if err := c.folder(ctx, ".", c.files.chain[0].root); err != nil {
 		return printableError{err}
 	}
@@ -71,12 +71,16 @@ func (c *copier) folder(ctx context.Context, folder string, into *os.Root) error
 }
 
 // copy leaves out special files, and what the user cannot read or has just deleted.
+// Where a mask will go, it leaves an empty file or folder, or the launcher would make one and that would count as a change.
 func (c *copier) copy(ctx context.Context, name string, into *os.Root) error {
 	info, _, err := c.project.lstat(name)
 	if err != nil {
 		return err
 	}
-	base, kind := path.Base(name), kindOf(info)
+	if info == nil {
+		return nil
+	}
+	base, kind, mode := path.Base(name), kindOf(info), info.Mode().Perm()
 	switch kind {
 	case Symlink:
 		var target string
@@ -84,17 +88,23 @@ func (c *copier) copy(ctx context.Context, name string, into *os.Root) error {
 			err = into.Symlink(target, base)
 		}
 	case File, Folder:
-		source, openErr := c.project.open(name)
-		if errors.Is(openErr, fs.ErrPermission) || errors.Is(openErr, fs.ErrNotExist) {
+		source, openErr := c.openReadable(name, kind)
+		isLocked := errors.Is(openErr, fs.ErrPermission)
+		inProject := filepath.Join(c.root, filepath.FromSlash(name))
+		isHidden := c.options.Hidden != nil && c.options.Hidden(inProject)
+		switch {
+		case openErr == nil:
+			defer source.Close()
+		case errors.Is(openErr, fs.ErrNotExist), isLocked && !isHidden && !c.options.Protected.HasPath(inProject):
 			return nil
-		} else if openErr != nil {
+		case !isLocked:
 			return openErr
 		}
-		defer source.Close()
-		switch hidden := c.hidden(name); {
-		case hidden && kind == File: // only a place for the mask
+		switch onlyForMask := isHidden || isLocked; {
+		case onlyForMask && kind == File:
 			err = into.WriteFile(base, nil, 0o600)
-		case hidden:
+		case onlyForMask:
+			mode |= 0o700 // the scan looks inside
 			err = into.Mkdir(base, 0o700)
 		case kind == File:
 			err = c.file(source, into, base)
@@ -102,7 +112,7 @@ func (c *copier) copy(ctx context.Context, name string, into *os.Root) error {
 			err = c.subfolder(ctx, name, into)
 		}
 		if err == nil { // build tools go by modification times
-			err = errors.Join(into.Chtimes(base, time.Time{}, info.ModTime()), into.Chmod(base, info.Mode().Perm()))
+			err = errors.Join(into.Chtimes(base, time.Time{}, info.ModTime()), into.Chmod(base, mode))
 		}
 	default:
 		return nil
@@ -112,9 +122,19 @@ func (c *copier) copy(ctx context.Context, name string, into *os.Root) error {
 	}
 	copied, err := into.Lstat(base)
 	if err == nil {
-		c.manifest = append(c.manifest, manifestEntry{rawText(name), kind, info.Mode().Perm(), stampOf(info), stampOf(copied)})
+		c.manifest = append(c.manifest, manifestEntry{rawText(name), kind, mode, stampOf(info), stampOf(copied)})
 	}
 	return err
+}
+
+// openReadable also refuses a folder that can be listed but not searched.
+func (c *copier) openReadable(name string, kind Kind) (*os.File, error) {
+	if kind == Folder {
+		if _, err := c.project.enter(name); errors.Is(err, fs.ErrPermission) {
+			return nil, err
+		}
+	}
+	return c.project.open(name)
 }
 
 func (c *copier) subfolder(ctx context.Context, name string, parent *os.Root) error {
@@ -214,7 +234,10 @@ func (c copyScanner) visit(name string) error {
 
 func (c copyScanner) changed(name string, was manifestEntry, inRun fs.FileInfo) error {
 	inProject, _, err := c.project.lstat(name)
-	if err != nil {
+	if errors.Is(err, fs.ErrPermission) && was.Kind == "" {
+		// The copy left that folder out, and the run made one of its name.
+		return c.compare(name, nil, inRun, userCannotRead)
+	} else if err != nil {
 		return err
 	}
 	conflict := ""

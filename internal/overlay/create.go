@@ -101,7 +101,7 @@ func (h *lockedRun) prepare(ctx context.Context, options Options) (sandbox.Mount
 		return sandbox.Mount{}, err
 	}
 	if options.NoOverlayfs {
-		return sandbox.Mount{Kind: sandbox.Writable, Path: project, Source: files}, h.copyProject(ctx, options.Hidden)
+		return sandbox.Mount{Kind: sandbox.Writable, Path: project, Source: files}, h.copyProject(ctx, options)
 	}
 	work := h.path(workFolder)
 	return sandbox.Mount{Kind: sandbox.Overlay, Path: project, Source: project, Upper: files, Work: work}, os.Mkdir(work, 0o700)

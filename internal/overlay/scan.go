@@ -25,6 +25,7 @@ const (
 	userDeleted        = "deleted from the project since the run began"
 	userMoved          = "its folder may have been replaced since the run began"
 	userMayHaveDeleted = "may have been deleted from the project since the run began"
+	userCannotRead     = "in a folder of the project that you cannot read"
 )
 
 // An entry is one path that the run changed.
