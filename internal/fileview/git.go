@@ -8,6 +8,7 @@ import (
 	"github.com/egressbox/egressbox/internal/fileview/autorun"
 	"github.com/egressbox/egressbox/internal/fileview/gitguard"
 	"github.com/egressbox/egressbox/internal/fsutil"
+	"github.com/egressbox/egressbox/internal/workspace/project"
 	"github.com/egressbox/egressbox/sandbox"
 )
 
@@ -194,7 +195,13 @@ func (b *builder) watchAutorun() {
 	if p.Root == "" || b.replaced || b.readOnlyMode() && !slices.ContainsFunc(b.asked, func(rule access.Rule) bool { return rule.Level == access.Write }) {
 		return
 	}
-	extra := slices.DeleteFunc(p.NamedByConfig(), func(path string) bool { return !b.writable(b.files.Resolve(path).Path) })
+	extra := slices.Concat(p.NamedByConfig(), p.LinkedControls())
+	for _, dotGit := range b.dotGits {
+		if inner, err := project.Find(filepath.Dir(dotGit), b.dirs.Home); err == nil && inner.Root == filepath.Dir(dotGit) {
+			extra = append(append(extra, inner.NamedByConfig()...), inner.LinkedControls()...)
+		}
+	}
+	extra = slices.DeleteFunc(extra, func(path string) bool { return !b.writable(b.files.Resolve(path).Path) })
 	if b.gitWritable {
 		// `git rebase --continue` runs its exec lines, and old git looks for remotes here.
 		extra = append(extra, filepath.Join(p.GitDir, "rebase-merge", "git-rebase-todo"), filepath.Join(p.CommonDir, "remotes"), filepath.Join(p.CommonDir, "branches"))

@@ -41,6 +41,25 @@ func TestFilesThatToolsRunUnaskedAreNamed(t *testing.T) {
 	})
 }
 
+func TestSuchFilesAreNamedAboveTheWorkingFolder(t *testing.T) {
+	u := onDisk(t)
+	u.WriteFile("packages/web/src/code", "")
+	makeRepository(t, u)
+	wantEqual(t, "the files", named(inside(u.WithDir("packages/web/src"), `put ../.envrc; put ../../.npmrc`)), "packages/.npmrc packages/web/.envrc")
+}
+
+func TestHooksThatLieInTheProjectAreNamed(t *testing.T) {
+	u := onDisk(t)
+	withRemotes(t, u)
+	outside(u, `mkdir libs/ready/checks; touch check libs/ready/checks/pre-push; ln -s ../../check .git/hooks/pre-commit; git -C libs/ready config core.hooksPath checks`)
+	for _, flags := range [][]string{nil, {"--git-write"}} {
+		wantEqual(t, "with no change", named(inside(u, `put tracked`, flags...)), "")
+		wantEqual(t, "the files", named(inside(u, `echo more | tee -a check libs/ready/checks/pre-push`, flags...)), ".git/hooks/pre-commit libs/ready/checks/pre-push")
+	}
+	outside(u, `rm -r .git/hooks; mkdir hooks; ln -s ../hooks .git/hooks`)
+	wantEqual(t, "a linked folder's", named(inside(u, `put hooks/pre-push`)), ".git/hooks/pre-push")
+}
+
 func TestSuchAFileIsNamedAtOnceAndAfterAKill(t *testing.T) {
 	u := onDisk(t)
 	process := paused(u, "put .envrc; pause")

@@ -23,9 +23,9 @@ var table = map[string]string{
 	"Emacs":           ".dir-locals.el .dir-locals-2.el",
 	"Claude Code":     ".mcp.json .claude/settings.json .claude/settings.local.json .claude/hooks .claude/commands .claude/agents .claude/skills",
 	"other agents":    ".codex .agents .gemini opencode.json opencode.jsonc .opencode .aider.conf.yml .github/hooks",
-	"shells":          ".envrc .mise.toml mise.toml .mise.local.toml mise.local.toml .rvmrc",
+	"shells":          ".envrc .mise.toml mise.toml .mise.local.toml mise.local.toml .config/mise.toml .config/mise .rvmrc",
 	"git":             ".gitmodules .lfsconfig .husky .githooks .pre-commit-config.yaml lefthook.yml .lefthook.yml lefthook-local.yml",
-	"package tools":   ".npmrc .pnpmfile.cjs .yarnrc .yarnrc.yml bunfig.toml .cargo/config .cargo/config.toml rust-toolchain.toml .mvn/extensions.xml .mvn/jvm.config",
+	"package tools":   ".npmrc .pnpmfile.cjs .yarnrc .yarnrc.yml .yarn/plugins .yarn/releases bunfig.toml .cargo/config .cargo/config.toml rust-toolchain rust-toolchain.toml .mvn/extensions.xml .mvn/jvm.config",
 	"debuggers":       ".gdbinit .lldbinit .Rprofile",
 }
 
@@ -50,9 +50,12 @@ type file struct {
 	Content string `json:"content,omitempty"`
 }
 
-// Take looks in a project's root and in the working folder, and at extra paths.
+// Take looks at extra paths, and in each folder from the working one up to the project's root, as many tools do.
 func Take(root, dir string, extra []string) *Snapshot {
-	s := &Snapshot{Root: root, Folders: slices.Compact([]string{root, dir}), Extra: extra}
+	s := &Snapshot{Root: root, Folders: []string{root}, Extra: extra}
+	for ; dir != root && fsutil.Within(dir, root); dir = filepath.Dir(dir) {
+		s.Folders = append(s.Folders, dir)
+	}
 	s.Files = s.look()
 	return s
 }

@@ -201,6 +201,27 @@ func (p Project) NamedByConfig() (paths []string) {
 	return paths
 }
 
+// LinkedControls returns the hooks that are links, and the hooks folder and the config if they are.
+// No mask on the git folder covers what they lead to.
+func (p Project) LinkedControls() (paths []string) {
+	if p.CommonDir == "" {
+		return nil
+	}
+	hooks := filepath.Join(p.CommonDir, "hooks")
+	for _, path := range []string{hooks, filepath.Join(p.CommonDir, "config")} {
+		if _, err := os.Readlink(path); err == nil {
+			paths = append(paths, path)
+		}
+	}
+	entries, _ := os.ReadDir(hooks)
+	for _, entry := range entries {
+		if entry.Type()&os.ModeSymlink != 0 {
+			paths = append(paths, filepath.Join(hooks, entry.Name()))
+		}
+	}
+	return paths
+}
+
 // Remotes returns the fetch and push URLs in the repository's own config, as written there.
 func (p Project) Remotes() []string {
 	if p.CommonDir == "" {
