@@ -64,7 +64,7 @@ func Accept(conn *net.UnixConn, hostPorts []PortRange) (*Network, error) {
 	}
 	defer received.close()
 
-	// Without this socket only listening fails, and it says so.
+	// Without this socket only listening and socketInode fail, and they say so.
 	diagnostics, _ := received.takeNetlink(roleDiagnostics)
 	servers := &servers{init: conn, diagnostics: diagnostics, hostPorts: hostPorts}
 	network := &Network{inside: servers, closers: []io.Closer{servers}}

@@ -49,6 +49,7 @@ type Network struct {
 type inside interface {
 	dial(port uint16) (*net.TCPConn, error)
 	listening() ([]uint16, error)
+	socketInode(client, server netip.AddrPort, datagram bool) (uint64, error)
 }
 
 var errSharedLoopback = errors.New("the command shares the host's network")
@@ -71,6 +72,16 @@ func (n *Network) Listening() ([]uint16, error) {
 		return nil, errSharedLoopback
 	}
 	return n.inside.listening()
+}
+
+// SocketInode returns the inode of the socket inside the sandbox that has the address client,
+// and is connected or has sent to server. It fails once that socket is closed. TCP needs
+// the kernel module tcp_diag, and UDP, which datagram selects, needs udp_diag.
+func (n *Network) SocketInode(client, server netip.AddrPort, datagram bool) (uint64, error) {
+	if n.inside == nil {
+		return 0, errSharedLoopback
+	}
+	return n.inside.socketInode(client, server, datagram)
 }
 
 // Close closes every socket. Connections already accepted stay open.

@@ -95,16 +95,7 @@ func dialLoopback(port uint16) (*os.File, error) {
 	return nil, errs
 }
 
-// diagRequest is the kernel's inet_diag_req_v2.
-type diagRequest struct {
-	Family, Protocol uint8
-	_                [2]byte
-	States           uint32
-	_                [48]byte
-}
-
 func (s *servers) listening() ([]uint16, error) {
-	const stateListen, portOffset = 10, 4
 	s.querying.Lock()
 	defer s.querying.Unlock()
 	var ports []uint16

@@ -62,6 +62,9 @@ type Options struct {
 	// Report receives each decision before the client does, with Run left empty.
 	// The A, AAAA and HTTPS queries of one look-up make one event.
 	Report func(policy.Event)
+	// ReportFrom, if set, is used in place of Report. It also gets the socket
+	// that sent the look-up's first query.
+	ReportFrom func(policy.Event, policy.Origin)
 	// Resolver tells whether an allowed name exists. The default is the system's,
 	// with its hosts file and without its search list.
 	Resolver Resolver

@@ -100,7 +100,7 @@ func (r *rig) respond(packet []byte) []byte {
 	if lookUp != nil {
 		result = lookUp()
 	}
-	return r.reportAndPack(query, result, udpSize(query))
+	return r.reportAndPack(query, result, policy.Origin{}, udpSize(query))
 }
 
 func (r *rig) send(query *dns.Msg) *dns.Msg {

@@ -17,16 +17,18 @@ const (
 )
 
 // reportAndPack reports the decision, and returns the reply.
-func (f *Filter) reportAndPack(query *dns.Msg, r result, size int) []byte {
+func (f *Filter) reportAndPack(query *dns.Msg, r result, from policy.Origin, size int) []byte {
 	if r.event.Decision != "" && !f.repeats.isRepeat(r.event, query.Question[0].Qtype) {
-		f.report(r.event)
+		f.report(r.event, from)
 	}
 	return packReply(query, r, size)
 }
 
-func (f *Filter) report(event policy.Event) {
-	if f.options.Report != nil {
-		event.Time, event.Via = time.Now(), policy.ViaDNS
+func (f *Filter) report(event policy.Event, from policy.Origin) {
+	event.Time, event.Via = time.Now(), policy.ViaDNS
+	if f.options.ReportFrom != nil {
+		f.options.ReportFrom(event, from)
+	} else if f.options.Report != nil {
 		f.options.Report(event)
 	}
 }

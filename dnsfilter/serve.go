@@ -9,9 +9,8 @@ import (
 	"time"
 
 	"github.com/miekg/dns"
-	"golang.org/x/net/ipv4"
-	"golang.org/x/net/ipv6"
 
+	"github.com/egressbox/egressbox/internal/relay"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -25,50 +24,30 @@ const droppedQuery = "the DNS filter dropped a query"
 // socket bound to the wildcard address replies from the address that was asked.
 // It returns nil after [Filter.Close], or an error if something else closed conn.
 func (f *Filter) ServeUDP(conn net.PacketConn) error {
-	receive := receiver(conn)
+	receive := newReceiver(conn)
 	buffer := make([]byte, maxQuerySize)
 	return f.serve(conn, func() error {
-		size, send, err := receive(buffer)
+		got, err := receive(buffer)
 		if err != nil {
 			return err
 		}
 		defer f.notices.Recover(droppedQuery)
-		query := parseQuery(buffer[:size])
+		query := parseQuery(buffer[:got.size])
 		if query == nil {
 			return nil
 		}
 		// Only a wait for the network gets a goroutine, so a flood of blocked or
 		// undecided names holds nothing that an allowed name needs.
 		if result, lookUp := f.answer(query); lookUp == nil {
-			send(f.reportAndPack(query, result, udpSize(query)))
+			got.reply(f.reportAndPack(query, result, got.origin, udpSize(query)))
 		} else {
 			f.running.Go(func() {
 				defer f.notices.Recover(droppedQuery)
-				send(f.reportAndPack(query, lookUp(), udpSize(query)))
+				got.reply(f.reportAndPack(query, lookUp(), got.origin, udpSize(query)))
 			})
 		}
 		return nil
 	})
-}
-
-// receiver returns a function that reads a datagram and gives the way to reply
-// to it. A reply that cannot be sent is a lost datagram: the client asks again.
-func receiver(conn net.PacketConn) func([]byte) (int, func([]byte), error) {
-	udp, ok := conn.(*net.UDPConn)
-	if !ok {
-		return func(buffer []byte) (int, func([]byte), error) {
-			size, client, err := conn.ReadFrom(buffer)
-			return size, func(reply []byte) { _, _ = conn.WriteTo(reply, client) }, err
-		}
-	}
-	// Each fails on a socket of the other family.
-	_ = ipv4.NewPacketConn(udp).SetControlMessage(ipv4.FlagDst, true)
-	_ = ipv6.NewPacketConn(udp).SetControlMessage(ipv6.FlagDst, true)
-	allowAnySource(udp)
-	return func(buffer []byte) (int, func([]byte), error) {
-		size, session, err := dns.ReadFromSessionUDP(udp, buffer)
-		return size, func(reply []byte) { _, _ = dns.WriteToSessionUDP(udp, reply, session) }, err
-	}
 }
 
 // ServeTCP answers the connections that come to listener, and closes it. It
@@ -85,7 +64,7 @@ func (f *Filter) ServeTCP(listener net.Listener) error {
 			f.report(policy.Event{
 				Verdict: policy.Block(policy.ReasonLimit),
 				Detail:  fmt.Sprintf("more than %d DNS connections", maxConnections),
-			})
+			}, originOf(conn))
 			return nil
 		}
 		f.running.Go(func() {
@@ -97,6 +76,10 @@ func (f *Filter) ServeTCP(listener net.Listener) error {
 		})
 		return nil
 	})
+}
+
+func originOf(conn net.Conn) policy.Origin {
+	return policy.Origin{Client: relay.AddrPort(conn.RemoteAddr()), Server: relay.AddrPort(conn.LocalAddr())}
 }
 
 // exchange answers one query on a stream, and reports whether another may follow.
@@ -114,7 +97,7 @@ func (f *Filter) exchange(conn net.Conn) bool {
 	if lookUp != nil {
 		result = lookUp()
 	}
-	reply := f.reportAndPack(query, result, dns.MaxMsgSize)
+	reply := f.reportAndPack(query, result, originOf(conn), dns.MaxMsgSize)
 	if conn.SetDeadline(time.Now().Add(idleTimeout)) != nil {
 		return false
 	}

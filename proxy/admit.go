@@ -46,10 +46,10 @@ func (p *Proxy) open(ctx context.Context, c *client, text string, defaultPort ui
 	target, err := p.parseTarget(text, defaultPort)
 	if err != nil {
 		refused := invalidHost(err)
-		p.server.emit(c.via, target, refused.verdict, refused.detail)
+		p.server.emit(c, c.via, target, refused.verdict, refused.detail)
 		return nil, refused
 	}
-	f, refused := p.newFlow(ctx, c.via, target, false)
+	f, refused := p.newFlow(ctx, c, c.via, target, false)
 	if c.flow.Store(f); f != nil && c.closed.Load() {
 		f.end()
 	}
@@ -77,7 +77,9 @@ func (f *flow) admit(waiting *client) (*route, *refusal) {
 		refused = f.recordGrant(r.epoch, func(g *grant) { g.verdict = r.verdict })
 	}
 	if refused == nil || refused.verdict.Decision == "" {
-		p.server.emit(f.via, f.target, r.verdict, "")
+		if meter := p.server.emit(f.client, f.via, f.target, r.verdict, ""); meter != nil {
+			f.startTally(meter)
+		}
 	}
 	if refused != nil {
 		return nil, f.report(refused)

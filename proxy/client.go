@@ -95,7 +95,7 @@ func (c *client) reportAs(via policy.Via, refused *refusal) {
 	if f := c.flow.Load(); f != nil {
 		_ = f.report(refused)
 	} else {
-		c.server.emit(via, policy.Target{}, refused.verdict, refused.detail)
+		c.server.emit(c, via, policy.Target{}, refused.verdict, refused.detail)
 	}
 }
 

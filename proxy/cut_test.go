@@ -122,7 +122,7 @@ func TestConnectionsToServersAreBounded(t *testing.T) {
 	var last *flow
 	for range limit + maxPooled {
 		var refused *refusal
-		last, refused = w.proxy.newFlow(t.Context(), policy.ViaHTTP, policy.Target{}, true)
+		last, refused = w.proxy.newFlow(t.Context(), nil, policy.ViaHTTP, policy.Target{}, true)
 		equal(t, "refusal", refused, nil)
 	}
 	c := w.dial()

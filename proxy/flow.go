@@ -13,6 +13,8 @@ import (
 // pooled connection. A change of rules can end it.
 type flow struct {
 	proxy  *Proxy
+	client *client // for a pooled connection, the one whose request dialled it
+	tally  *tally  // set when it is admitted, if it has a Meter of its own
 	via    policy.Via
 	target policy.Target
 	pooled bool
@@ -41,8 +43,8 @@ type flowSet struct {
 	active int // those that are not pooled
 }
 
-func (p *Proxy) newFlow(parent context.Context, via policy.Via, target policy.Target, pooled bool) (*flow, *refusal) {
-	f := &flow{proxy: p, via: via, target: target, pooled: pooled}
+func (p *Proxy) newFlow(parent context.Context, c *client, via policy.Via, target policy.Target, pooled bool) (*flow, *refusal) {
+	f := &flow{proxy: p, client: c, via: via, target: target, pooled: pooled}
 	f.ctx, f.cancel = context.WithCancel(parent)
 	if refused := p.flows.add(f, p.options.MaxConnections); refused != nil {
 		f.cancel()
@@ -98,7 +100,7 @@ func (s *flowSet) isIdle() bool {
 // report makes an event of a refusal that is a decision, and returns the refusal.
 func (f *flow) report(refused *refusal) *refusal {
 	if refused.verdict.Decision != "" {
-		f.proxy.server.emit(f.via, f.target, refused.verdict, refused.detail)
+		f.proxy.server.emit(f.client, f.via, f.target, refused.verdict, refused.detail)
 	}
 	return refused
 }

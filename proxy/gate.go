@@ -25,7 +25,7 @@ func NewGate(choose func(user, password string) *Proxy, report func(policy.Event
 	if choose == nil {
 		choose = func(string, string) *Proxy { return nil }
 	}
-	s := newServer(choose, report, defaultMaxConnections())
+	s := newServer(choose, withoutOrigin(report), defaultMaxConnections())
 	s.maxHandshakes = min(maxHandshakes, s.maxClients/4) // Unauthenticated connections must not crowd out the others.
 	return &Gate{s}
 }

@@ -13,7 +13,6 @@ import (
 // inspect holds back the client's first bytes until the names in them have passed.
 func (t *tunnel) inspect() {
 	c := t.client
-	defer c.recoverPanic()
 	protocol, err := t.classify()
 	switch {
 	case err != nil && !errors.Is(err, io.EOF):
@@ -27,7 +26,7 @@ func (t *tunnel) inspect() {
 		c.beginHandshake()
 		if t.checkNames(protocol) {
 			c.endHandshake()
-			go t.send() // Parsing has grown this goroutine's stack.
+			t.start((*tunnel).send) // Parsing has grown this goroutine's stack.
 		}
 	}
 }
@@ -57,7 +56,7 @@ func (t *tunnel) passUpTo(end int) error {
 		return nil
 	}
 	n, err := t.remoteEnd.Write(t.client.pending[t.passed:end])
-	t.flow.proxy.countSent(int64(n))
+	t.flow.countSent(int64(n))
 	t.passed = end
 	return err
 }
@@ -145,9 +144,9 @@ func (t *tunnel) serveAsHTTP() bool {
 	if t.passed == 0 && len(t.remote.pending) == 0 {
 		s.firstConn.Store(t.remote)
 	} else {
+		t.flow.countReceived(int64(len(t.remote.pending)))
 		closeNow(t.remote.Conn) // It has seen part of a line.
 	}
-	t.flow.atEnd(func(bool) { s.transport.CloseIdleConnections() })
 	t.client.endHandshake()
 	s.serve(t.client, t.client)
 	return true

@@ -26,6 +26,7 @@ type Interceptor interface {
 	Certificate(host policy.Host) (*tls.Certificate, error)
 	// RoundTrip answers request, or passes it to next. The destination, the TLS
 	// name and the Host header all agree with target. The URL's scheme is https
-	// only if next will verify the upstream's certificate.
+	// only if next will verify the upstream's certificate. The request's
+	// RemoteAddr and [http.LocalAddrContextKey] give the client's [policy.Origin].
 	RoundTrip(request *http.Request, target policy.Target, via policy.Via, next http.RoundTripper) (*http.Response, error)
 }

@@ -24,6 +24,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -38,6 +39,15 @@ type Options struct {
 	// Report gets one event for each decision, with Run left empty. The
 	// connection waits for it.
 	Report func(policy.Event)
+	// ReportFrom, if set, is used in place of Report. It also gets the client's
+	// socket, which has not yet been answered or closed.
+	//
+	// It may return a Meter for an allowed event. That hears Connections(1) at once,
+	// the bytes of that one tunnel or plain request, and Connections(-1) after the
+	// last of them, which can be just after [Proxy.Close]. It hears of no dial. So
+	// that the bytes are its own, such a tunnel shares no TLS connection to an
+	// intercepted host, and such a plain request is not sent over HTTP/2.
+	ReportFrom func(policy.Event, policy.Origin) Meter
 	// Resolver looks up allowed names. The default is the system's.
 	Resolver Resolver
 	// NameOf maps an address in 198.18.0.0/15 back to the name it stands for.
@@ -95,6 +105,7 @@ type Proxy struct {
 	names       nameCache
 	own         ownAddresses
 	pool        *http.Transport
+	meteredPool func() *http.Transport // for requests that have a tally
 	dialAddress func(context.Context, netip.AddrPort) (net.Conn, error)
 	roots       *x509.CertPool // nil for the system's
 }
@@ -117,7 +128,12 @@ func New(options Options) *Proxy {
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.flows.open, p.names.lookups = map[*flow]struct{}{}, map[policy.Host]*lookup{}
 	p.pool = p.newTransport()
-	p.server = newServer(func(string, string) *Proxy { return p }, options.Report, options.MaxConnections)
+	p.meteredPool = sync.OnceValue(p.newMeteredTransport)
+	events := options.ReportFrom
+	if events == nil {
+		events = withoutOrigin(options.Report)
+	}
+	p.server = newServer(func(string, string) *Proxy { return p }, events, options.MaxConnections)
 	p.server.notices.Notify = options.Notify
 	return p
 }
@@ -140,6 +156,9 @@ func (p *Proxy) Recheck() {
 	p.epoch.Add(1)
 	for _, f := range p.flows.all() {
 		if refused := f.recheck(); refused != nil {
+			if !f.pooled && p.options.ReportFrom != nil {
+				defer f.client.keepWaiting()()
+			}
 			f.abort()
 			if !f.pooled {
 				refused.detail = "closed after the rules changed"
@@ -181,6 +200,3 @@ func (p *Proxy) Close() error {
 	p.server.close()
 	return nil
 }
-
-func (p *Proxy) countSent(n int64)     { p.options.Meter.Transferred(n, 0) }
-func (p *Proxy) countReceived(n int64) { p.options.Meter.Transferred(0, n) }

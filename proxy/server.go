@@ -23,7 +23,7 @@ const droppedConnection = "the proxy dropped a connection"
 // A server owns listeners and the connections that they accept.
 type server struct {
 	choose           func(user, password string) *Proxy
-	events           func(policy.Event)
+	events           reporter
 	notices          notice.Limiter
 	maxClients       int
 	maxHandshakes    int
@@ -42,7 +42,7 @@ type server struct {
 	cuts      []cut // the latest, oldest first
 }
 
-func newServer(choose func(user, password string) *Proxy, events func(policy.Event), maxClients int) *server {
+func newServer(choose func(user, password string) *Proxy, events reporter, maxClients int) *server {
 	s := &server{
 		choose:           choose,
 		events:           events,
@@ -117,12 +117,6 @@ func (s *server) forget(c *client) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.clients, c)
-}
-
-func (s *server) emit(via policy.Via, target policy.Target, verdict policy.Verdict, detail string) {
-	if s.events != nil {
-		s.events(policy.Event{Time: time.Now(), Via: via, Host: target.Host, Port: target.Port, Verdict: verdict, Detail: detail})
-	}
 }
 
 // stop closes the listeners, and returns what is still open.

@@ -18,7 +18,8 @@ type session struct {
 	route  *route
 	secure bool
 	// A tunnel that was dialled before it turned out to be HTTP has a transport
-	// of its own, which starts with that connection.
+	// of its own, which starts with that connection. So has an intercepted one
+	// with a tally, since HTTP/2 would mix its bytes with those of others.
 	transport *http.Transport
 	firstConn atomic.Pointer[bufferedConn]
 }
@@ -47,6 +48,9 @@ func (s *session) intercept(c *client) {
 	if err != nil {
 		c.failHandshake(err)
 		return
+	}
+	if s.secure && s.flow.tally != nil {
+		s.transport = s.flow.proxy.newTransport()
 	}
 	c.endHandshake()
 	s.serve(c, conn)

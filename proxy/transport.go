@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"sync"
 	"time"
 )
 
@@ -34,6 +33,13 @@ func (p *Proxy) newTransport() *http.Transport {
 		IdleConnTimeout:        pooledTimeout,
 		MaxResponseHeaderBytes: maxResponseHead,
 	}
+}
+
+// newMeteredTransport has connections that carry one request at a time, so that each byte has one owner.
+func (p *Proxy) newMeteredTransport() *http.Transport {
+	transport := p.newTransport()
+	transport.ForceAttemptHTTP2 = false
+	return transport
 }
 
 // isForwarded reports whether the upstream proxy gets the request itself, and
@@ -70,6 +76,8 @@ func (x *exchange) RoundTrip(request *http.Request) (*http.Response, error) {
 	transport := p.pool
 	if x.session != nil && x.session.transport != nil {
 		transport = x.session.transport
+	} else if x.flow.tally != nil {
+		transport, request = p.meteredPool(), x.claimConn(request)
 	}
 	send := (*http.Transport).RoundTrip
 	if request.Body != nil && request.Body != http.NoBody {
@@ -88,7 +96,7 @@ func (x *exchange) RoundTrip(request *http.Request) (*http.Response, error) {
 // dial makes a connection for the pool. It can outlive the exchange, so it is a flow of its own.
 func (x *exchange) dial() (conn net.Conn, err error) {
 	p := x.flow.proxy
-	f, refused := p.newFlow(context.Background(), x.flow.via, x.route.target, true)
+	f, refused := p.newFlow(context.Background(), x.flow.client, x.flow.via, x.route.target, true)
 	if refused != nil {
 		return nil, refused
 	}
@@ -101,54 +109,17 @@ func (x *exchange) dial() (conn net.Conn, err error) {
 			f.end()
 		}
 	}()
-	if x.session != nil {
+	if x.session != nil && x.session.transport != nil {
+		stop := context.AfterFunc(x.flow.ctx, f.end) // No other tunnel can use it.
+		f.atEnd(func(bool) { stop() })
 		if firstConn := x.session.firstConn.Swap(nil); firstConn != nil {
 			f.closeAtEnd(firstConn.Conn)
-			return &pooledConn{bufferedConn: firstConn, flow: f}, nil
+			return x.newPooledConn(firstConn, f), nil
 		}
 	}
 	remote, refused := f.dial(x.flow.ctx, x.route, x.isForwarded())
 	if refused != nil {
 		return nil, refused
 	}
-	return &pooledConn{bufferedConn: remote, flow: f}, nil
-}
-
-// A pooledConn is a transport's connection to the remote end.
-type pooledConn struct {
-	*bufferedConn
-	flow *flow
-
-	mu     sync.Mutex
-	bodies int // of requests, partly sent
-}
-
-func (c *pooledConn) Read(space []byte) (int, error) {
-	n, err := c.bufferedConn.Read(space)
-	c.count(0, n)
-	return n, err
-}
-
-func (c *pooledConn) Write(data []byte) (int, error) {
-	n, err := c.bufferedConn.Write(data)
-	c.count(n, 0)
-	return n, err
-}
-
-// count runs on net/http's goroutines, which recover from nothing.
-func (c *pooledConn) count(sent, received int) {
-	defer func() {
-		if panicValue := recover(); panicValue != nil {
-			c.flow.end()
-			c.flow.proxy.server.notices.Panicked(droppedConnection, panicValue)
-		}
-	}()
-	if sent+received > 0 {
-		c.flow.proxy.options.Meter.Transferred(int64(sent), int64(received))
-	}
-}
-
-func (c *pooledConn) Close() error {
-	c.flow.end()
-	return nil
+	return x.newPooledConn(remote, f), nil
 }

@@ -81,15 +81,25 @@ func (p *Proxy) serveTunnel(c *client, authority string, established []byte) *re
 	t.remoteEnd.BeginStream()
 	f.remote.Store(&t.remoteEnd)
 	if r.isAllowedByAddress() && p.options.Interceptor == nil {
-		go t.send()
+		t.start((*tunnel).send)
 	} else {
 		if r.target.Port == httpPort {
 			t.released = make(chan struct{})
 		}
-		go t.inspect()
+		t.start((*tunnel).inspect)
 	}
-	go t.receive()
+	t.start((*tunnel).receive)
 	return nil
+}
+
+// start runs a part of the tunnel that moves bytes.
+func (t *tunnel) start(part func(*tunnel)) {
+	t.flow.tally.hold()
+	go func() {
+		defer t.client.recoverPanic()
+		defer t.flow.tally.release()
+		part(t)
+	}()
 }
 
 // growStack makes room for a dial or a TLS hello in one step, while there are
@@ -102,9 +112,8 @@ func growStack() {
 }
 
 func (t *tunnel) send() {
-	defer t.client.recoverPanic()
 	t.client.take(t.passed)
-	t.pass(&t.remoteEnd, &t.clientEnd, &t.client.pending, t.flow.proxy.countSent)
+	t.pass(&t.remoteEnd, &t.clientEnd, &t.client.pending, t.flow.countSent)
 	if t.remoteEnd.IsMidUpload() {
 		t.client.server.noteCut(t.flow)
 	}
@@ -112,14 +121,13 @@ func (t *tunnel) send() {
 }
 
 func (t *tunnel) receive() {
-	defer t.client.recoverPanic()
 	if t.released != nil && !t.remoteSpeaksFirst() {
 		return
 	}
 	if t.client.via != policy.ViaTransparent { // A captured client does not outlive us.
 		t.clientEnd.BeginStream()
 	}
-	t.pass(&t.clientEnd, &t.remoteEnd, &t.remote.pending, t.flow.proxy.countReceived)
+	t.pass(&t.clientEnd, &t.remoteEnd, &t.remote.pending, t.flow.countReceived)
 }
 
 func (t *tunnel) remoteSpeaksFirst() bool {

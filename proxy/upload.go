@@ -103,12 +103,11 @@ func (w *bodyWatch) begin(conn net.Conn) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	secure, isTLS := conn.(*tls.Conn)
-	if w.shared = isTLS && secure.ConnectionState().NegotiatedProtocol == "h2"; isTLS {
-		conn = secure.NetConn()
-	}
-	w.conn, w.written = conn.(*pooledConn), make(chan struct{})
+	w.shared = isTLS && secure.ConnectionState().NegotiatedProtocol == "h2"
+	w.conn, w.written = pooledConnOf(conn), make(chan struct{})
 	w.conn.addBodies(1)
-	w.flow.remote.Store(&relay.End{Conn: conn})
+	w.flow.remote.Store(&relay.End{Conn: w.conn})
+	w.flow.tally.hold() // A body can still be going out when an early answer has ended its request.
 	w.flow.bodies.Add(1)
 }
 
@@ -118,6 +117,8 @@ func (w *bodyWatch) finish(whole bool) {
 	if w.conn == nil {
 		return
 	}
+	defer w.conn.recoverPanic()
+	defer w.flow.tally.release()
 	if !whole && !w.shared {
 		closeNow(w.conn)
 	}

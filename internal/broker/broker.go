@@ -36,8 +36,8 @@ type Options struct {
 	Environ []string
 	// Confirm asks about one action. If it is nil, nobody can be asked.
 	Confirm func(context.Context, approvals.Question) policy.Verdict
-	// Report gets each refusal, with every field but Run.
-	Report func(policy.Event)
+	// Report gets each refusal, with every field but Run, before the client does.
+	Report func(policy.Event, policy.Origin)
 	// Notify gets a line that the user should see.
 	Notify func(string)
 	// Transport carries a GitHub App's own calls, and must verify TLS.

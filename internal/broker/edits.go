@@ -22,8 +22,8 @@ func (b *Broker) Apply(settings *config.Settings) {
 		x := each.(*exchange)
 		if refused := x.standing.overruled(); refused != nil {
 			b.open.Delete(x)
+			x.report(refused) // First, since the cut may close the client's socket.
 			x.cut(revoked{refused})
-			x.report(refused)
 		}
 		return true
 	})

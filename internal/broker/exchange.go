@@ -19,6 +19,7 @@ type exchange struct {
 	request  *http.Request // our own copy
 	target   policy.Target
 	via      policy.Via
+	origin   policy.Origin
 	next     http.RoundTripper
 	path     rules.Path // set once the request has to be judged
 	release  func()     // gives back a slot among the open writes, if one was taken
@@ -28,7 +29,7 @@ type exchange struct {
 
 // RoundTrip implements [proxy.Interceptor]. A refusal is a response, not an error.
 func (b *Broker) RoundTrip(request *http.Request, target policy.Target, via policy.Via, next http.RoundTripper) (*http.Response, error) {
-	x := &exchange{Broker: b, target: target, via: via, next: next, release: func() {}, standing: &standing{}}
+	x := &exchange{Broker: b, target: target, via: via, origin: originOf(request), next: next, release: func() {}, standing: &standing{}}
 	ctx := x.track(request.Context())
 	x.request = request.Clone(ctx)
 	x.request.Trailer = request.Trailer // filled in as the body is read

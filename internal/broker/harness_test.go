@@ -113,7 +113,7 @@ func (b *bench) confirm(_ context.Context, question approvals.Question) policy.V
 	return policy.Block(policy.ReasonDeclined)
 }
 
-func (b *bench) report(event policy.Event) {
+func (b *bench) report(event policy.Event, _ policy.Origin) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.events = append(b.events, event)

@@ -6,13 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
+	"net/netip"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/egressbox/egressbox/internal/broker/gitwire"
 	"github.com/egressbox/egressbox/internal/broker/rules"
+	"github.com/egressbox/egressbox/internal/relay"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -53,7 +56,13 @@ func clip(text string) string {
 func (x *exchange) report(refused *refusal) {
 	x.options.Report(policy.Event{
 		Time: time.Now(), Via: x.via, Host: x.target.Host, Port: x.target.Port, Verdict: refused.verdict, Detail: refused.detail,
-	})
+	}, x.origin)
+}
+
+func originOf(request *http.Request) policy.Origin {
+	client, _ := netip.ParseAddrPort(request.RemoteAddr) // Zero stands for unknown.
+	server, _ := request.Context().Value(http.LocalAddrContextKey).(net.Addr)
+	return policy.Origin{Client: client, Server: relay.AddrPort(server)}
 }
 
 // respondRefused reports a refusal, and words it so that the client shows it.

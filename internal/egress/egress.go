@@ -24,8 +24,9 @@ import (
 // A Sink hears of all that happens. Its methods are called while traffic waits, and must not wait themselves.
 type Sink interface {
 	proxy.Meter
-	// Record gets one event for each decision.
-	Record(policy.Event)
+	// Record gets one event for each decision, and may return a Meter, as [proxy.Options.ReportFrom]
+	// does. Only for an allowed tunnel or plain request does that Meter hear anything.
+	Record(policy.Event, policy.Origin) proxy.Meter
 	// Asked and Ended are as in [approvals.Options].
 	Asked(approvals.Question)
 	Ended(approvals.Outcome)
@@ -84,11 +85,12 @@ func New(ctx context.Context, options Options) (*Egress, error) {
 	e.aborted, e.markAborted = context.WithCancel(context.Background())
 	proxying := proxy.Options{
 		Decider: e.decider, Upstream: options.Upstream, MaxConnections: options.MaxConnections,
-		Report: sink.Record, Meter: sink, Notify: sink.Notify,
+		ReportFrom: sink.Record, Meter: sink, Notify: sink.Notify,
 	}
+	record := func(event policy.Event, from policy.Origin) { sink.Record(event, from) }
 	if options.Broker != nil {
 		brokering := *options.Broker
-		brokering.Confirm, brokering.Report, brokering.Notify, brokering.Transport = e.decider.desk.Confirm, sink.Record, sink.Notify, options.Upstream.transport()
+		brokering.Confirm, brokering.Report, brokering.Notify, brokering.Transport = e.decider.desk.Confirm, record, sink.Notify, options.Upstream.transport()
 		var err error
 		if e.Broker, err = broker.New(ctx, brokering); err != nil {
 			return nil, err
@@ -96,7 +98,7 @@ func New(ctx context.Context, options Options) (*Egress, error) {
 		proxying.Interceptor = e.Broker
 	}
 	if options.DNS {
-		e.filter = dnsfilter.New(dnsfilter.Options{Decider: e.decider, Report: sink.Record, Notify: sink.Notify, Proxied: options.Upstream.carries})
+		e.filter = dnsfilter.New(dnsfilter.Options{Decider: e.decider, ReportFrom: record, Notify: sink.Notify, Proxied: options.Upstream.carries})
 		proxying.NameOf = e.filter.NameOf
 	}
 	e.Proxy = proxy.New(proxying)
@@ -130,7 +132,7 @@ func (e *Egress) Serve(network *bridge.Network, password string) {
 				return nil
 			}
 			return e.Proxy
-		}, e.sink.Record)
+		}, func(event policy.Event) { e.sink.Record(event, policy.Origin{}) })
 		gate.SetNotify(e.sink.Notify)
 		e.port = gate
 	}

@@ -36,7 +36,7 @@ type Options struct {
 	Notify func(string)
 	// These two may be nil.
 	Metrics Metrics
-	Observe func(policy.Event)
+	Observe func(policy.Event, policy.Origin) proxy.Meter
 }
 
 // A Recorder is the sink of an egress, whose interface describes its methods.
@@ -65,13 +65,14 @@ func (r *Recorder) count(add func(counter)) {
 	}
 }
 
-func (r *Recorder) Record(event policy.Event) {
+func (r *Recorder) Record(event policy.Event, from policy.Origin) proxy.Meter {
 	event.Run, event.Name = r.options.Run, r.options.Name
 	r.log.Record(event)
 	r.count(func(c counter) { c.Record(event) })
-	if r.options.Observe != nil {
-		r.options.Observe(event)
+	if r.options.Observe == nil {
+		return nil
 	}
+	return r.options.Observe(event, from)
 }
 
 func (r *Recorder) Notify(line string)        { r.options.Notify(line) }

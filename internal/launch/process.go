@@ -19,6 +19,7 @@ import (
 	"github.com/egressbox/egressbox/internal/publish"
 	"github.com/egressbox/egressbox/internal/workspace"
 	"github.com/egressbox/egressbox/policy"
+	"github.com/egressbox/egressbox/proxy"
 	"github.com/egressbox/egressbox/sandbox"
 )
 
@@ -139,11 +140,12 @@ func (p *Process) connect() (err error) {
 	return err
 }
 
-func (p *Process) observe(event policy.Event) {
+func (p *Process) observe(event policy.Event, _ policy.Origin) proxy.Meter {
 	if event.Decision == policy.Blocked {
 		p.sawBlock.Store(true)
 	}
 	p.options.Observe(event)
+	return nil
 }
 
 // launch adds what belongs to the command, and starts it.

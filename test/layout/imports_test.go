@@ -52,6 +52,7 @@ var mayImport = map[string]string{
 	"sandbox":   "bridge hosttrust",
 
 	"fsutil": "", "envlist": "", "printable": "", "hostlookup": "", "relay": "", "notice": "", "dirwatch": "", "hosttrust": "",
+	"procscan":          "",
 	"earlyinit":         "sandbox",
 	"workspace/dirs":    "",
 	"workspace/project": "",
@@ -68,7 +69,7 @@ var mayImport = map[string]string{
 	"egress":            "policy proxy dnsfilter approvals bridge broker config hosttrust",
 	"daemon/runlink":    "policy approvals",
 	"events":            "policy proxy approvals audit daemon/runlink",
-	"launch": "policy approvals bridge sandbox broker commandgate config egress events fileview hosttrust overlay publish workspace " +
+	"launch": "policy proxy approvals bridge sandbox broker commandgate config egress events fileview hosttrust overlay procscan publish workspace " +
 		"daemon/runlink",
 	".":                  "policy approvals sandbox config earlyinit events launch",
 	"daemon/api":         "policy approvals metrics daemon/runlink",

@@ -12,6 +12,7 @@ import (
 	"github.com/egressbox/egressbox/internal/daemon/api"
 	"github.com/egressbox/egressbox/internal/events"
 	"github.com/egressbox/egressbox/internal/workspace"
+	"github.com/egressbox/egressbox/policy"
 	"github.com/egressbox/egressbox/proxy"
 )
 
@@ -54,7 +55,7 @@ func Listen(listen string, scope *workspace.Scope, server *api.Server, notify fu
 		return nil, err
 	}
 	s.strangers, _ = s.clients.newRecorder("shared-proxy", notify)
-	s.gate = proxy.NewGate(s.clients.choose, s.strangers.Record)
+	s.gate = proxy.NewGate(s.clients.choose, func(event policy.Event) { s.strangers.Record(event, policy.Origin{}) })
 	s.gate.SetNotify(notify)
 
 	var following context.Context

@@ -1,7 +1,0 @@
-//go:build !linux
-
-package dnsfilter
-
-import "net"
-
-func allowAnySource(*net.UDPConn) {}
