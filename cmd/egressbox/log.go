@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"os"
+	"regexp"
+	"strconv"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -19,24 +21,64 @@ func logCommand() command {
 			flags.BoolVarP(&view.Follow, "follow", "f", false, "wait for more")
 			flags.BoolVar(&view.Blocked, "blocked", false, "print only what was blocked")
 			flags.BoolVar(&view.JSON, "json", false, "print JSON")
-			suggest := flags.Bool("suggest", false, "print the allowlist that the last run needed")
-			return func(args []string) (int, error) {
+			suggest := flags.Bool("suggest", false, "print the allowlist that the selected runs needed, or the last run")
+			flags.StringArrayVar(&view.Runs, "run", nil, "select the runs that have this `ID_OR_NAME` (repeatable)")
+			since := flags.String("since", "", "select the last `DURATION`, such as 30m, 2h or 7d")
+			return func([]string) (int, error) {
 				if *suggest && (view.Follow || view.Blocked) {
 					return 0, usageError("--suggest goes with neither --follow nor --blocked")
+				}
+				if *since != "" {
+					age, err := parseSince(*since)
+					if err != nil {
+						return 0, err
+					}
+					view.Since = time.Now().Add(-age)
 				}
 				folders, err := dirs.Find()
 				if err != nil {
 					return 0, err
 				}
 				if *suggest {
-					return 0, audit.Suggest(os.Stdout, folders.State, view.JSON)
+					return 0, printSuggestion(folders.State, view)
 				}
-				skipped, err := audit.Print(context.Background(), os.Stdout, folders.State, view)
-				if skipped > 0 {
-					report(fmt.Sprintf("lines that could not be read: %d", skipped))
-				}
-				return 0, err
+				return 0, audit.Print(context.Background(), os.Stdout, folders.State, view, report)
 			}
 		},
 	}
+}
+
+func printSuggestion(stateDir string, view audit.View) error {
+	suggestion, err := audit.Suggest(stateDir, view.Selection)
+	if err != nil {
+		return err
+	}
+	write := suggestion.WriteText
+	if view.JSON {
+		write = suggestion.WriteJSON
+	}
+	if err := write(os.Stdout); err != nil {
+		return err
+	}
+	for _, note := range suggestion.Notes {
+		report(note)
+	}
+	return nil
+}
+
+// parseSince is [time.ParseDuration] with days and weeks.
+func parseSince(text string) (time.Duration, error) {
+	hoursIn := map[byte]float64{'d': 24, 'w': 7 * 24}
+	inHours := regexp.MustCompile(`[0-9.]+[dw]`).ReplaceAllStringFunc(text, func(part string) string {
+		count, err := strconv.ParseFloat(part[:len(part)-1], 64)
+		if err != nil {
+			return part
+		}
+		return strconv.FormatFloat(count*hoursIn[part[len(part)-1]], 'f', -1, 64) + "h"
+	})
+	age, err := time.ParseDuration(inHours)
+	if err != nil || age <= 0 {
+		return 0, usagef("--since takes a time above zero with its unit (s, m, h, d or w), such as 30m, 2h or 7d, and not %q", text)
+	}
+	return age, nil
 }

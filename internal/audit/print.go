@@ -2,6 +2,7 @@ package audit
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -17,21 +18,23 @@ const followInterval = 100 * time.Millisecond
 
 // A View says what [Print] shows.
 type View struct {
+	Selection
 	Follow  bool // wait for more until the context ends
 	Blocked bool // only blocks
 	JSON    bool
 }
 
 // Print writes the log to out, oldest first. A log that does not exist is empty.
-// It returns the number of lines that it could not read.
-func Print(ctx context.Context, out io.Writer, stateDir string, view View) (skipped int, err error) {
+// A run that it lacks is an error, but a follower is only notified, since the run may be yet to start.
+func Print(ctx context.Context, out io.Writer, stateDir string, view View, notify func(string)) error {
 	log := reader{stateDir: stateDir}
 	defer log.close()
 	buffered := bufio.NewWriter(out)
 	encoder := json.NewEncoder(buffered)
+	wanted := view.wanted()
 	show := func(line entry) error {
 		switch {
-		case view.Blocked && line.Decision != policy.Blocked:
+		case !wanted.match(line.Run, line.Name), !view.isRecent(line), view.Blocked && line.Decision != policy.Blocked:
 			return nil
 		case view.JSON:
 			return encoder.Encode(line)
@@ -39,31 +42,34 @@ func Print(ctx context.Context, out io.Writer, stateDir string, view View) (skip
 		_, err := fmt.Fprintln(buffered, line.text())
 		return err
 	}
-	for {
-		if err := log.read(show); err != nil {
-			return log.skipped, err
+	showNew := func(read func(func(entry) error) error) error {
+		err := cmp.Or(read(show), buffered.Flush())
+		if log.skipped > 0 {
+			notify(fmt.Sprintf("lines that could not be read: %d", log.skipped))
+			log.skipped = 0
 		}
-		if !view.Follow { // A follower sees them when they reach the log.
-			noted := summaries{}
-			for _, summary := range readNotes(stateDir) {
-				noted.add(summary)
-			}
-			for _, summary := range noted.take() {
-				if err := show(summary); err != nil {
-					return log.skipped, err
-				}
-			}
-		}
-		if err := buffered.Flush(); err != nil || !view.Follow {
-			return log.skipped, err
-		}
+		return err
+	}
+	if !view.Follow {
+		return cmp.Or(showNew(log.readWithNotes), wanted.unknown())
+	}
+	// A follower sees the notes when they reach the log.
+	err := showNew(log.read)
+	if unknown := wanted.unknown(); err == nil && unknown != nil {
+		notify("waiting: " + unknown.Error())
+	}
+	for err == nil {
 		select {
 		case <-ctx.Done():
-			return log.skipped, nil
+			return nil
 		case <-time.After(followInterval):
+			err = showNew(log.read)
 		}
 	}
+	return err
 }
+
+func localTime(at time.Time) string { return at.Local().Format(time.DateTime) }
 
 func (e entry) text() string {
 	target := e.Target().String()
@@ -71,7 +77,7 @@ func (e entry) text() string {
 		target = "-"
 	}
 	var line strings.Builder
-	fmt.Fprintf(&line, "%s  %s  %-8s  %-11s  %s  %s", e.Time.Local().Format(time.DateTime), e.Run, e.Decision, e.Via, target, e.Reason)
+	fmt.Fprintf(&line, "%s  %s  %-8s  %-11s  %s  %s", localTime(e.Time), e.Run, e.Decision, e.Via, target, e.Reason)
 	if e.Rule != "" {
 		fmt.Fprintf(&line, "  rule %s", e.Rule)
 	}
@@ -80,9 +86,12 @@ func (e entry) text() string {
 	}
 	switch {
 	case e.Dropped > 0 && !e.Since.IsZero():
-		fmt.Fprintf(&line, "  [and %d more for the same reason, to any host, since %s]", e.Dropped, e.Since.Local().Format(time.DateTime))
+		fmt.Fprintf(&line, "  [and %d more for the same reason, to any host, since %s]", e.Dropped, localTime(e.Since))
 	case e.Dropped > 0:
 		fmt.Fprintf(&line, "  [%d earlier events were over the log's rate limit]", e.Dropped)
+	}
+	if e.Name != "" { // Last, so that the other columns are the same with and without it.
+		fmt.Fprintf(&line, "  name %s", printable.Command([]string{e.Name}))
 	}
 	return printable.Line(line.String())
 }

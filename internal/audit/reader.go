@@ -22,6 +22,8 @@ type reader struct {
 	files []*logFile
 	// skipped counts the lines that were torn, or of another version.
 	skipped int
+	// inOldest says that the entry being visited is in the file that the next rotation deletes.
+	inOldest bool
 }
 
 type logFile struct {
@@ -29,6 +31,7 @@ type logFile struct {
 	info    fs.FileInfo
 	buffer  *bufio.Reader
 	partial []byte // a line whose end has not been written yet
+	age     int    // when it was opened
 }
 
 // read visits the entries that were written since the last call.
@@ -37,11 +40,30 @@ func (r *reader) read(visit func(entry) error) error {
 		return fmt.Errorf("cannot read the audit log: %w", err)
 	}
 	for _, file := range r.files {
+		r.inOldest = file.age == rotatedFiles
 		if err := r.drain(file, visit); err != nil {
 			return err
 		}
 	}
+	r.inOldest = false
 	r.keepNewest(2)
+	return nil
+}
+
+// readWithNotes is read, and then visits the summaries that are not in the log yet.
+func (r *reader) readWithNotes(visit func(entry) error) error {
+	if err := r.read(visit); err != nil {
+		return err
+	}
+	noted := summaries{}
+	for _, summary := range readNotes(r.stateDir) {
+		noted.add(summary)
+	}
+	for _, summary := range noted.take() {
+		if err := visit(summary); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
@@ -62,7 +84,7 @@ func (r *reader) openNewer() error {
 		}
 		index := slices.IndexFunc(r.files, func(open *logFile) bool { return os.SameFile(open.info, info) })
 		if index < 0 {
-			r.files = slices.Insert(r.files, known, &logFile{file: file, info: info, buffer: bufio.NewReaderSize(file, maxLineLength)})
+			r.files = slices.Insert(r.files, known, &logFile{file: file, info: info, age: age, buffer: bufio.NewReaderSize(file, maxLineLength)})
 			continue
 		}
 		file.Close()

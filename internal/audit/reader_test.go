@@ -3,7 +3,6 @@ package audit
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"os"
 	"strings"
 	"testing"
@@ -13,12 +12,11 @@ import (
 	"github.com/egressbox/egressbox/policy"
 )
 
-func printed(t *testing.T, dir string, view View) (text string, skipped int) {
+func printed(t *testing.T, dir string, view View) (text, notices string) {
 	t.Helper()
 	var out strings.Builder
-	skipped, err := Print(t.Context(), &out, dir, view)
-	must(t, err)
-	return out.String(), skipped
+	must(t, Print(t.Context(), &out, dir, view, func(line string) { notices += line }))
+	return out.String(), notices
 }
 
 func TestViews(t *testing.T) {
@@ -27,18 +25,18 @@ func TestViews(t *testing.T) {
 		t.Errorf("no log printed %q", text)
 	}
 	hostile := blocked("r\x1b[2J\n{\"v\":1}", "example.org:22")
-	hostile.Detail = "a\rb"
+	hostile.Detail, hostile.Name = "a\rb", "n\x1b[2J\n"
 	write(dir, maxFileSize, allowed("r", "example.com:443"), hostile)
 
 	text, _ := printed(t, dir, View{})
 	if strings.Count(text, "\n") != 2 || strings.ContainsAny(text, "\x1b\r") || !strings.Contains(text, "example.com:443  allowlist") {
 		t.Errorf("text: %q", text)
 	}
-	text, skipped := printed(t, dir, View{Blocked: true, JSON: true})
+	text, notices := printed(t, dir, View{Blocked: true, JSON: true})
 	var line entry
 	must(t, json.Unmarshal([]byte(text), &line))
-	if line.Run != hostile.Run || line.Port != 22 || skipped != 0 {
-		t.Errorf("blocks as JSON: %q, skipped %d", text, skipped)
+	if line.Run != hostile.Run || line.Name != hostile.Name || line.Port != 22 || notices != "" {
+		t.Errorf("blocks as JSON: %q, notices %q", text, notices)
 	}
 }
 
@@ -49,8 +47,8 @@ func TestDamageCostsOnlyTheDamagedLines(t *testing.T) {
 		write(dir, maxFileSize, allowed("r", "example.com:443"))
 	}
 	appendText(t, dir, `{"v":1,"run":"still being written`)
-	if text, skipped := printed(t, dir, View{}); strings.Count(text, "\n") != 4 || strings.Count(text, "example.com") != 4 || skipped != 4 {
-		t.Errorf("skipped %d, printed %q", skipped, text)
+	if text, notices := printed(t, dir, View{}); strings.Count(text, "\n") != 4 || strings.Count(text, "example.com") != 4 || !strings.HasSuffix(notices, "read: 4") {
+		t.Errorf("notices %q, printed %q", notices, text)
 	}
 }
 
@@ -60,10 +58,7 @@ func TestFollow(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
 		var out strings.Builder
 		ended := make(chan error)
-		go func() {
-			_, err := Print(ctx, &out, dir, View{Follow: true})
-			ended <- err
-		}()
+		go func() { ended <- Print(ctx, &out, dir, View{Follow: true}, func(line string) { t.Error(line) }) }()
 		record := func(maxSize int64, runs ...string) {
 			for _, run := range runs {
 				write(dir, maxSize, allowed(run, "example.com:443"))
@@ -93,37 +88,6 @@ func TestFollow(t *testing.T) {
 	})
 }
 
-func TestSuggest(t *testing.T) {
-	dir := t.TempDir()
-	var text, plain strings.Builder
-	if err := Suggest(&text, dir, false); !errors.Is(err, ErrEmpty) {
-		t.Errorf("with no log: %v", err)
-	}
-	write(dir, 1, allowed("last", "used.example.com:443"), allowed("earlier", "earlier.example.com:443"))
-	write(dir, 1,
-		blocked("last", "used.example.com:80"),
-		blocked("last", "looked-up.example.com"),
-		event("last", "db.example.com", policy.Deferred, policy.ReasonNotListed),
-		event("last", "db.example.com:5432", policy.Blocked, policy.ReasonTimeout),
-		blocked("last", "localhost:80"),
-		blocked("last", "[2001:db8::1]:22"),
-		event("last", "denied.example.com:443", policy.Blocked, policy.ReasonDenylist),
-		event("last", "declined.example.com", policy.Deferred, policy.ReasonNotListed),
-		event("last", "declined.example.com:443", policy.Blocked, policy.ReasonDeclined),
-		event("last", "inner.example.com:443", policy.Blocked, policy.ReasonPrivateAddress),
-		event("last", "", policy.Blocked, policy.ReasonInvalidHost))
-	must(t, errors.Join(Suggest(&text, dir, false), Suggest(&plain, dir, true)))
-	const want = `{"network":{"allowedDomains":["[2001:db8::1]:22","db.example.com:5432","localhost:80","looked-up.example.com","used.example.com"]}}` + "\n"
-	if plain.String() != want {
-		t.Errorf("got %s", plain.String())
-	}
-	for _, part := range []string{"run last", `"used.example.com",` + "\n", `"localhost:80", // was not allowed`} {
-		if !strings.Contains(text.String(), part) {
-			t.Errorf("%q is missing from %s", part, text.String())
-		}
-	}
-}
-
 // No damage before an entry, and no text within it, may change or hide it.
 func FuzzParseLine(f *testing.F) {
 	f.Add([]byte(`{"v":1,"run":"to`), `{"v":1,"run":"forged"}`)
@@ -132,7 +96,7 @@ func FuzzParseLine(f *testing.F) {
 		if parsed, _, _ := parseLine(damage); strings.ContainsAny(parsed.text(), "\x1b\r\n") {
 			t.Errorf("%q is not plain text", parsed.text())
 		}
-		line, err := json.Marshal(entry{Version: formatVersion, Event: policy.Event{Run: "r", Detail: detail}})
+		line, err := json.Marshal(entry{Version: formatVersion, Event: policy.Event{Run: "r", Name: detail, Detail: detail}})
 		must(t, err)
 		if parsed, ok, _ := parseLine(append(damage, line...)); !ok || parsed.Run != "r" {
 			t.Errorf("got %+v", parsed)

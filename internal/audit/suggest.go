@@ -2,109 +2,121 @@ package audit
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/egressbox/egressbox/internal/printable"
 	"github.com/egressbox/egressbox/policy"
 )
 
-// ErrEmpty says that there is no run to suggest an allowlist for.
-var ErrEmpty = errors.New("no run has used the network yet; run the command in a sandbox first")
+// A Suggestion is the allowlist that some runs needed.
+type Suggestion struct {
+	// Notes name what it leaves out, and why. Each is a line of plain text.
+	Notes []string
 
-// Suggest writes, as a settings file, the allowlist that the last run to use the
-// network needed. It leaves out what was refused on purpose, or for a reason
-// that no allow rule would change. Unless plainJSON is set, comments mark the
-// hosts that were not reached.
-func Suggest(out io.Writer, stateDir string, plainJSON bool) error {
-	run, events, dropped, err := lastRun(stateDir)
+	runs    []*run
+	needs   needs
+	dropped int
+}
+
+// Suggest works out what the selected runs needed, or with the zero Selection the last
+// run to use the network. It leaves out what was refused on purpose, or for a reason
+// that no rule for the name would change.
+//
+// It reads the log twice, so that it holds only those runs' events, and those without repeats.
+func Suggest(stateDir string, selection Selection) (*Suggestion, error) {
+	history, err := chooseRuns(stateDir, selection)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	reached := neededRules(events)
-	rules := slices.AppendSeq([]string{}, maps.Keys(reached))
-	slices.Sort(rules)
-	if plainJSON {
-		return json.NewEncoder(out).Encode(map[string]map[string][]string{"network": {"allowedDomains": rules}})
+	events, dropped := map[policy.Event]bool{}, map[string]int{}
+	log := reader{stateDir: stateDir}
+	defer log.close()
+	err = log.readWithNotes(func(line entry) error {
+		if r := history.runs[line.Run]; r == nil || !r.chosen || !selection.isRecent(line) {
+			return nil
+		}
+		count := line.Dropped
+		if line.Detail == lostDetail && !line.Host.IsValid() {
+			count++
+		} else {
+			events[policy.Event{Host: line.Host, Port: line.Port, Verdict: line.Verdict, Detail: line.Detail}] = true
+		}
+		if count > 0 {
+			dropped[line.droppedKind()] += count
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	s := &Suggestion{runs: history.chosen, needs: findNeeds(events, ownAddresses())}
+	s.Notes = slices.Concat(s.needs.notes, history.notes)
+	for _, kind := range slices.Sorted(maps.Keys(dropped)) {
+		s.dropped += dropped[kind]
+		s.Notes = append(s.Notes, fmt.Sprintf("left out %s (%s): the log counts them but has no hosts for them", counted(dropped[kind], "decision"), kind))
+	}
+	for i, note := range s.Notes {
+		s.Notes[i] = printable.Line(note)
+	}
+	return s, nil
+}
+
+// droppedKind says what the events were that e counts. Only a summary's are like itself.
+func (e entry) droppedKind() string {
+	if e.Since.IsZero() {
+		return "of any kind"
+	}
+	return fmt.Sprintf("%s, %s", e.Decision, e.Reason)
+}
+
+// WriteJSON writes a settings file in plain JSON.
+func (s *Suggestion) WriteJSON(out io.Writer) error {
+	network := map[string][]string{"allowedDomains": sortedRules(s.needs.allowed)}
+	if len(s.needs.private) > 0 {
+		network["allowPrivate"] = sortedRules(s.needs.private)
+	}
+	return json.NewEncoder(out).Encode(map[string]map[string][]string{"network": network})
+}
+
+// WriteText writes a settings file in which comments mark the hosts that were not reached.
+func (s *Suggestion) WriteText(out io.Writer) error {
+	who, whose := counted(len(s.runs), "run"), "their"
+	if len(s.runs) == 1 {
+		who, whose = "run "+printable.Line(s.runs[0].id), "its"
 	}
 	var text strings.Builder
-	fmt.Fprintf(&text, "// What run %s asked for. The command chose these names: keep only those you trust.\n", printable.Line(run))
-	if dropped > 0 {
-		fmt.Fprintf(&text, "// The log only counts %d of its decisions, so hosts may be missing.\n", dropped)
+	fmt.Fprintf(&text, "// What %s asked for. The command chose these names: keep only those you trust.\n", who)
+	if s.dropped > 0 {
+		fmt.Fprintf(&text, "// The log only counts %d of %s decisions, so hosts may be missing.\n", s.dropped, whose)
 	}
 	text.WriteString("{\n  \"network\": {\n    \"allowedDomains\": [\n")
-	for _, rule := range rules {
+	for _, rule := range sortedRules(s.needs.allowed) {
 		fmt.Fprintf(&text, "      %q,", rule)
-		if !reached[rule] {
+		if !s.needs.allowed[rule] {
 			text.WriteString(" // was not allowed")
 		}
 		text.WriteString("\n")
 	}
-	text.WriteString("    ],\n  },\n}\n")
-	_, err = io.WriteString(out, text.String())
+	text.WriteString("    ],\n")
+	if len(s.needs.private) > 0 {
+		text.WriteString("    // These led to private addresses. Each opens your own network to whoever controls the name.\n    \"allowPrivate\": [\n")
+		for _, rule := range sortedRules(s.needs.private) {
+			fmt.Fprintf(&text, "      %q,\n", rule)
+		}
+		text.WriteString("    ],\n")
+	}
+	text.WriteString("  },\n}\n")
+	_, err := io.WriteString(out, text.String())
 	return err
 }
 
-// lastRun reads the log twice, so that it holds only one run's events, and those without repeats.
-func lastRun(stateDir string) (run string, events map[policy.Event]bool, dropped int, err error) {
-	scan := func(visit func(entry)) error {
-		log := reader{stateDir: stateDir}
-		defer log.close()
-		return log.read(func(line entry) error { visit(line); return nil })
-	}
-	var last time.Time
-	err = scan(func(line entry) {
-		// A summary is written late, perhaps after another run's lines.
-		if line.Since.IsZero() || line.Time.After(last) {
-			run, last = line.Run, line.Time
-		}
-	})
-	if err != nil {
-		return "", nil, 0, err
-	}
-	events = map[policy.Event]bool{}
-	err = scan(func(line entry) {
-		if line.Run == run {
-			dropped += line.Dropped
-			events[policy.Event{Host: line.Host, Port: line.Port, Verdict: policy.Verdict{Decision: line.Decision, Reason: line.Reason}}] = true
-		}
-	})
-	if err == nil && len(events) == 0 {
-		err = ErrEmpty
-	}
-	return run, events, dropped, err
-}
-
-// neededRules maps each rule to whether the run was allowed what it names.
-func neededRules(events map[policy.Event]bool) map[string]bool {
-	connected := map[policy.Host]bool{}
-	for event := range events {
-		connected[event.Host] = connected[event.Host] || event.Port != 0
-	}
-	rules := map[string]bool{}
-	for event := range events {
-		// A look-up stands for every port, so a connection says more.
-		if !event.Host.IsValid() || event.Port == 0 && connected[event.Host] || !wantsRule(event.Verdict) {
-			continue
-		}
-		rule := policy.RuleFor(event.Target()).String()
-		if _, err := policy.ParseAllowRule(rule); err == nil {
-			rules[rule] = rules[rule] || event.Allows()
-		}
-	}
-	return rules
-}
-
-func wantsRule(verdict policy.Verdict) bool {
-	switch verdict.Reason {
-	case policy.ReasonNotListed, policy.ReasonTimeout, policy.ReasonNetworkOff:
-		return true
-	default:
-		return verdict.Decision != policy.Blocked
-	}
+// sortedRules is never nil, which JSON would write as null.
+func sortedRules(rules map[string]bool) []string {
+	sorted := slices.AppendSeq([]string{}, maps.Keys(rules))
+	slices.Sort(sorted)
+	return sorted
 }

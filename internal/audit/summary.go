@@ -53,10 +53,18 @@ func (s summaries) take() []entry {
 // of an empty file, which a full disk still has room for. The target would not fit.
 const notePrefix = "audit.lost,"
 
+// lostDetail marks a summary that comes from a note.
+const lostDetail = "the log could not be written"
+
 func leaveNote(stateDir string, line entry) error {
 	name := fmt.Sprintf("%s%d,%d,%d,%s,%s,%s,%s", notePrefix, line.Since.UnixNano(), line.Time.UnixNano(), line.Dropped,
 		line.Via, line.Decision, line.Reason, url.QueryEscape(line.Run))
-	return os.WriteFile(filepath.Join(stateDir, name), nil, 0o600)
+	path := filepath.Join(stateDir, name)
+	// The count matters more than a sandbox's name that is too long for a file's.
+	if line.Name != "" && os.WriteFile(path+","+url.QueryEscape(line.Name), nil, 0o600) == nil {
+		return nil
+	}
+	return os.WriteFile(path, nil, 0o600)
 }
 
 // readNotes maps each note's path to its summary.
@@ -74,17 +82,21 @@ func readNotes(stateDir string) map[string]entry {
 func parseNote(name string) (entry, bool) {
 	name, isNote := strings.CutPrefix(name, notePrefix)
 	fields := strings.Split(name, ",")
-	if !isNote || len(fields) != 7 {
+	if len(fields) == 7 {
+		fields = append(fields, "") // The sandbox's name is optional.
+	}
+	if !isNote || len(fields) != 8 {
 		return entry{}, false
 	}
 	since, sinceErr := strconv.ParseInt(fields[0], 10, 64)
 	last, lastErr := strconv.ParseInt(fields[1], 10, 64)
 	dropped, droppedErr := strconv.Atoi(fields[2])
 	run, runErr := url.QueryUnescape(fields[6])
+	sandbox, sandboxErr := url.QueryUnescape(fields[7])
 	event := policy.Event{
-		Time: time.Unix(0, last).UTC(), Run: run, Via: policy.Via(fields[3]), Detail: "the log could not be written",
+		Time: time.Unix(0, last).UTC(), Run: run, Name: sandbox, Via: policy.Via(fields[3]), Detail: lostDetail,
 		Verdict: policy.Verdict{Decision: policy.Decision(fields[4]), Reason: policy.Reason(fields[5])},
 	}
 	return entry{Version: formatVersion, Event: event, Dropped: dropped, Since: time.Unix(0, since).UTC()},
-		errors.Join(sinceErr, lastErr, droppedErr, runErr) == nil && dropped >= 0
+		errors.Join(sinceErr, lastErr, droppedErr, runErr, sandboxErr) == nil && dropped >= 0
 }

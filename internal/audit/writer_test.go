@@ -139,12 +139,10 @@ func TestFloodIsBoundedAndCountedAndHidesNothingNew(t *testing.T) {
 		if len(notices) != 1 || !strings.Contains(notices[0], "too many decisions") {
 			t.Errorf("notices: %q", notices)
 		}
-		var shown strings.Builder
-		must(t, Suggest(&shown, dir, false))
-		_, err := Print(t.Context(), &shown, dir, View{})
-		must(t, err)
-		for _, want := range []string{`"new.example.com"`, `"looked-up.example.net"`, "hosts may be missing", "more for the same reason"} {
-			if !strings.Contains(shown.String(), want) {
+		suggestion := suggested(t, dir, Selection{})
+		log, _ := printed(t, dir, View{})
+		for _, want := range []string{`"new.example.com"`, `"looked-up.example.net"`, "hosts may be missing", "more for the same reason", "decisions (allowed, allowlist)"} {
+			if !strings.Contains(suggestion.text+suggestion.notes+log, want) {
 				t.Errorf("%s is not shown", want)
 			}
 		}
@@ -173,10 +171,8 @@ func TestAnEndedRunsLossReachesTheLogOnce(t *testing.T) {
 	const run = "a,b/../c"
 	write(dir, maxFileSize, blocked(run, "example.org:443"), blocked(run, "example.net:443"), allowed(run, "example.com:443"))
 	must(t, os.Remove(Path(dir)))
-	var shown strings.Builder
-	_, err := Print(t.Context(), &shown, dir, View{Blocked: true})
-	if err != nil || !strings.Contains(shown.String(), run) || !strings.Contains(shown.String(), "and 1 more") {
-		t.Errorf("before any run has room, the log shows %q, %v", &shown, err)
+	if shown, _ := printed(t, dir, View{Blocked: true}); !strings.Contains(shown, run) || !strings.Contains(shown, "and 1 more") {
+		t.Errorf("before any run has room, the log shows %q", shown)
 	}
 	var later sync.WaitGroup
 	for range 4 {
@@ -186,9 +182,7 @@ func TestAnEndedRunsLossReachesTheLogOnce(t *testing.T) {
 	if got := total(readAll(t, dir)); got != 3+4 || len(readNotes(dir)) > 0 {
 		t.Errorf("the log counts %d events, and these notes are left: %v", got, readNotes(dir))
 	}
-	if last, _, _, err := lastRun(dir); last != "later" {
-		t.Errorf("the last run is %q, %v", last, err)
-	}
+	contains(t, suggested(t, dir, Selection{}).text, "What run later ")
 }
 
 func TestStalledDiskHoldsUpNoTraffic(t *testing.T) {

@@ -59,8 +59,12 @@ func TestLog(t *testing.T) {
 		t.Errorf("the file has mode %v, and holds:\n%s", info.Mode(), u.ReadFile(u.AuditLog))
 	}
 
-	for _, args := range [][]string{{"log", "--suggest"}, {"log", "--suggest", "--json"}} {
-		u.WriteSettings(u.Run(args...).WantStatus(0).WantAbsent(denied.Name).Stdout)
+	for _, args := range [][]string{{"log", "--suggest"}, {"log", "--suggest", "--json", "--run", id}} {
+		suggestion := u.Run(args...).WantStatus(0).WantStderr("left out " + denied.Name)
+		if strings.Contains(suggestion.Stdout, denied.Name) {
+			t.Errorf("a denied host is suggested:\n%s", suggestion)
+		}
+		u.WriteSettings(suggestion.Stdout)
 		u.Run("run", "--", "sh", "-c", needs).WantStatus(0)
 	}
 }

@@ -62,6 +62,7 @@ func TestLogThatAReleaseWrote(t *testing.T) {
 			t.Errorf("want %d lines and no complaint:\n%s", len(stored), text)
 		}
 		u.Run("log", "--suggest").WantStatus(0).WantStdout(allowed.Name, unlisted.Name).WantAbsent(denied.Name)
+		u.Run("log", "--suggest", "--since", "1h").WantStatus(0).WantStdout(allowed.Name, unlisted.Name).WantStderr("left out " + denied.Name)
 
 		u.Run(inSandbox("curl -fsS http://" + allowed.Name)...).WantStatus(0)
 		if all := read(); len(all) != len(stored)+1 || !cmp.Equal(all[:len(stored)], stored) {
