@@ -47,6 +47,9 @@ func Join(a, b *End, fromA, fromB func(int64)) {
 // complete. The caller closes both connections once both directions have returned.
 func (e *End) PassTo(dst *End, delivered func(int64)) {
 	count := func(n int64) {
+		if n == 0 {
+			return // A write failed outright.
+		}
 		e.spoke()
 		if delivered != nil {
 			delivered(n)
@@ -98,10 +101,10 @@ func copyStream(dst io.Writer, src io.Reader, count func(int64)) error {
 func copyOnce(dst io.Writer, src io.Reader, space []byte, count func(int64)) (int, error) {
 	n, err := src.Read(space)
 	if n > 0 {
-		if _, err := dst.Write(space[:n]); err != nil {
+		written, err := dst.Write(space[:n])
+		if count(int64(written)); err != nil {
 			return 0, writeError{err}
 		}
-		count(int64(n))
 	}
 	return n, err
 }

@@ -92,12 +92,11 @@ func (s *socket) copyTo(dst *End, count func(int64)) error {
 		if err := s.outcome(s.raw.Read(tryRead)); err != nil {
 			return err
 		}
-		_, err := dst.Write(s.buffer[:s.n])
+		written, err := dst.Write(s.buffer[:s.n])
 		s.release()
-		if err != nil {
+		if count(int64(written)); err != nil {
 			return writeError{err}
 		}
-		count(int64(s.n))
 		if s.n == bufferSize {
 			s.spliced = true
 			if err := s.spliceTo(dst, count); err != nil {

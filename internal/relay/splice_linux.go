@@ -53,6 +53,7 @@ func (s *socket) spliceTo(dst *End, count func(int64)) error {
 		dst.writing.Unlock()
 		if err != nil || writeErr != nil {
 			pipes.discard(held) // It still holds this connection's bytes.
+			count(int64(s.n - left))
 			return writeError{errors.Join(err, writeErr)}
 		}
 		pipes.put(held)
