@@ -157,6 +157,7 @@ func TestOneEventForEachLookUp(t *testing.T) {
 			{[]uint16{dns.TypeA, dns.TypeAAAA, dns.TypeHTTPS}, 1},
 			{[]uint16{dns.TypeA, dns.TypeAAAA, dns.TypeAAAA, dns.TypeA}, 2},
 			{[]uint16{dns.TypeA, dns.TypeA}, 2},
+			{[]uint16{dns.TypeA, dns.TypeA, dns.TypeAAAA, dns.TypeAAAA}, 2},
 			{[]uint16{dns.TypeAAAA}, 1},
 		} {
 			for _, qtype := range c.types {

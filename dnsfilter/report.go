@@ -33,16 +33,18 @@ func (f *Filter) report(event policy.Event, from policy.Origin) {
 	}
 }
 
-// A repeatFilter folds the queries of one look-up into one event. A type that
-// comes a second time starts a new look-up, so counts stay true.
+// A repeatFilter folds the queries of one look-up into one event. It counts each
+// type, so look-ups of one name that run side by side get an event each, for
+// the query that comes first. It cannot go by the socket: Go uses one for each type.
 type repeatFilter struct {
 	mu     sync.Mutex
-	recent map[policy.Event]recentLookup
+	recent map[policy.Event]recentLookups
 }
 
-type recentLookup struct {
-	types uint8 // a bit for each type seen
-	until time.Time
+type recentLookups struct {
+	events  int
+	queries [3]int // of each type
+	until   time.Time
 }
 
 func (r *repeatFilter) isRepeat(event policy.Event, qtype uint16) bool {
@@ -50,16 +52,21 @@ func (r *repeatFilter) isRepeat(event policy.Event, qtype uint16) bool {
 	if position < 0 {
 		return false
 	}
-	bit, now := uint8(1)<<position, time.Now()
+	now := time.Now()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if last := r.recent[event]; last.types&bit == 0 && now.Before(last.until) {
-		r.recent[event] = recentLookup{last.types | bit, last.until}
-		return true
+	seen := r.recent[event]
+	if !now.Before(seen.until) {
+		seen = recentLookups{}
 	}
-	if r.recent == nil || len(r.recent) >= maxRecentLookups {
-		r.recent = map[policy.Event]recentLookup{}
+	seen.queries[position]++
+	repeats := seen.queries[position] <= seen.events
+	if !repeats {
+		seen.events, seen.until = seen.events+1, now.Add(lookupWindow)
+		if r.recent == nil || len(r.recent) >= maxRecentLookups {
+			r.recent = map[policy.Event]recentLookups{}
+		}
 	}
-	r.recent[event] = recentLookup{bit, now.Add(lookupWindow)}
-	return false
+	r.recent[event] = seen
+	return repeats
 }

@@ -50,6 +50,28 @@ func wantClosed(t *testing.T, conn *dns.Conn) {
 	}
 }
 
+func TestReportFromGetsTheSocketInPlaceOfReport(t *testing.T) {
+	origins := make(chan policy.Origin, 1)
+	r := newRig(t, Options{ReportFrom: func(_ policy.Event, from policy.Origin) { origins <- from }})
+	address := r.serveOnLoopback()
+	for _, network := range []string{"udp", "tcp"} {
+		conn := dial(t, network, address)
+		want := policy.Origin{Client: netip.MustParseAddrPort(conn.LocalAddr().String()), Server: netip.MustParseAddrPort(address), Datagram: network == "udp"}
+		for name, reply := range map[string]string{"a.bad.test": "NXDOMAIN Blocked", "missing.good.test": "NXDOMAIN"} {
+			roundTrip(t, conn, name, reply)
+			if len(origins) == 0 {
+				t.Fatalf("%s was answered before it was reported", name)
+			}
+			if got := <-origins; got != want {
+				t.Errorf("%s came from %+v, want %+v", name, got, want)
+			}
+		}
+	}
+	if events, _ := r.take(); len(events) != 0 {
+		t.Errorf("Report got %+v", events)
+	}
+}
+
 func TestBadBytesEndOnlyTheirConnection(t *testing.T) {
 	address := newRig(t, Options{}).serveOnLoopback()
 	udp, tcp := dial(t, "udp", address), dial(t, "tcp", address)
