@@ -120,7 +120,7 @@ func TestConnectionsToServersAreBounded(t *testing.T) {
 	const limit = 4
 	w := newWorld(t, httpOrigin(t, sayHost), func(_ *world, o *Options) { o.MaxConnections = limit })
 	var last *flow
-	for range limit + maxPooled {
+	for range limit + pools*maxPooled {
 		var refused *refusal
 		last, refused = w.proxy.newFlow(t.Context(), nil, policy.ViaHTTP, policy.Target{}, true)
 		equal(t, "refusal", refused, nil)

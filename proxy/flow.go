@@ -64,7 +64,7 @@ func (s *flowSet) add(f *flow, limit int) *refusal {
 		return badGateway("proxy_internal_error", "the proxy has stopped")
 	case f.pooled:
 		// A dial or a TLS handshake goes on after its request was given up.
-		if len(s.open)-s.active >= limit+maxPooled {
+		if len(s.open)-s.active >= limit+pools*maxPooled {
 			return overLimit("too many connections to servers")
 		}
 	case s.active >= limit:

@@ -12,7 +12,8 @@ const (
 	maxHandshakes    = 2048     // connections part-way through a first head, greeting or hello
 	maxHeadSize      = 64 << 10 // a request's head, or a TLS hello with its records
 	maxResponseHead  = 1 << 20
-	maxPooled        = 256  // idle connections to the remote end
+	maxPooled        = 256  // idle connections to the remote end, in one pool
+	pools            = 2    // one for requests that have a tally, and one for the rest
 	maxLookups       = 1024 // in flight
 	maxCachedNames   = 4096
 	maxAddresses     = 32 // of one name
