@@ -43,13 +43,14 @@ func TestEachKindOfClientIsFound(t *testing.T) {
 	testneed.Program(t, "curl", "curl")
 	testneed.Program(t, "dig", "bind9-dnsutils")
 	testneed.Program(t, "/usr/bin/python3", "python3")
+	// Without -k, curl would miss its CA file and leave a captured connection before the proxy has seen it.
 	wantEachFound(t, ";",
 		client{"curl -s -x 127.0.0.1:1021 https://connect.test", "connect.test"},
 		client{"curl -fs -x 127.0.0.1:1021 http://plain.test", "plain.test"},
 		client{"curl -s -x socks5h://127.0.0.1:1021 https://socks.test", "socks.test"},
-		client{"curl -s https://203.0.113.7", "203.0.113.7"},
-		client{"curl -s 'https://[2001:db8::7]'", "2001:db8::7"},
-		client{"curl -s 'https://[::ffff:203.0.113.8]'", "203.0.113.8"},
+		client{"curl -ks https://203.0.113.7", "203.0.113.7"},
+		client{"curl -ks 'https://[2001:db8::7]'", "2001:db8::7"},
+		client{"curl -ks 'https://[::ffff:203.0.113.8]'", "203.0.113.8"},
 		client{"getent ahosts glibc.test", "glibc.test"},
 		client{goClient + " go.test.", "go.test"},
 		client{"dig @203.0.113.53 udp4.test >/dev/null", "udp4.test"},
