@@ -13,7 +13,7 @@ import (
 // errNoNamespaces wraps the kernel's refusal to make the namespaces.
 var errNoNamespaces = errors.New("cannot make namespaces")
 
-func spawnBuiltin(options Options, bridgeEnd, foldersEnd *os.File) (*process, error) {
+func spawnBuiltin(bridgeEnd, foldersEnd *os.File) (*process, error) {
 	uid, gid := os.Geteuid(), os.Getegid()
 	p, err := spawn([]string{"/proc/self/exe", initArgument}, &syscall.SysProcAttr{
 		Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWNET | unix.CLONE_NEWPID |
@@ -24,7 +24,7 @@ func spawnBuiltin(options Options, bridgeEnd, foldersEnd *os.File) (*process, er
 		// rights for its own work, and needs the last three.
 		AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SETPCAP, unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER, unix.CAP_CHOWN},
 		Pdeathsig:   syscall.SIGKILL,
-	}, options, bridgeEnd, foldersEnd)
+	}, bridgeEnd, foldersEnd)
 	if errno, ok := errors.AsType[syscall.Errno](err); ok && errno != unix.EMFILE {
 		return nil, fmt.Errorf("%w: %w", errNoNamespaces, err)
 	}

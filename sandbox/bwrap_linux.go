@@ -70,7 +70,7 @@ func spawnBwrap(request setup, options Options, bridgeEnd, foldersEnd *os.File) 
 	}
 	// No Pdeathsig: killed just after its fork, bwrap would leave its child waiting
 	// for ever. Until --die-with-parent is armed, init sees our end by its socket.
-	p, err := spawn(append([]string{program}, args...), &syscall.SysProcAttr{}, options, files...)
+	p, err := spawn(append([]string{program}, args...), &syscall.SysProcAttr{}, files...)
 	if errors.Is(err, unix.E2BIG) {
 		err = fmt.Errorf("the paths of the file rules are too long for bwrap's command line; %s", fewerMounts)
 	}

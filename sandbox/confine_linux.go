@@ -18,17 +18,20 @@ import (
 	"github.com/egressbox/egressbox/bridge"
 )
 
-// confine runs in init. The command inherits all that it does.
-func confine(requests *bufio.Reader, host io.Writer) error {
+// confine runs in init, and returns the mounts to watch. Commands inherit all that it does.
+func confine(requests *bufio.Reader, host io.Writer) ([]Watch, error) {
 	// The host sets the network up while we do the rest.
 	if err := bridge.Offer(os.NewFile(bridgeFD, "bridge")); err != nil {
-		return err
+		return nil, err
 	}
 	var request setup
-	err := receiveRequest(requests, &request)
-	if err != nil {
-		return err
+	if err := receiveRequest(requests, &request); err != nil {
+		return nil, err
 	}
+	return request.Plan.Watched, request.carryOut(host)
+}
+
+func (request setup) carryOut(host io.Writer) (err error) {
 	if request.Backend == Builtin {
 		err = buildView(request)
 	} else {

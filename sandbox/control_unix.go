@@ -11,25 +11,24 @@ import (
 	"github.com/egressbox/egressbox/internal/printable"
 )
 
-// The host and init talk over a stream socket. The host sends its requests and
-// then one byte for each signal. Init sends reports. When either side goes away,
-// the sandbox ends.
+// The host and init talk over a stream socket. The host sends the setup, and once init
+// is ready, one byte for each command, which carries a new socket and the command's files.
+// On that socket it sends the launch, and then one byte for each signal. Init sends
+// reports on both. When the host closes a command's socket the command is killed, and
+// when either side closes the first, the sandbox ends.
 
-// These arguments make a program that calls Init act as a sandbox's init, or as
-// one that only looks after the command and confines nothing itself.
+// These arguments make a program that calls Init act as a sandbox's init, as one that
+// only looks after the commands and confines nothing itself, or as a session leader.
 const (
 	initArgument      = "egressbox-sandbox-init"
 	plainInitArgument = "egressbox-plain-init"
+	leaderArgument    = "egressbox-session-leader"
 )
 
 // The descriptors that init inherits. Its own standard error leads to the host,
 // which reads it only to explain a failed launch.
 const (
 	controlFD = iota + 3
-	stdinFD
-	stdoutFD
-	stderrFD
-	terminalFD
 	bridgeFD
 	foldersFD
 	executableFD
@@ -39,20 +38,22 @@ const (
 type reportKind uint8
 
 const (
-	reportStarted reportKind = iota + 1
+	reportReady   reportKind = iota + 1
+	reportStarted            // the text is the command's process id
+	reportExited             // the text is its status
 	reportStopped
-	reportNotConfined // and so it never read the launch
+	reportNotConfined
 	reportFailed
 	reportNotFound
 	reportNotExecutable
 	reportSocketsGap
 	reportDevicesGap
 	reportRenamesGap
-	reportDropped // the text is an index of the launch's Watched
+	reportDropped // the text is an index of the plan's Watched
 )
 
-// A report is a kind, a 16-bit length and that much text. Once the command
-// runs, reports are hostile.
+// A report is a kind, a 16-bit length and that much text. Once a command
+// has run, reports are hostile.
 type report struct {
 	kind reportKind
 	text string
@@ -81,6 +82,13 @@ func readReport(init io.Reader) (report, error) {
 		return report{}, err
 	}
 	return report{reportKind(head[0]), printable.Line(string(text))}, nil
+}
+
+func reportOf(err error) report {
+	if told, ok := errors.AsType[report](err); ok {
+		return told
+	}
+	return report{reportFailed, err.Error()}
 }
 
 // A report of failure is an error, on both sides.

@@ -33,10 +33,10 @@ func FuzzOrdersArriveWhole(f *testing.F) {
 			Backend: Builtin, Console: text, Expected: []expectation{{text, number, number / 2, flag}},
 			Plan: Plan{
 				Hostname: "box", Sockets: []string{text, ""}, AllSockets: flag, NestedNamespaces: !flag,
-				Mounts: []Mount{{Generated, "/path", text, content, "/upper", "/work"}},
+				Mounts: []Mount{{Generated, "/path", text, content, "/upper", "/work"}}, Watched: []Watch{{text, flag}},
 			},
 		}
-		sentLaunch := launch{Command: []string{"", text}, Env: []string{"A=" + text}, Dir: text, HasTerminal: flag}
+		sentLaunch := launch{Command: []string{"", text}, Env: []string{"A=" + text}, Dir: text, Mark: number, IsMain: flag}
 		var stream bytes.Buffer
 		var gotSetup setup
 		var gotLaunch launch

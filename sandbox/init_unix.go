@@ -4,9 +4,9 @@ package sandbox
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -24,19 +24,21 @@ import (
 // program, started again; there Init does that job and never returns.
 func Init() {
 	initCalled.Store(true)
-	if len(os.Args) != 2 || os.Args[1] != initArgument && os.Args[1] != plainInitArgument {
+	if len(os.Args) != 2 || !slices.Contains([]string{initArgument, plainInitArgument, leaderArgument}, os.Args[1]) {
 		return
 	}
-	// The command inherits this thread's bounding set of capabilities.
+	// Commands inherit this thread's bounding set of capabilities.
 	runtime.LockOSThread()
 	control := os.NewFile(controlFD, "control")
-	status, err := runInit(control, os.Args[1] == initArgument)
+	var status int
+	var err error
+	if os.Args[1] == leaderArgument {
+		err = runLeader(control)
+	} else {
+		status, err = runInit(control, os.Args[1] == initArgument)
+	}
 	if err != nil {
-		failure, ok := errors.AsType[report](err)
-		if !ok {
-			failure = report{reportFailed, err.Error()}
-		}
-		if failure.send(control) != nil {
+		if reportOf(err).send(control) != nil {
 			fmt.Fprintln(os.Stderr, "egressbox:", err)
 		}
 		status = statusUnknown
@@ -45,48 +47,25 @@ func Init() {
 }
 
 func runInit(control *os.File, confines bool) (status int, err error) {
-	requests := bufio.NewReader(control)
+	var s server
 	if confines {
-		if err := confine(requests, control); err != nil {
+		watched, err := confine(bufio.NewReader(control), control)
+		if err != nil {
 			return 0, report{reportNotConfined, err.Error()}
+		}
+		if len(watched) > 0 {
+			if s.watch, err = newMountWatch(watched, control); err != nil {
+				return 0, err
+			}
 		}
 	}
 	if err := closeOnExecAbove(2); err != nil {
 		return 0, err
 	}
-	var request launch
-	if err := receiveRequest(requests, &request); err != nil {
+	if err := (report{kind: reportReady}).send(control); err != nil {
 		return 0, err
 	}
-	var watch *mountWatch
-	if len(request.Watched) > 0 {
-		if watch, err = newMountWatch(request.Watched, control); err != nil {
-			return 0, err
-		}
-	}
-	pid, err := startCommand(request)
-	if err != nil {
-		return 0, err
-	}
-	for fd := stdinFD; fd <= stderrFD; fd++ {
-		unix.Close(fd)
-	}
-	// As PID 1 our exit ends every other process. Elsewhere the group is the most that we can reach.
-	defer unix.Kill(-pid, unix.SIGKILL) //nolint:errcheck // the group is usually empty
-	if err := (report{kind: reportStarted}).send(control); err != nil {
-		return 0, err
-	}
-	go forwardSignals(requests, pid)
-	if watch != nil {
-		watch.start(control)
-		defer func() {
-			if watch.finish() {
-				status = 128 + int(unix.SIGKILL)
-			}
-		}()
-	}
-	defer killAll()
-	return reap(pid, control)
+	return s.run(control), nil
 }
 
 // closeOnExecAbove keeps from the command what the host's caller left open: Go
@@ -109,20 +88,26 @@ func closeOnExecAbove(last int) error {
 	return nil
 }
 
-func startCommand(request launch) (pid int, err error) {
-	if err := os.Chdir(request.Dir); request.Dir != "" && err != nil {
+// startCommand takes three streams, and perhaps a terminal, which becomes this process's own.
+func startCommand(request launch, files []*os.File, newSession bool) (pid int, err error) {
+	defer runtime.KeepAlive(files)
+	if err := os.Chdir(cmp.Or(request.Dir, "/")); err != nil {
 		return 0, fmt.Errorf("cannot enter the working folder: %w", err)
 	}
 	program, err := findProgram(request.Command[0], request.Env)
 	if err != nil {
 		return 0, err
 	}
-	attributes := &syscall.ProcAttr{Env: request.Env, Files: []uintptr{stdinFD, stdoutFD, stderrFD}, Sys: &syscall.SysProcAttr{Setpgid: true}}
-	if request.HasTerminal {
-		if err := unix.IoctlSetInt(terminalFD, unix.TIOCSCTTY, 0); err != nil {
+	attributes := &syscall.ProcAttr{
+		Env: request.Env, Files: []uintptr{files[0].Fd(), files[1].Fd(), files[2].Fd()},
+		Sys: &syscall.SysProcAttr{Setsid: newSession, Setpgid: !newSession},
+	}
+	if len(files) > 3 {
+		terminal := int(files[3].Fd())
+		if err := unix.IoctlSetInt(terminal, unix.TIOCSCTTY, 0); err != nil {
 			return 0, fmt.Errorf("cannot take the command's terminal: %w", err)
 		}
-		attributes.Sys.Foreground, attributes.Sys.Ctty = true, terminalFD
+		attributes.Sys.Foreground, attributes.Sys.Ctty = true, terminal
 	}
 	if len(request.Prefix) > 0 {
 		return syscall.ForkExec(request.Prefix[0], slices.Concat(request.Prefix, []string{program}, request.Command[1:]), attributes)
@@ -157,51 +142,5 @@ func findProgram(name string, env []string) (string, error) {
 		return "", report{reportNotFound, name}
 	default:
 		return "", report{reportNotExecutable, name + ": " + errors.Unwrap(err).Error()}
-	}
-}
-
-// forwardSignals kills the command when the host goes away, however that happens.
-func forwardSignals(requests io.ByteReader, pid int) {
-	var resume func()
-	for {
-		number, err := requests.ReadByte()
-		if syscall.Signal(number) == unix.SIGCONT && resume != nil {
-			resume()
-			resume = nil
-		}
-		// A failure means that the command has just ended, which reap will see.
-		switch signal := syscall.Signal(number); {
-		case err != nil:
-			_ = unix.Kill(pid, unix.SIGKILL)
-			return
-		case signal == unix.SIGSTOP && os.Getpid() == 1 && resume == nil:
-			resume = suspendAll()
-		case slices.Contains(terminalSignals, signal):
-			if unix.Kill(-pid, signal) != nil {
-				_ = unix.Kill(pid, signal)
-			}
-		default:
-			_ = unix.Kill(pid, signal)
-		}
-	}
-}
-
-var terminalSignals = []syscall.Signal{unix.SIGINT, unix.SIGQUIT, unix.SIGHUP, unix.SIGTSTP, unix.SIGCONT, unix.SIGWINCH}
-
-// reap collects orphans until the command itself ends.
-func reap(pid int, host io.Writer) (int, error) {
-	for {
-		child, status, err := waitFor(-1, unix.WUNTRACED)
-		switch {
-		case err != nil:
-			return 0, err
-		case child != pid:
-		case status.Stopped():
-			if err := (report{kind: reportStopped}).send(host); err != nil {
-				return 0, err
-			}
-		default:
-			return exitStatus(status), nil
-		}
 	}
 }

@@ -6,28 +6,23 @@ import (
 	"github.com/egressbox/egressbox/bridge"
 )
 
-// A wrapper returns the words to put before the command, given the proxy's port.
-type wrapper func(proxyPort uint16) ([]string, error)
-
-// startOnLoopback starts a command that shares the host's network.
-func startOnLoopback(backend Backend, plan Plan, options Options, wrap wrapper) (_ *Sandbox, err error) {
-	box := &Sandbox{Backend: backend}
-	var prefix []string
+// openOnLoopback builds a sandbox that shares the host's network. prepare, if set, is called once the proxy has its port.
+func openOnLoopback(backend Backend, plan Plan, options Options, prepare func(*Sandbox) error) (_ *Sandbox, err error) {
+	box := newSandbox(backend, plan, options)
 	if !options.NoProxy {
 		if box.Network, err = bridge.Loopback(); err != nil {
 			return nil, err
 		}
 		box.ProxyPassword = rand.Text()
-		if wrap != nil {
-			prefix, err = wrap(box.Network.ProxyAddr.Port())
+		if prepare != nil {
+			err = prepare(box)
 		}
 	}
 	if err == nil && options.isCanceled() {
 		err = errCanceled
 	}
 	if err == nil {
-		plan.Env = box.environment(plan, options)
-		box.process, err = startPlain(prefix, plan, options)
+		box.process, err = startPlain()
 	}
 	if err != nil {
 		if box.Network != nil {

@@ -3,6 +3,7 @@
 package sandbox
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/egressbox/egressbox/internal/fdpass"
 	"github.com/egressbox/egressbox/internal/hosttrust"
 	"github.com/egressbox/egressbox/internal/printable"
 )
@@ -23,22 +25,24 @@ import (
 // launchTimeout is far above a launch on a busy machine, which takes milliseconds.
 const launchTimeout = 10 * time.Second
 
+// killTimeout is how long init has to end the sandbox by itself.
+const killTimeout = 2 * time.Second
+
 // A process is init, or the bwrap around it, as the host sees it.
 type process struct {
 	pid     int
 	control *os.File
 	stderr  *os.File
-	stopped chan struct{}
 	// reading ends after init's last report, where one may say that a mount was lost.
 	reading sync.WaitGroup
 
-	done   chan struct{}
-	status int // valid once done is closed
+	ended  context.Context
+	status int // valid once it has ended
 }
 
 // spawn starts a program that is, or becomes, init. The extra files start at bridgeFD.
-func spawn(argv []string, attributes *syscall.SysProcAttr, options Options, extra ...*os.File) (*process, error) {
-	control, initControl, err := controlPair()
+func spawn(argv []string, attributes *syscall.SysProcAttr, extra ...*os.File) (*process, error) {
+	control, initControl, err := fdpass.Pair()
 	if err != nil {
 		return nil, err
 	}
@@ -50,37 +54,19 @@ func spawn(argv []string, attributes *syscall.SysProcAttr, options Options, extr
 	}
 	defer initStderr.Close()
 
-	terminal := options.Terminal
-	if terminal == nil {
-		terminal = initStderr // keeps the numbering
-	}
-	files := []*os.File{initStderr, initStderr, initStderr, initControl, options.Stdin, options.Stdout, options.Stderr, terminal}
-	files = append(files, extra...)
-	p := &process{
-		control: control, stderr: stderr,
-		stopped: make(chan struct{}, 1), done: make(chan struct{}),
-	}
+	files := append([]*os.File{initStderr, initStderr, initStderr, initControl}, extra...)
+	ended, markEnded := context.WithCancel(context.Background())
+	p := &process{control: control, stderr: stderr, ended: ended}
 	started := make(chan error)
-	go p.run(argv, files, attributes, started)
+	go func() {
+		defer markEnded()
+		p.run(argv, files, attributes, started)
+	}()
 	if err = <-started; err == nil {
 		return p, nil
 	}
 	p.closeFiles()
 	return nil, err
-}
-
-func controlPair() (host, init *os.File, err error) {
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
-	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
-	}
-	unix.CloseOnExec(fds[0])
-	unix.CloseOnExec(fds[1])
-	// A blocking file would take no deadline, and the launch would then say so.
-	_ = unix.SetNonblock(fds[0], true)
-	return os.NewFile(uintptr(fds[0]), "control"), os.NewFile(uintptr(fds[1]), "control"), nil
 }
 
 // run keeps its thread until the child ends, because the parent-death signal
@@ -95,14 +81,16 @@ func (p *process) run(argv []string, files []*os.File, attributes *syscall.SysPr
 	if err != nil {
 		return
 	}
-	defer close(p.done)
 	_, status, err := waitFor(p.pid, 0)
 	if p.status = exitStatus(status); err != nil {
 		p.status = statusUnknown
 	}
 }
 
-const statusUnknown = 125
+const (
+	statusUnknown = 125
+	statusKilled  = 128 + int(unix.SIGKILL)
+)
 
 func waitFor(pid, flags int) (int, unix.WaitStatus, error) {
 	for {
@@ -120,14 +108,12 @@ func exitStatus(status unix.WaitStatus) int {
 	return status.ExitStatus()
 }
 
-// launch has init start the command, and returns once it runs.
-func (p *process) launch(request launch, dropped func(Watch)) (gaps []Gap, err error) {
-	// With no deadline: a timeout from here on could not say that the command has not run.
+// awaitReady returns once init can start commands.
+func (p *process) awaitReady(watched []Watch, dropped func(Watch)) (gaps []Gap, err error) {
+	// Init is alive, and thousands of mounts on a busy machine may take any time.
 	if err := p.control.SetDeadline(time.Time{}); err != nil {
 		return nil, err
 	}
-	// If init has failed already, the write fails too, and the report says why.
-	_ = sendRequest(p.control, &request)
 	for {
 		got, err := readReport(p.control)
 		switch {
@@ -139,11 +125,9 @@ func (p *process) launch(request launch, dropped func(Watch)) (gaps []Gap, err e
 			gaps = append(gaps, Gap{LayerDevices, got.text})
 		case got.kind == reportRenamesGap:
 			gaps = append(gaps, Gap{LayerRenames, got.text})
-		case got.kind == reportStarted:
-			if len(request.Watched) == 0 {
-				go p.readReports(nil, nil)
-			} else {
-				p.reading.Go(func() { p.readReports(request.Watched, dropped) })
+		case got.kind == reportReady:
+			if len(watched) > 0 {
+				p.reading.Go(func() { p.readDrops(watched, dropped) })
 			}
 			return gaps, nil
 		default:
@@ -152,19 +136,14 @@ func (p *process) launch(request launch, dropped func(Watch)) (gaps []Gap, err e
 	}
 }
 
-func (p *process) readReports(watched []Watch, dropped func(Watch)) {
+func (p *process) readDrops(watched []Watch, dropped func(Watch)) {
 	for told := map[int]bool{}; ; {
 		got, err := readReport(p.control)
 		if err != nil {
 			return
 		}
-		switch index, err := strconv.Atoi(got.text); {
-		case got.kind == reportStopped:
-			select {
-			case p.stopped <- struct{}{}:
-			default:
-			}
-		case got.kind == reportDropped && err == nil && index >= 0 && index < len(watched) && !told[index] && dropped != nil:
+		index, err := strconv.Atoi(got.text)
+		if got.kind == reportDropped && err == nil && index >= 0 && index < len(watched) && !told[index] && dropped != nil {
 			told[index] = true
 			dropped(watched[index])
 		}
@@ -174,12 +153,8 @@ func (p *process) readReports(watched []Watch, dropped func(Watch)) {
 // abandon ends a launch that failed with cause, and returns the best account of why.
 func (p *process) abandon(cause error) error {
 	defer p.closeFiles()
-	select {
-	case <-p.done:
-	default:
-		_ = unix.Kill(-p.pid, unix.SIGKILL) // it may have ended by itself just now
-		<-p.done
-	}
+	p.killLauncher()
+	<-p.ended.Done()
 	if _, told := errors.AsType[report](cause); told {
 		return cause
 	}
@@ -205,41 +180,37 @@ func (p *process) closeFiles() {
 	p.stderr.Close()
 }
 
-func (p *process) signal(signal os.Signal) error {
-	number, ok := signal.(syscall.Signal)
-	if !ok {
-		return fmt.Errorf("cannot send the signal %v", signal)
-	}
-	_, err := p.control.Write([]byte{byte(number)})
-	return err
-}
-
 // kill closes only our half, since init may still have something to report.
 func (p *process) kill() {
-	if raw, err := p.control.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_WR) }) // init may have gone
+	fdpass.CloseWrite(p.control)
+	timer := time.AfterFunc(killTimeout, p.killLauncher)
+	context.AfterFunc(p.ended, func() { timer.Stop() })
+}
+
+func (p *process) killLauncher() {
+	if p.ended.Err() == nil {
+		_ = unix.Kill(-p.pid, unix.SIGKILL) // it may have ended by itself just now
 	}
 }
 
 func (p *process) wait() int {
-	<-p.done
+	<-p.ended.Done()
 	p.reading.Wait()
 	p.closeFiles()
 	return p.status
 }
 
-// startPlain starts the command under an init that confines nothing itself.
-func startPlain(prefix []string, plan Plan, options Options) (*process, error) {
+// startPlain starts an init that confines nothing itself.
+func startPlain() (*process, error) {
 	self, err := executable()
 	if err != nil {
 		return nil, err
 	}
-	p, err := spawn([]string{self, plainInitArgument}, &syscall.SysProcAttr{}, options)
+	p, err := spawn([]string{self, plainInitArgument}, &syscall.SysProcAttr{})
 	if err != nil {
 		return nil, err
 	}
-	_, err = p.launch(launch{Prefix: prefix, Command: plan.Command, Env: plan.Env, Dir: plan.Dir, HasTerminal: options.Terminal != nil}, nil)
-	if err != nil {
+	if _, err = p.awaitReady(nil, nil); err != nil {
 		return nil, p.abandon(err)
 	}
 	return p, nil

@@ -1,11 +1,13 @@
 package sandbox
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
+	"sync"
 )
 
 func init() { initCalled.Store(true) }
@@ -13,40 +15,66 @@ func init() { initCalled.Store(true) }
 // Init must be the first call in main. On Windows it does nothing.
 func Init() {}
 
-func startConfined(Plan, Options) (*Sandbox, error) {
+func openConfined(Plan, Options) (*Sandbox, error) {
 	return nil, errors.New("there is no sandbox for Windows; use WSL 2, or --backend app, which is no boundary")
 }
 
-// A process is the command itself: Windows has no init.
+// A process only gathers the commands: Windows has no init.
 type process struct {
-	command *exec.Cmd
-	stopped chan struct{}
+	ended   context.Context
+	kill    context.CancelFunc
+	running sync.WaitGroup
+	status  int // the main command's
 }
 
-func startPlain(_ []string, plan Plan, options Options) (*process, error) {
-	command := exec.Command(plan.Command[0], plan.Command[1:]...)
+// A Process is a command that has started.
+type Process struct {
+	command *exec.Cmd
+	stopped chan struct{}
+	done    chan struct{}
+	status  int // valid once done is closed
+}
+
+func startPlain() (*process, error) {
+	p := &process{}
+	p.ended, p.kill = context.WithCancel(context.Background())
+	return p, nil
+}
+
+func (p *process) start(_ []string, given Command) (*Process, error) {
+	command := exec.CommandContext(p.ended, given.Args[0], given.Args[1:]...)
 	// A nil Env would mean all of ours.
-	command.Dir, command.Env = plan.Dir, append([]string{}, plan.Env...)
-	command.Stdin, command.Stdout, command.Stderr = options.Stdin, options.Stdout, options.Stderr
+	command.Dir, command.Env = given.Dir, append([]string{}, given.Env...)
+	command.Stdin, command.Stdout, command.Stderr = given.Stdin, given.Stdout, given.Stderr
 	switch err := command.Start(); {
 	case errors.Is(err, exec.ErrNotFound), errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf("%w: %q", ErrNotFound, plan.Command[0])
+		return nil, fmt.Errorf("%w: %q", ErrNotFound, given.Args[0])
 	case err != nil:
 		return nil, fmt.Errorf("%w: %w", ErrNotExecutable, err)
 	}
-	return &process{command: command}, nil
+	started := &Process{command: command, done: make(chan struct{})}
+	p.running.Go(func() {
+		defer close(started.done)
+		_ = command.Wait() // the state says all that the error does
+		if started.status = command.ProcessState.ExitCode(); given.isMain {
+			p.status = started.status
+			p.kill()
+		}
+	})
+	return started, nil
 }
 
-func (p *process) signal(signal os.Signal) error {
+func (p *process) wait() int {
+	<-p.ended.Done()
+	p.running.Wait()
+	return p.status
+}
+
+func (p *Process) signal(signal os.Signal) error {
 	if signal == os.Interrupt {
 		return nil // the console has sent Ctrl-C to the command too
 	}
 	return p.command.Process.Kill()
 }
 
-func (p *process) kill() { _ = p.command.Process.Kill() }
-
-func (p *process) wait() int {
-	_ = p.command.Wait() // the state says all that the error does
-	return p.command.ProcessState.ExitCode()
-}
+func (p *Process) kill() { _ = p.command.Process.Kill() }

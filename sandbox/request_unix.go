@@ -11,7 +11,7 @@ import (
 // A setup tells init how to finish a Linux sandbox.
 type setup struct {
 	Backend  Backend
-	Plan     Plan   // without the command, which comes in the launch
+	Plan     Plan   // without the command
 	Console  string // the host's path of the terminal, if there is one
 	Expected []expectation
 	Folders  []string // to open for the host
@@ -24,12 +24,12 @@ type expectation struct {
 	ReadOnly      bool
 }
 
-// A launch tells init that the network is ready.
+// A launch is the first thing on a command's own socket.
 type launch struct {
 	Prefix, Command, Env []string
 	Dir                  string
-	HasTerminal          bool
-	Watched              []Watch
+	Mark                 uint64
+	IsMain               bool
 }
 
 // A request passes each of its fields through a wire, which either reads or
@@ -52,6 +52,10 @@ func (s *setup) pass(w *wire) {
 			passText(w, path)
 		}
 	})
+	passList(w, &s.Plan.Watched, func(w *wire, each *Watch) {
+		passText(w, &each.Path)
+		passFlag(w, &each.Essential)
+	})
 	passList(w, &s.Expected, func(w *wire, e *expectation) {
 		passText(w, &e.Path)
 		w.passNumber(&e.Device)
@@ -65,11 +69,8 @@ func (l *launch) pass(w *wire) {
 		passList(w, list, passText)
 	}
 	passText(w, &l.Dir)
-	passFlag(w, &l.HasTerminal)
-	passList(w, &l.Watched, func(w *wire, each *Watch) {
-		passText(w, &each.Path)
-		passFlag(w, &each.Essential)
-	})
+	w.passNumber(&l.Mark)
+	passFlag(w, &l.IsMain)
 }
 
 func sendRequest(init io.Writer, sent request) error {

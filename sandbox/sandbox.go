@@ -7,7 +7,8 @@
 //	go p.Serve(box.Network.Proxy[0])
 //	status := box.Wait()
 //
-// For the whole job of running a command, see [github.com/egressbox/egressbox].
+// [Open] builds one that stays, for any number of commands. For the whole job of running a
+// command, see [github.com/egressbox/egressbox].
 //
 // The command shares the host's kernel, and nothing limits its processor time,
 // memory or disk. It can reopen a file that it was given as a standard stream.
@@ -70,7 +71,7 @@ var (
 	ErrNotExecutable = errors.New("cannot execute")
 )
 
-// A Sandbox is a running command.
+// A Sandbox is a file view and a network, with the commands that run in them.
 type Sandbox struct {
 	// Backend is the one in use, and never [Auto].
 	Backend Backend
@@ -88,6 +89,12 @@ type Sandbox struct {
 	PassedOver error
 
 	process *process
+	main    *Process // nil after [Open]
+	// proxyVariables and hostname are the options' and the plan's.
+	proxyVariables bool
+	hostname       string
+	// wrap, if set, returns the words to put before a command, whose variables it may change.
+	wrap func(*Command) ([]string, error)
 }
 
 // A Layer is one of the protections around a command.
@@ -111,37 +118,58 @@ var initCalled atomic.Bool
 // Start builds the sandbox and starts the command in it. Connections wait until
 // the caller serves [Sandbox.Network]. After an error, the command has not run.
 func Start(plan Plan, options Options) (*Sandbox, error) {
+	if len(plan.Command) == 0 {
+		return nil, errNoCommand
+	}
+	box, err := Open(plan, options)
+	if err != nil {
+		return nil, err
+	}
+	return box.withMain(plan, options)
+}
+
+func (s *Sandbox) withMain(plan Plan, options Options) (_ *Sandbox, err error) {
+	s.main, err = s.Exec(Command{
+		Args: plan.Command, Dir: plan.Dir, Env: plan.Env, isMain: true,
+		Stdin: options.Stdin, Stdout: options.Stdout, Stderr: options.Stderr, Terminal: options.Terminal,
+	})
+	if err == nil {
+		return s, nil
+	}
+	s.Kill()
+	s.Wait()
+	if s.Network != nil {
+		s.Network.Close()
+	}
+	for _, folder := range s.Folders {
+		folder.Close()
+	}
+	return nil, err
+}
+
+// Open builds a sandbox that stays until [Sandbox.Kill], and whose commands come from [Sandbox.Exec].
+// The plan's Command, Dir and Env, and the options' streams, are not used.
+func Open(plan Plan, options Options) (*Sandbox, error) {
 	if !initCalled.Load() {
 		return nil, errors.New("sandbox.Init was not called, so this program cannot be the sandbox's init; call it first in main")
 	}
 	if err := plan.validate(); err != nil {
 		return nil, err
 	}
-	for _, stream := range []**os.File{&options.Stdin, &options.Stdout, &options.Stderr} {
-		if *stream == nil {
-			null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
-			if err != nil {
-				return nil, err
-			}
-			defer null.Close()
-			*stream = null
-		} else if info, err := (*stream).Stat(); err == nil && info.IsDir() {
-			return nil, errors.New("a standard stream is a folder, which would lead out of the sandbox; redirect from a file")
-		}
-	}
 	if options.Backend == App {
-		return startOnLoopback(App, plan, options, nil)
+		return openOnLoopback(App, plan, options, nil)
 	}
 	if options.NoProxy {
 		return nil, errors.New("only the app back end runs without a proxy")
 	}
-	return startConfined(plan, options)
+	return openConfined(plan, options)
+}
+
+func newSandbox(backend Backend, plan Plan, options Options) *Sandbox {
+	return &Sandbox{Backend: backend, proxyVariables: options.ProxyVariables, hostname: plan.Hostname}
 }
 
 func (p Plan) validate() error {
-	if len(p.Command) == 0 {
-		return errors.New("there is no command to run")
-	}
 	for _, mount := range p.Mounts {
 		if !path.IsAbs(mount.Path) || path.Clean(mount.Path) != mount.Path {
 			return fmt.Errorf("the mount path %q is not absolute and clean", mount.Path)
@@ -155,18 +183,27 @@ func (p Plan) validate() error {
 
 func (m Mount) isBind() bool { return m.Kind == ReadOnly || m.Kind == Writable }
 
-// Signal passes a signal on. Those that a terminal sends go to the command's
-// whole process group, and the rest to the command alone. On Linux, [App] aside,
+// Signal is [Process.Signal] for the command of [Start]. On Linux, [App] aside,
 // SIGSTOP suspends every process of the sandbox until SIGCONT.
-func (s *Sandbox) Signal(signal os.Signal) error { return s.process.signal(signal) }
+func (s *Sandbox) Signal(signal os.Signal) error {
+	if s.main == nil {
+		return errNoCommand
+	}
+	return s.main.Signal(signal)
+}
 
-// Stopped receives when job control has stopped the command. SIGCONT resumes it.
-func (s *Sandbox) Stopped() <-chan struct{} { return s.process.stopped }
+// Stopped is [Process.Stopped] for the command of [Start].
+func (s *Sandbox) Stopped() <-chan struct{} {
+	if s.main == nil {
+		return nil
+	}
+	return s.main.Stopped()
+}
 
-// Kill ends the command and all that it started.
+// Kill ends the commands and all that they started.
 func (s *Sandbox) Kill() { s.process.kill() }
 
-// Wait returns the command's exit status, or 128+N after signal N. On Linux,
-// [App] aside, every process of the sandbox has ended by then. The caller still
-// has to close [Sandbox.Network].
+// Wait returns once the sandbox has ended, with the exit status of the command of [Start],
+// or 128+N after signal N. On Linux, [App] aside, every process of the sandbox has
+// ended by then. The caller still has to close [Sandbox.Network].
 func (s *Sandbox) Wait() int { return s.process.wait() }

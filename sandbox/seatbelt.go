@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -18,51 +19,59 @@ import (
 
 const probeTimeout = 10 * time.Second
 
-// startSeatbelt has init, which stays outside, start the command through sandbox-exec.
-func startSeatbelt(sandboxExec string, plan Plan, options Options) (*Sandbox, error) {
-	var terminal string
-	if options.Terminal != nil {
-		terminal = options.Terminal.Name()
-	}
-	var inside []string
-	var err error
-	if plan.Env, inside, err = holdBackLoaderVariables(plan); err != nil {
-		return nil, err
-	}
-	return startOnLoopback(Seatbelt, plan, options, func(proxyPort uint16) ([]string, error) {
-		rendered, err := renderProfile(plan, surroundings{proxyPort, options.HostPorts, terminal})
+// openSeatbelt has init, which stays outside, start each command through sandbox-exec.
+func openSeatbelt(sandboxExec string, plan Plan, options Options) (*Sandbox, error) {
+	return openOnLoopback(Seatbelt, plan, options, func(box *Sandbox) error {
+		prefixFor := func(terminal *os.File) ([]string, error) {
+			around := surroundings{box.Network.ProxyAddr.Port(), options.HostPorts, ""}
+			if terminal != nil {
+				around.terminal = terminal.Name()
+			}
+			rendered, err := renderProfile(plan, around)
+			if err != nil {
+				return nil, fmt.Errorf("the seatbelt back end cannot enforce this: %w", err)
+			}
+			return slices.Concat([]string{sandboxExec}, rendered.arguments(), []string{"--"}), nil
+		}
+		box.wrap = func(command *Command) ([]string, error) {
+			inside, err := holdBackLoaderVariables(command)
+			if err != nil {
+				return nil, err
+			}
+			prefix, err := prefixFor(command.Terminal)
+			return append(prefix, inside...), err
+		}
+		prefix, err := prefixFor(options.Terminal)
 		if err != nil {
-			return nil, fmt.Errorf("the seatbelt back end cannot enforce this: %w", err)
+			return err
 		}
-		prefix := slices.Concat([]string{sandboxExec}, rendered.arguments(), []string{"--"})
 		if err := probeSeatbelt(prefix); err != nil {
-			return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
+			return fmt.Errorf("%w: %w", ErrUnavailable, err)
 		}
-		return append(prefix, inside...), nil
+		return nil
 	})
 }
 
 // holdBackLoaderVariables keeps from sandbox-exec the variables that would act
 // before it has confined itself. The words that it returns set them inside, by
 // way of env, which also gives a shell's statuses for a program that cannot be run.
-func holdBackLoaderVariables(plan Plan) (env, words []string, err error) {
-	var held []string
-	for _, variable := range plan.Env {
+func holdBackLoaderVariables(command *Command) (words []string, err error) {
+	var held, env []string
+	for _, variable := range command.Env {
 		if strings.HasPrefix(variable, "DYLD_") || strings.HasPrefix(variable, "Malloc") {
 			held = append(held, variable)
 		} else {
 			env = append(env, variable)
 		}
 	}
-	searchPath := envlist.Get(plan.Env, "PATH")
-	switch {
-	case !strings.Contains(plan.Command[0]+searchPath, "="):
-		return env, append([]string{"/usr/bin/env", "--"}, held...), nil
+	switch command.Env = env; {
+	case !strings.Contains(command.Args[0]+envlist.Get(env, "PATH"), "="):
+		return append([]string{"/usr/bin/env", "--"}, held...), nil
 	case len(held) == 0: // env would take the program for a variable
-		return env, nil, nil
+		return nil, nil
 	default:
 		name, _, _ := strings.Cut(held[0], "=")
-		return nil, nil, fmt.Errorf("%s cannot be passed while the program's name or PATH holds a =; unset it", name)
+		return nil, fmt.Errorf("%s cannot be passed while the program's name or PATH holds a =; unset it", name)
 	}
 }
 

@@ -42,7 +42,11 @@ func launchThrough(t *testing.T, sandboxExec string, plan Plan) (box *Sandbox, o
 	}
 	defer file.Close()
 	plan.Env = append(plan.Env, "PATH=/usr/bin:/bin")
-	if box, err = startSeatbelt(sandboxExec, plan, Options{Stdin: file, Stdout: file, Stderr: file, ProxyVariables: true}); err == nil {
+	options := Options{Stdin: file, Stdout: file, Stderr: file, ProxyVariables: true}
+	if box, err = openSeatbelt(sandboxExec, plan, options); err == nil {
+		box, err = box.withMain(plan, options)
+	}
+	if err == nil {
 		t.Cleanup(func() {
 			box.Kill()
 			box.Wait()

@@ -17,6 +17,8 @@ const (
 	offsetArchitecture = 4
 	offsetArgument0    = 16
 	offsetArgument1    = 24
+	offsetArgument2    = 32
+	offsetArgument4    = 48
 )
 
 // x32Bit marks the calls of amd64's second ABI, which has numbers of its own.
@@ -76,6 +78,21 @@ func seccompProgram(architecture uint32, nestedNamespaces bool) instructions {
 			whenAny(instructions{allow}, unix.AF_UNIX, unix.AF_INET, unix.AF_INET6, unix.AF_NETLINK),
 			instructions{fail(unix.EAFNOSUPPORT)},
 		), unix.SYS_SOCKET, unix.SYS_SOCKETPAIR),
+		// The limit on file locks is a command's mark, which only init sets. It limits nothing, so others are told that they have set it.
+		whenAny(slices.Concat(
+			instructions{load(offsetArgument0)}, whenAny(instructions{fail(0)}, unix.RLIMIT_LOCKS), instructions{allow},
+		), unix.SYS_SETRLIMIT),
+		whenAny(slices.Concat(
+			instructions{load(offsetArgument1)},
+			whenAny(slices.Concat(
+				instructions{load(offsetArgument4)}, whenAny(instructions{allow}, markKey),
+				// With no new limit it only reads, and a pointer has two halves.
+				instructions{load(offsetArgument2)},
+				whenAny(slices.Concat(instructions{load(offsetArgument2 + 4)}, whenAny(instructions{allow}, 0), instructions{fail(0)}), 0),
+				instructions{fail(0)},
+			), unix.RLIMIT_LOCKS),
+			instructions{allow},
+		), unix.SYS_PRLIMIT64),
 	)
 	if !nestedNamespaces {
 		program = slices.Concat(program,

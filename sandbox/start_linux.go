@@ -21,7 +21,7 @@ const descriptorFolder = "/proc/self/fd"
 // executable is right even if the program's file is gone, as under `go run`.
 func executable() (string, error) { return "/proc/self/exe", nil }
 
-func startConfined(plan Plan, options Options) (*Sandbox, error) {
+func openConfined(plan Plan, options Options) (*Sandbox, error) {
 	var backends []Backend
 	switch options.Backend {
 	case Auto, "":
@@ -37,7 +37,7 @@ func startConfined(plan Plan, options Options) (*Sandbox, error) {
 	}
 	var failures []failure
 	for _, backend := range backends {
-		box, committed, err := startInNamespaces(backend, plan, options)
+		box, committed, err := openInNamespaces(backend, plan, options)
 		if err == nil && len(failures) > 0 && failures[0].backend == Bwrap && !errors.Is(failures[0].err, errNoBwrap) {
 			box.PassedOver = failures[0].err
 		}
@@ -52,9 +52,8 @@ func startConfined(plan Plan, options Options) (*Sandbox, error) {
 	return nil, explain(failures, readHostFacts())
 }
 
-// startInNamespaces reports as committed an attempt in which init may have tried
-// to start the command. No other back end may be tried after that.
-func startInNamespaces(backend Backend, plan Plan, options Options) (_ *Sandbox, committed bool, _ error) {
+// openInNamespaces reports as committed an attempt in which init has confined itself. No other back end would do better.
+func openInNamespaces(backend Backend, plan Plan, options Options) (_ *Sandbox, committed bool, _ error) {
 	request := setup{Backend: backend, Plan: plan, Folders: options.OpenFolders}
 	if options.Terminal != nil {
 		var err error
@@ -72,11 +71,11 @@ func startInNamespaces(backend Backend, plan Plan, options Options) (_ *Sandbox,
 	if err != nil {
 		return nil, false, err
 	}
-	box := &Sandbox{Backend: backend}
+	box := newSandbox(backend, plan, options)
 	if backend == Bwrap {
 		box.process, err = spawnBwrap(request, options, initEnd, initFolders)
 	} else {
-		box.process, err = spawnBuiltin(options, initEnd, initFolders)
+		box.process, err = spawnBuiltin(initEnd, initFolders)
 	}
 	initEnd.Close()
 	if err != nil {
@@ -99,10 +98,7 @@ func startInNamespaces(backend Backend, plan Plan, options Options) (_ *Sandbox,
 	if box.Network, err = acceptUnlessCanceled(hostEnd, options); err != nil {
 		return nil, false, box.process.abandon(err)
 	}
-	box.Gaps, err = box.process.launch(launch{
-		Command: plan.Command, Env: box.environment(plan, options), Dir: plan.Dir, HasTerminal: options.Terminal != nil, Watched: plan.Watched,
-	}, options.Dropped)
-	if err != nil {
+	if box.Gaps, err = box.process.awaitReady(plan.Watched, options.Dropped); err != nil {
 		box.Network.Close()
 		told, _ := errors.AsType[report](err)
 		return nil, told.kind != reportNotConfined, box.process.abandon(err)

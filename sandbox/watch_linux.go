@@ -34,6 +34,7 @@ type mountWatch struct {
 	// dropped has room for every index, so that no check waits for the host.
 	dropped  chan int
 	reported chan struct{}
+	lost     chan struct{}
 
 	mu      sync.Mutex
 	watched []Watch
@@ -45,7 +46,7 @@ type mountWatch struct {
 func newMountWatch(watched []Watch, host io.Writer) (*mountWatch, error) {
 	w := &mountWatch{
 		watched: watched, held: map[int]string{}, interval: relaxedInterval,
-		renamed: make(chan struct{}, 1), dropped: make(chan int, len(watched)), reported: make(chan struct{}),
+		renamed: make(chan struct{}, 1), dropped: make(chan int, len(watched)), reported: make(chan struct{}), lost: make(chan struct{}),
 	}
 	var err error
 	if w.table, err = unix.Open("/proc/self/mountinfo", unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
@@ -93,13 +94,6 @@ func (w *mountWatch) hearOfRenames() (err error) {
 	return err
 }
 
-func wake(waiter chan<- struct{}) {
-	select {
-	case waiter <- struct{}{}:
-	default:
-	}
-}
-
 var unescapeMountPoint = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
 
 // mountPoints returns none if the table cannot be read, which then counts as the loss of all.
@@ -123,8 +117,8 @@ func (w *mountWatch) mountPoints() map[string]bool {
 	return points
 }
 
-// start is for once the command runs. What happened before is still waiting in the kernel.
-func (w *mountWatch) start(host io.Writer) {
+// start returns a channel that is closed when an essential mount is lost. What happened before is still waiting in the kernel.
+func (w *mountWatch) start(host io.Writer) <-chan struct{} {
 	go func() {
 		defer close(w.reported)
 		for index := range w.dropped {
@@ -148,6 +142,17 @@ func (w *mountWatch) start(host io.Writer) {
 			pause = max(w.interval, 20*time.Since(began)) // thousands of mounts must not take a whole core
 		}
 	}()
+	return w.lost
+}
+
+// hasLostEssential looks now.
+func (w *mountWatch) hasLostEssential() bool {
+	if slices.ContainsFunc(w.watched, func(each Watch) bool { return each.Essential }) {
+		w.check(w.mountPoints)
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.killed
 }
 
 func (w *mountWatch) check(read func() map[string]bool) {
@@ -166,6 +171,7 @@ func (w *mountWatch) drop(index int) {
 		w.killed = true
 		// Not killAll: a timer could continue a stopped process, to read the file meanwhile.
 		signalAll(unix.SIGKILL)
+		close(w.lost)
 	}
 	delete(w.held, index)
 	w.dropped <- index

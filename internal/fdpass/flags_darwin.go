@@ -1,0 +1,3 @@
+package fdpass
+
+const receiveFlags = 0

@@ -1,0 +1,73 @@
+package sandbox
+
+import (
+	"cmp"
+	"errors"
+	"os"
+)
+
+// A Command is one of many in a sandbox from [Open], or one more beside that of [Start].
+type Command struct {
+	// Args, Dir and Env are as Command, Dir and Env in [Plan].
+	Args []string
+	Dir  string
+	Env  []string
+	// These are as in [Options].
+	Stdin, Stdout, Stderr, Terminal *os.File
+	// Mark should be random, and between 1<<32 and 1<<62. Under [Bwrap] and [Builtin] all that the
+	// command starts then has it as its soft limit on file locks, which Linux does not use, and cannot
+	// change it. Without a mark, [Process.Kill] reaches only the command's process group.
+	Mark uint64
+
+	// isMain makes the sandbox end with the command.
+	isMain bool
+}
+
+// Exec starts a command. Commands are not isolated from each other, and what one leaves
+// running stays until the sandbox ends. After an error, the command has not run.
+func (s *Sandbox) Exec(command Command) (_ *Process, err error) {
+	if len(command.Args) == 0 {
+		return nil, errNoCommand
+	}
+	var null *os.File
+	for _, stream := range []**os.File{&command.Stdin, &command.Stdout, &command.Stderr} {
+		if *stream == nil && null == nil {
+			if null, err = os.OpenFile(os.DevNull, os.O_RDWR, 0); err != nil {
+				return nil, err
+			}
+			defer null.Close()
+		}
+		*stream = cmp.Or(*stream, null)
+		if info, err := (*stream).Stat(); err != nil {
+			return nil, err
+		} else if info.IsDir() {
+			return nil, errors.New("a standard stream is a folder, which would lead out of the sandbox; redirect from a file")
+		}
+	}
+	command.Env = s.environment(command.Env)
+	var prefix []string
+	if s.wrap != nil {
+		if prefix, err = s.wrap(&command); err != nil {
+			return nil, err
+		}
+	}
+	return s.process.start(prefix, command)
+}
+
+var errNoCommand = errors.New("there is no command to run")
+
+// Signal passes a signal on. Those that a terminal sends go to the command's
+// whole process group, as does SIGSTOP, and the rest to the command alone.
+func (p *Process) Signal(signal os.Signal) error { return p.signal(signal) }
+
+// Stopped receives when job control has stopped the command. SIGCONT resumes it.
+func (p *Process) Stopped() <-chan struct{} { return p.stopped }
+
+// Kill ends the command and all that it started, unless it has ended by itself.
+func (p *Process) Kill() { p.kill() }
+
+// Wait returns the command's exit status, or 128+N after signal N. If the sandbox ended under it, that is 137.
+func (p *Process) Wait() int {
+	<-p.done
+	return p.status
+}
