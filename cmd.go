@@ -2,6 +2,7 @@ package egressbox
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,8 +53,12 @@ type Cmd struct {
 	Env []string
 	// A nil stream is the null device. An [*os.File] is given to the command as it
 	// is, and the command can reopen it, even for writing. Any other goes through a pipe.
+	// What a background process writes there after the command's end is discarded.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+	// OnEvent is [Config.OnEvent] for this command's own processes. Where a connection's
+	// process cannot be found, as on macOS, every command that is running hears of it.
+	OnEvent func(Event)
 
 	box     *Sandbox
 	ctx     context.Context
@@ -65,7 +70,8 @@ type Cmd struct {
 }
 
 // Command returns a command that is looked up on the sandbox's PATH. When ctx ends, it
-// is killed with all that it started. A sandbox starts one command, and refuses a second.
+// is killed with all that it started. What it leaves running when it ends by
+// itself stays until the sandbox is closed.
 func (s *Sandbox) Command(ctx context.Context, name string, args ...string) *Cmd {
 	return &Cmd{box: s, ctx: ctx, command: launch.Command{Args: append([]string{name}, args...)}, streams: streams{box: s}}
 }
@@ -75,7 +81,7 @@ func (s *Sandbox) Shell(ctx context.Context, script string) *Cmd {
 	return &Cmd{box: s, ctx: ctx, command: launch.Command{Script: &script}, streams: streams{box: s}}
 }
 
-// Start builds the sandbox and starts the command. It may wait for an approver.
+// Start starts the command. It may wait for an approver.
 func (c *Cmd) Start() error {
 	if c.started {
 		return errors.New("the command was already started")
@@ -86,8 +92,12 @@ func (c *Cmd) Start() error {
 	if c.command.Env, err = addedVariables(c.Env); err == nil {
 		err = c.streams.connect(&c.command, c.Stdin, c.Stdout, c.Stderr)
 	}
-	if err == nil {
-		c.process, err = c.box.launch(c.ctx, c.command)
+	if c.OnEvent != nil {
+		c.command.Observe = queuing(&c.box.queue, c.OnEvent)
+	}
+	if err = cmp.Or(err, context.Cause(c.ctx)); err == nil {
+		muteTransports()
+		c.process, err = c.box.inner.Start(c.ctx, c.command)
 	}
 	if err != nil {
 		c.streams.close()

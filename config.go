@@ -11,6 +11,7 @@ import (
 	"github.com/egressbox/egressbox/internal/launch"
 	"github.com/egressbox/egressbox/internal/printable"
 	"github.com/egressbox/egressbox/policy"
+	"github.com/egressbox/egressbox/proxy"
 )
 
 type (
@@ -66,15 +67,7 @@ func (c Config) options(queue *events.Queue) launch.Options {
 			Allow: c.Allow, Deny: c.Deny, Preset: c.Presets, Read: c.Read, Write: c.Write, GitWrite: c.GitWrite, Env: c.Env,
 			Settings: slices.Clone(c.Settings), SkipUser: !c.UserSettings,
 		},
-		Observe: func(event Event) {
-			priority := events.Routine
-			if event.Decision == policy.Blocked {
-				priority = events.Block
-			}
-			if c.OnEvent != nil {
-				queue.Add(priority, func() { c.OnEvent(event) })
-			}
-		},
+		Observe: queuing(queue, c.OnEvent),
 		Notify: func(level launch.Level, line string) {
 			if c.OnNotice != nil && level != launch.Detail {
 				queue.Add(events.Notice, func() { c.OnNotice(printable.Line(line)) })
@@ -87,9 +80,18 @@ func (c Config) options(queue *events.Queue) launch.Options {
 		}
 	}
 	if c.Approve != nil {
-		options.Approver = approverFunc(c.Approve)
+		options.Approvers = []approvals.Approver{approverFunc(c.Approve)}
 	}
 	return options
+}
+
+func queuing(queue *events.Queue, onEvent func(Event)) launch.Observer {
+	return func(event Event) proxy.Meter {
+		if onEvent != nil {
+			queue.Add(events.PriorityOf(event), func() { onEvent(event) })
+		}
+		return nil
+	}
 }
 
 type approverFunc func(context.Context, Question) Answer

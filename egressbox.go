@@ -1,4 +1,4 @@
-// Package egressbox runs a command in a sandbox whose only way out is a filtering proxy.
+// Package egressbox runs commands in a sandbox whose only way out is a filtering proxy.
 //
 //	box, err := egressbox.Start(ctx, egressbox.Config{Dir: dir, Allow: []string{"example.com"}})
 //	if err != nil {
@@ -7,8 +7,8 @@
 //	defer box.Close()
 //	out, err := box.Command(ctx, "npm", "install").Output()
 //
-// The command can write its project and read the system's folders, and any client in
-// it reaches the allowed hosts and no others. This is `egressbox run`, which is built on it.
+// A command can write its project and read the system's folders, and any client in it reaches
+// the allowed hosts and no others. `egressbox run`, `start` and `exec` are built on this package.
 //
 // Importing the package is all the set-up. A sandbox's first process is your own
 // program, started again, and this package takes it over before main. Other packages'
@@ -21,11 +21,12 @@ package egressbox
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/egressbox/egressbox/internal/config"
 	_ "github.com/egressbox/egressbox/internal/earlyinit" // makes this program a sandbox's init
 	"github.com/egressbox/egressbox/internal/events"
 	"github.com/egressbox/egressbox/internal/launch"
@@ -34,43 +35,51 @@ import (
 // patience is how long a function of the caller's may hold up the end of a command or a sandbox.
 const patience = 2 * time.Second
 
-var errClosed = errors.New("the sandbox is closed")
+// maxSandboxes is how many one process may hold. Each takes a thread and about 25 descriptors.
+const maxSandboxes = 1024
 
-// A Sandbox runs one command. Its methods are safe for concurrent use.
+var live atomic.Int32
+
+// A Sandbox runs commands, which share its localhost, temporary files, home, background
+// processes and answers, and are not isolated from each other. Its methods are safe for concurrent use.
 type Sandbox struct {
 	inner *launch.Sandbox
 	queue events.Queue // of the calls to OnEvent and OnNotice
 	ctx   context.Context
 	close func() error
 
-	mu      sync.Mutex
-	piped   map[*streams]bool // those with open pipes; nil once closed
-	used    bool
-	running sync.WaitGroup // added to only while ctx lives
+	mu    sync.Mutex
+	piped map[*streams]bool // those with open pipes; nil once closed
 }
 
-// Start reads the settings, and returns a sandbox that is ready for its command.
-// When ctx ends, the sandbox is closed. Faults that show only as the sandbox is
-// built, such as a kernel that forbids it, come from [Cmd.Start].
+// Start reads the settings and builds a sandbox, which stays until it is closed or ctx ends.
 func Start(ctx context.Context, config Config) (*Sandbox, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
 	s := &Sandbox{piped: map[*streams]bool{}}
 	var err error
-	if s.inner, err = launch.Open(ctx, config.options(&s.queue)); err != nil {
+	if live.Add(1) > maxSandboxes {
+		err = fmt.Errorf("this process holds %d sandboxes, which is the most; close one", maxSandboxes)
+	} else {
+		muteTransports()
+		s.inner, err = launch.Open(ctx, config.options(&s.queue))
+	}
+	if err != nil {
+		live.Add(-1)
 		s.queue.Flush(ctx, patience)
 		return nil, err
 	}
 	var cancel context.CancelCauseFunc
 	s.ctx, cancel = context.WithCancelCause(ctx)
 	s.close = sync.OnceValue(func() error {
-		cancel(errClosed)
+		defer live.Add(-1)
+		cancel(launch.ErrClosed)
 		s.mu.Lock()
 		piped := s.piped
 		s.piped = nil
 		s.mu.Unlock()
-		s.running.Wait()
+		s.inner.Close()
 		for open := range piped {
 			open.close()
 		}
@@ -86,61 +95,24 @@ func Start(ctx context.Context, config Config) (*Sandbox, error) {
 		return nil
 	})
 	context.AfterFunc(s.ctx, func() { _ = s.close() }) // Close returns the same
+	s.queue.Flush(ctx, patience)
 	return s, nil
 }
 
 // ID returns the id that the sandbox has in events, questions and the audit log.
 func (s *Sandbox) ID() string { return s.inner.ID }
 
-// Close kills the command and all that it started, and releases all that the sandbox
+// Publish shows a port of the sandbox on the host's 127.0.0.1 until the sandbox
+// ends, and returns the host's port. If hostPort is 0, a free one is taken.
+func (s *Sandbox) Publish(hostPort, port uint16) (uint16, error) {
+	return s.inner.Publish(config.PublishedPort{Host: hostPort, Sandbox: port})
+}
+
+// Close kills the commands and all that they started, and releases all that the sandbox
 // holds. It returns after the last call of OnEvent and OnNotice, or with an error
 // once one such call has taken two seconds, or two seconds after the context has ended.
 // It may be called more than once.
 func (s *Sandbox) Close() error { return s.close() }
-
-// launch starts the sandbox's one command, which ends with ctx or with the sandbox.
-func (s *Sandbox) launch(ctx context.Context, command launch.Command) (*launch.Process, error) {
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
-	}
-	if err := s.claim(); err != nil {
-		return nil, err
-	}
-	muteTransports()
-	ctx, kill := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(s.ctx, func() { kill(context.Cause(s.ctx)) })
-	release := func() {
-		stop()
-		kill(nil)
-		s.running.Done()
-	}
-	process, err := s.inner.Start(ctx, command)
-	if err != nil {
-		defer release()
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.used = false
-		return nil, err
-	}
-	go func() {
-		defer release()
-		_, _ = process.Wait()
-	}()
-	return process, nil
-}
-
-func (s *Sandbox) claim() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ctx.Err() != nil {
-		return context.Cause(s.ctx)
-	} else if s.used {
-		return errors.New("this sandbox has had its one command; start another sandbox")
-	}
-	s.used = true
-	s.running.Add(1)
-	return nil
-}
 
 // track has Close see to a command's pipes, in case the caller never waits for it.
 func (s *Sandbox) track(open *streams) error {

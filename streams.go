@@ -6,12 +6,15 @@ import (
 	"io"
 	"os"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/egressbox/egressbox/internal/fdpass"
 	"github.com/egressbox/egressbox/internal/launch"
+	"github.com/egressbox/egressbox/internal/output"
 )
 
 // streams joins one command to the caller's readers and writers.
@@ -21,6 +24,7 @@ type streams struct {
 	mu sync.Mutex
 	// The ends of the pipes: the command's are closed as it starts, and ours once it has ended.
 	theirs, ours []*os.File
+	copied       []*os.File // those of ours that outputs read
 	input        func() error
 	outputs      []func() error
 	// Each is closed once its copying has ended with the error beside it, and is nil before the start.
@@ -86,19 +90,32 @@ func (s *streams) write(to io.Writer) (*os.File, error) {
 		return file, nil
 	}
 	ours, theirs, err := s.pipe(fromCommand)
+	s.copied = append(s.copied, ours)
 	s.outputs = append(s.outputs, func() error {
-		defer ours.Close() // if the writer fails, the command must not wait for it
-		_, err := io.Copy(to, ours)
+		isHeld, err := output.Copy(to, ours)
+		if isHeld {
+			s.release(ours)
+			s.box.inner.Discard(ours)
+		} else {
+			ours.Close() // if the writer has failed, the command must not wait for it
+		}
 		return err
 	})
 	return theirs, err
+}
+
+// release leaves a pipe out of those that close closes.
+func (s *streams) release(pipe *os.File) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ours = slices.DeleteFunc(s.ours, func(each *os.File) bool { return each == pipe })
 }
 
 // start begins to copy, once the command has its ends.
 func (s *streams) start() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	closeAll(s.theirs)
+	fdpass.Close(s.theirs)
 	run := func(result *error, copies ...func() error) chan struct{} {
 		done := make(chan struct{})
 		var group errgroup.Group
@@ -118,6 +135,9 @@ func (s *streams) start() {
 
 // wait is for a command that has ended. Until ctx ends, its output may take any time.
 func (s *streams) wait(ctx context.Context) error {
+	for _, pipe := range s.copied {
+		output.Ended(pipe)
+	}
 	select {
 	case <-s.outputDone:
 	case <-ctx.Done():
@@ -137,12 +157,15 @@ func (s *streams) wait(ctx context.Context) error {
 // close lets what a command has already written reach the caller, and closes every pipe.
 func (s *streams) close() {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.outputDone != nil {
-		ends(s.outputDone)
+	outputDone := s.outputDone
+	s.mu.Unlock()
+	if outputDone != nil {
+		ends(outputDone)
 	}
-	closeAll(s.theirs)
-	closeAll(s.ours)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	fdpass.Close(s.theirs)
+	fdpass.Close(s.ours)
 	s.box.untrack(s)
 }
 
@@ -152,11 +175,5 @@ func ends(done <-chan struct{}) bool {
 		return true
 	case <-time.After(patience):
 		return false
-	}
-}
-
-func closeAll(files []*os.File) {
-	for _, file := range files {
-		file.Close()
 	}
 }

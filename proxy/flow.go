@@ -181,7 +181,12 @@ func (f *flow) resetOnAbort(c *client) {
 	})
 }
 
-func (f *flow) end() { f.finish(false) }
+func (f *flow) end() {
+	if f.proxy.server.isKilling() && f.isUploading() {
+		defer f.notifyCut()
+	}
+	f.finish(false)
+}
 
 func (f *flow) abort() {
 	if f.isUploading() {

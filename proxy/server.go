@@ -40,6 +40,7 @@ type server struct {
 	clients   map[*client]struct{}
 	closed    bool
 	cuts      []cut // the latest, oldest first
+	killedAt  atomic.Pointer[time.Time]
 }
 
 func newServer(choose func(user, password string) *Proxy, events reporter, maxClients int) *server {

@@ -44,6 +44,15 @@ type cut struct {
 
 const maxCuts, cutLifetime = 8, time.Second
 
+// Killing is for just before some of the clients are killed, which then cannot
+// report an upload that fails. For a moment, Notify hears of each.
+func (p *Proxy) Killing() { p.server.killedAt.Store(new(time.Now())) }
+
+func (s *server) isKilling() bool {
+	killed := s.killedAt.Load()
+	return killed != nil && time.Since(*killed) < cutLifetime
+}
+
 func (s *server) noteCut(f *flow) {
 	s.mu.Lock()
 	s.cuts = append(s.cuts[max(0, len(s.cuts)-maxCuts+1):], cut{f, time.Now()})

@@ -11,9 +11,9 @@ import (
 
 const maxNameLength = 128
 
-// loggedName bounds a sandbox's name. What is cut, or lost to JSON, is replaced
+// LoggedName bounds a sandbox's name. What is cut, or lost to JSON, is replaced
 // by a digest, so that two jobs never come to share a name.
-func loggedName(name string) string {
+func LoggedName(name string) string {
 	if len(name) <= maxNameLength && utf8.ValidString(name) {
 		return name
 	}
@@ -38,7 +38,7 @@ type wantedRuns map[string]bool
 func (s Selection) wanted() wantedRuns {
 	wanted := wantedRuns{}
 	for _, run := range s.Runs {
-		wanted[loggedName(run)] = false
+		wanted[LoggedName(run)] = false
 	}
 	return wanted
 }

@@ -67,7 +67,7 @@ func NewWriter(stateDir string, options Options) *Writer {
 
 // Record queues an event. It never waits for the disk.
 func (w *Writer) Record(event policy.Event) {
-	event.Name = loggedName(event.Name)
+	event.Name = LoggedName(event.Name)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.closed {

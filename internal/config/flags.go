@@ -14,6 +14,8 @@ type Flags struct {
 	// OtherConfining names any other flag that was given and needs a sandbox,
 	// such as "--overlay". full-access is refused beside it.
 	OtherConfining []string
+	// Outputs are the absolute paths of egressbox's own reports, which the command may neither read nor write.
+	Outputs []string
 	// Settings is a Go program's own sandbox.json, which ranks just below the variables.
 	Settings []byte
 	// SkipUser leaves out the user's file and the EGRESSBOX_* variables.
@@ -124,6 +126,9 @@ func (r *Request) flagLayer() (*layer, error) {
 	l.changes = append(l.changes, change{apply: func(m *merger) {
 		m.Filesystem.AllowRead = append(m.Filesystem.AllowRead, read...)
 		m.Filesystem.AllowWrite = append(m.Filesystem.AllowWrite, write...)
+		for _, path := range f.Outputs {
+			m.Filesystem.DenyRead = append(m.Filesystem.DenyRead, Path{Path: path, Optional: true, Source: "--report, --events or --answers"})
+		}
 	}})
 	for _, text := range f.Env {
 		name, value, hasValue := strings.Cut(text, "=")

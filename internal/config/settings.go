@@ -55,7 +55,7 @@ type Sourced[T any] struct {
 type Path struct {
 	Path   string
 	IsGlob bool
-	// Optional marks a preset's path, which need not exist.
+	// Optional marks a path that is a preset's or egressbox's own, and need not exist.
 	Optional bool
 	// Tracked marks a preset's file that repositories track. A mount would keep git from
 	// switching branches, so where git can write, a change to it is named instead of refused.

@@ -54,17 +54,23 @@ func publishShape() shape[PublishedPort] {
 		if n.kind() != '0' && n.kind() != '"' {
 			return PublishedPort{}, n.wrongType(`a port, such as 3000 or "8080:3000"`)
 		}
-		hostText, insideText, mapped := strings.Cut(strings.TrimSpace(n.literal()), ":")
-		if !mapped {
-			insideText = hostText
-		}
-		host, hostErr := strconv.ParseUint(hostText, 10, 16)
-		inside, insideErr := strconv.ParseUint(insideText, 10, 16)
-		if hostErr != nil || insideErr != nil || host == 0 || inside == 0 {
+		port, ok := ParsePublishedPort(n.literal())
+		if !ok || port.Host == 0 {
 			return PublishedPort{}, n.errorf("%.80q is not PORT or HOSTPORT:PORT, with ports from 1 to 65535", n.literal())
 		}
-		return PublishedPort{uint16(host), uint16(inside)}, nil
+		return port, nil
 	}}
+}
+
+// ParsePublishedPort reads PORT or HOSTPORT:PORT, where HOSTPORT may be 0.
+func ParsePublishedPort(text string) (_ PublishedPort, ok bool) {
+	hostText, insideText, mapped := strings.Cut(strings.TrimSpace(text), ":")
+	if !mapped {
+		insideText = hostText
+	}
+	host, hostErr := strconv.ParseUint(hostText, 10, 16)
+	inside, insideErr := strconv.ParseUint(insideText, 10, 16)
+	return PublishedPort{uint16(host), uint16(inside)}, hostErr == nil && insideErr == nil && inside != 0
 }
 
 func (p PublishedPort) String() string { return fmt.Sprintf("%d:%d", p.Host, p.Sandbox) }

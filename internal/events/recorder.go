@@ -48,6 +48,7 @@ type Recorder struct {
 
 // NewRecorder touches no file until it has an event.
 func NewRecorder(options Options) *Recorder {
+	options.Name = audit.LoggedName(options.Name)
 	r := &Recorder{options: options, counters: []counter{options.Serve}}
 	if options.Metrics != nil {
 		r.counters = append(r.counters, options.Metrics)

@@ -139,6 +139,15 @@ func (g *Guard) checkAbsent() {
 	})
 }
 
+// CheckAutorun does not wait for the next look, so that a command's own report names what it changed.
+func (g *Guard) CheckAutorun() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.cleaner.Autorun != nil {
+		g.checkAutorun()
+	}
+}
+
 func (g *Guard) checkAutorun() {
 	const maxNotices = 10 // the one at the end names them all
 	fresh := slices.DeleteFunc(g.cleaner.Autorun.Changed(), func(path string) bool { return g.named[path] })

@@ -13,9 +13,9 @@ import (
 	"github.com/egressbox/egressbox/policy"
 )
 
-// A follower keeps a running command in step with the settings files, and says where it cannot.
+// A follower keeps a sandbox in step with the settings files, and says where it cannot.
 type follower struct {
-	process *Process
+	sandbox *Sandbox
 
 	mu       sync.Mutex // held across a reload
 	settings *config.Settings
@@ -23,22 +23,22 @@ type follower struct {
 	lags []string
 }
 
-// start follows the files until the command ends.
+// start follows the files until the sandbox ends.
 func (f *follower) start() {
 	ctx, stop := context.WithCancel(context.Background())
 	var watching sync.WaitGroup
 	watching.Go(func() {
-		f.process.Settings.Watch(ctx, func(_ *config.Settings, err error) {
+		f.sandbox.Settings.Watch(ctx, func(_ *config.Settings, err error) {
 			// Reading again, under the lock, keeps this from undoing a save that has just been made.
 			if err == nil {
 				err = f.reload()
 			}
 			if err != nil {
-				f.process.warn("keeping the last good rules: " + err.Error())
+				f.sandbox.warn("keeping the last good rules: " + err.Error())
 			}
-		}, func(notice string) { f.process.warn(notice) })
+		}, func(notice string) { f.sandbox.warn(notice) })
 	})
-	f.process.atExit(func() {
+	f.sandbox.atExit(func() {
 		stop()
 		watching.Wait()
 	})
@@ -51,19 +51,19 @@ func (f *follower) reload() error {
 	if err != nil {
 		return err
 	}
-	p := f.process
+	s := f.sandbox
 	var lags []string
-	if p.egress != nil {
-		lags = p.egress.Follow(settings, p.Project.Remotes)
+	if s.egress != nil {
+		lags = s.egress.Follow(settings, s.Project.Remotes)
 	}
-	if p.egress != nil && p.view != nil {
-		lags = append(lags, localhostLags(p.Settings.Network.Policy, settings.Network.Policy, !p.hasOwnNetwork())...)
+	if s.egress != nil && s.view != nil {
+		lags = append(lags, localhostLags(s.Settings.Network.Policy, settings.Network.Policy, !s.hasOwnNetwork())...)
 	}
-	p.warn(p.Settings.Unfollowed(f.settings, settings, p.egress != nil)...)
+	s.warn(s.Settings.Unfollowed(f.settings, settings, s.egress != nil)...)
 	given := slices.Concat(f.settings.Notices, f.lags)
 	for _, notice := range slices.Concat(settings.Notices, lags) {
 		if !slices.Contains(given, notice) {
-			p.warn(notice)
+			s.warn(notice)
 		}
 	}
 	f.settings, f.lags = settings, lags
@@ -101,7 +101,7 @@ func localhostLags(atLaunch, now policy.Settings, areDirect bool) (warnings []st
 
 // save returns once the rule is in the user's file and in force.
 func (f *follower) save(rule policy.Rule, forProject bool) error {
-	if err := f.process.SaveRule(rule, forProject); err != nil {
+	if err := f.sandbox.SaveRule(rule, forProject); err != nil {
 		return err
 	}
 	return f.reload()

@@ -28,8 +28,8 @@ func Judge(settings *config.Settings, overlay Overlay, command Command) (verdict
 }
 
 // passGate returns an error unless the command may run.
-func (p *Process) passGate(ctx context.Context) (commandgate.Verdict, error) {
-	verdict, shown := Judge(p.Settings, p.options.Overlay, p.command)
+func (s *Sandbox) passGate(ctx context.Context, command Command) (commandgate.Verdict, error) {
+	verdict, shown := Judge(s.Settings, s.options.Overlay, command)
 	switch {
 	case verdict.Decision == config.Allow:
 		return verdict, nil
@@ -37,25 +37,25 @@ func (p *Process) passGate(ctx context.Context) (commandgate.Verdict, error) {
 		return verdict, fmt.Errorf("%w: %s", ErrRefused, verdict.Reason)
 	}
 	question := approvals.Question{Kind: approvals.KindCommand, Command: shown, Dangers: verdict.DangerNames(), Detail: verdict.Reason}
-	if (verdict.Outside || p.IsFullAccess()) && broker.Needed(p.Settings) {
+	if (verdict.Outside || s.IsFullAccess()) && broker.Needed(s.Settings) {
 		question.Detail += "; " + unbrokered
 	}
-	p.serve.AwaitState(ctx)
-	if answer := egress.Confirm(ctx, p.questions, p.recorder, question); !answer.Allows() {
-		return verdict, fmt.Errorf("%w: %s; %s", ErrRefused, verdict.Reason, p.whyUnapproved(answer.Reason))
+	s.serve.AwaitState(ctx)
+	if answer := egress.Confirm(ctx, s.questions, s.recorder, question); !answer.Allows() {
+		return verdict, fmt.Errorf("%w: %s; %s", ErrRefused, verdict.Reason, s.whyUnapproved(answer.Reason))
 	}
 	return verdict, nil
 }
 
-func (p *Process) whyUnapproved(reason policy.Reason) string {
+func (s *Sandbox) whyUnapproved(reason policy.Reason) string {
 	switch {
 	case reason == policy.ReasonDeclined:
 		return "the approver declined it"
 	case reason == policy.ReasonTimeout:
 		return "no approver answered"
-	case p.Settings.Approvals.Policy == config.AskNever:
+	case s.Settings.Approvals.Policy == config.AskNever:
 		return `that needs an approver, and the approval policy is "never"`
-	case p.options.Flags.SkipUser:
+	case s.options.Flags.SkipUser:
 		return "that needs an approver: Config.Approve is not set, or gave no valid answer"
 	default:
 		return "that needs an approver: run it from a terminal, give --webhook, or open the page of egressbox serve"

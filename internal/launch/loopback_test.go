@@ -88,7 +88,7 @@ func TestServesPortsAreNeitherReachedNorPublished(t *testing.T) {
 	if err != nil || fmt.Sprint(reach) != "[{3129 3129}]" || !slices.Equal(listen.Never, []uint16{7391, api, shared}) {
 		t.Errorf("got %v, %+v and %v", reach, listen, err)
 	}
-	p := &Process{Scope: workspace.Scope{Place: workspace.Place{Dirs: dirs.Dirs{State: state}}, Settings: &config.Settings{}}}
+	p := &Sandbox{Scope: workspace.Scope{Place: workspace.Place{Dirs: dirs.Dirs{State: state}}, Settings: &config.Settings{}}}
 	for port, want := range map[uint16]bool{api: true, shared: true, neighbour: false} {
 		if err := p.whyReserved(port); (err != nil) != want {
 			t.Errorf("publishing port %d gave %v", port, err)

@@ -15,30 +15,31 @@ import (
 
 const unbrokered = "credentials, actions and network.requests do not apply outside the sandbox: the command can read the real secrets, and push unjudged"
 
-func (p *Process) host() hosttrust.Host {
-	env := envlist.Merge(p.Request.Env, envlist.FromMap(p.Settings.Environment.Set))
-	return hosttrust.Host{Environ: envlist.Merge(env, p.command.Env), Writable: p.trust.CouldWrite}
+func (s *Sandbox) host(added []string) hosttrust.Host {
+	env := envlist.Merge(s.Request.Env, envlist.FromMap(s.Settings.Environment.Set))
+	return hosttrust.Host{Environ: envlist.Merge(env, added), Writable: s.trust.CouldWrite}
 }
 
 // shell returns the program that runs a string. The gate reads strings as bash does.
-func (p *Process) shell() string {
+func (s *Sandbox) shell() string {
 	if _, err := os.Stat("/bin/bash"); err == nil {
 		return "/bin/bash"
 	}
-	if bash, err := p.host().Find("bash"); err == nil {
+	if bash, err := s.host(nil).Find("bash"); err == nil {
 		return bash
 	}
 	return "/bin/sh"
 }
 
 // startOutside starts a trusted tool, or an approved chain that holds one, with no sandbox.
-func (p *Process) startOutside(ctx context.Context, verdict commandgate.Verdict) error {
-	host := p.host()
+func (p *Process) startOutside(verdict commandgate.Verdict) error {
+	s := p.sandbox
+	host := s.host(p.Env)
 	// The settings' own PATH is meant for the inside.
-	host.Environ = envlist.With(host.Environ, "PATH", envlist.Get(p.Request.Env, "PATH"))
+	host.Environ = envlist.With(host.Environ, "PATH", envlist.Get(s.Request.Env, "PATH"))
 	tools := verdict.Tools
 	if len(verdict.Words) == 0 {
-		tools = append(slices.Clip(tools), p.command.Args[0])
+		tools = append(slices.Clip(tools), p.Args[0])
 	}
 	for _, tool := range tools {
 		program, err := host.Find(tool)
@@ -46,33 +47,37 @@ func (p *Process) startOutside(ctx context.Context, verdict commandgate.Verdict)
 			return fmt.Errorf("%w: %q cannot run outside the sandbox: %w", ErrRefused, tool, err)
 		}
 		if len(verdict.Words) > 0 {
-			p.command.Args = append([]string{program}, verdict.Words[1:]...)
+			p.Args = append([]string{program}, verdict.Words[1:]...)
 		}
 	}
-	p.detail("sandbox switched off for this command: " + verdict.Reason)
-	if broker.Needed(p.Settings) {
-		p.detail(unbrokered) // the user's rule asks for a silent run, or the question has said so
+	p.notify(Detail, "sandbox switched off for this command: "+verdict.Reason)
+	if broker.Needed(s.Settings) {
+		p.notify(Detail, unbrokered) // the user's rule asks for a silent run, or the question has said so
 	}
-	env, leftOut := host.Variables(p.dir(p.Project.Dir), verdict.Tools...)
+	env, leftOut := host.Variables(p.dir(s.Project.Dir), verdict.Tools...)
 	// PATH leads into the project so often that it is no news.
 	if leftOut = slices.DeleteFunc(leftOut, func(name string) bool { return name == "PATH" }); len(leftOut) > 0 {
-		p.warn("this command runs outside the sandbox, so " + hosttrust.DescribeLeftOut(leftOut))
+		p.notify(Warning, "this command runs outside the sandbox, so "+hosttrust.DescribeLeftOut(leftOut))
 	}
-	return p.startUnconfined(ctx, env)
+	plan := sandbox.Plan{Dir: p.dir(s.Project.Dir)}
+	plan.Env = s.withOwnVariables(env, plan.Dir)
+	box, err := p.startAsMain(plan, sandbox.Options{Backend: sandbox.App, NoProxy: true})
+	if err == nil && p == s.main {
+		s.box = box
+		(&follower{sandbox: s, settings: s.Settings}).start()
+	}
+	return err
 }
 
-func (p *Process) startWithFullAccess(ctx context.Context) error {
-	p.warn("sandbox switched off: full-access (" + string(p.Settings.Isolation.Mode.Source) + ") confines nothing, and filters no traffic")
-	if broker.Needed(p.Settings) {
-		p.warn(unbrokered)
+func (s *Sandbox) startWithFullAccess(ctx context.Context) error {
+	s.warn("sandbox switched off: full-access (" + string(s.Settings.Isolation.Mode.Source) + ") confines nothing, and filters no traffic")
+	if broker.Needed(s.Settings) {
+		s.warn(unbrokered)
 	}
-	return p.startUnconfined(ctx, envlist.Without(p.host().Environ, hosttrust.WebhookSecretVariable))
-}
-
-func (p *Process) startUnconfined(ctx context.Context, env []string) error {
-	err := p.launch(ctx, sandbox.Plan{Dir: p.Project.Dir, Env: env}, sandbox.Options{Backend: sandbox.App, NoProxy: true})
+	plan := sandbox.Plan{Dir: s.Project.Dir, Env: envlist.Without(s.host(nil).Environ, hosttrust.WebhookSecretVariable)}
+	err := s.launch(ctx, plan, sandbox.Options{Backend: sandbox.App, NoProxy: true})
 	if err == nil {
-		(&follower{process: p, settings: p.Settings}).start()
+		(&follower{sandbox: s, settings: s.Settings}).start()
 	}
 	return err
 }

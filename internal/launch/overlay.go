@@ -27,37 +27,37 @@ const (
 	CopyOverlay         // never overlayfs
 )
 
-func (p *Process) startOnOverlay(ctx context.Context) error {
-	root, err := p.ProjectRoot()
+func (s *Sandbox) startOnOverlay(ctx context.Context) error {
+	root, err := s.ProjectRoot()
 	if err != nil {
 		return fmt.Errorf("--overlay: %w", err)
 	}
 	options := overlay.Options{
-		ID: p.ID, Project: root, Command: p.command.Args, Protected: p.view.Protected(), NoOverlayfs: p.options.Overlay == CopyOverlay || runtime.GOOS != "linux",
+		ID: s.ID, Project: root, Command: s.ShownCommand(), Protected: s.view.Protected(), NoOverlayfs: s.options.Overlay == CopyOverlay || runtime.GOOS != "linux",
 		Hidden: func(path string) bool {
-			verdict := p.view.Rules.At(path)
+			verdict := s.view.Rules.At(path)
 			return verdict.Level == access.None && verdict.Rule.Effect == access.Limit
 		},
 	}
-	if err = p.tryOverlay(ctx, options); options.NoOverlayfs || !errors.Is(err, sandbox.ErrUnavailable) {
+	if err = s.tryOverlay(ctx, options); options.NoOverlayfs || !errors.Is(err, sandbox.ErrUnavailable) {
 		return err
 	}
-	p.detail("overlayfs: " + strings.Join(strings.Fields(err.Error()), " "))
+	s.detail("overlayfs: " + strings.Join(strings.Fields(err.Error()), " "))
 	options.NoOverlayfs = true
-	return p.tryOverlay(ctx, options)
+	return s.tryOverlay(ctx, options)
 }
 
-func (p *Process) tryOverlay(ctx context.Context, options overlay.Options) error {
-	active, err := overlay.NewStore(p.Dirs.State).Create(ctx, options)
+func (s *Sandbox) tryOverlay(ctx context.Context, options overlay.Options) error {
+	active, err := overlay.NewStore(s.Dirs.State).Create(ctx, options)
 	if err != nil {
 		return err
 	}
 	stopWatching := func() {}
 	if active.Method == overlay.Overlayfs {
-		stopWatching, err = p.watchHidden(options)
+		stopWatching, err = s.watchHidden(options)
 	}
 	if err == nil {
-		err = p.startInView(ctx, &active.Mount)
+		err = s.startInView(ctx, &active.Mount)
 	}
 	if err != nil {
 		stopWatching()
@@ -67,23 +67,23 @@ func (p *Process) tryOverlay(ctx context.Context, options overlay.Options) error
 	}
 	switch {
 	case active.Method == overlay.Overlayfs:
-		p.detail("the project is behind overlayfs")
-	case p.options.Overlay == CopyOverlay:
-		p.detail("the command works on a " + string(active.Method) + " of the project")
+		s.detail("the project is behind overlayfs")
+	case s.options.Overlay == CopyOverlay:
+		s.detail("the command works on a " + string(active.Method) + " of the project")
 	default:
-		p.hint("overlayfs is not available here, so the command works on a " + string(active.Method) + " of the project")
+		s.hint("overlayfs is not available here, so the command works on a " + string(active.Method) + " of the project")
 	}
-	for _, path := range p.Settings.Filesystem.AllowWrite {
-		if granted := p.view.Explain(path.Path); !path.Optional && granted.Level == access.Write && !fsutil.Within(granted.Path, options.Project) {
-			p.hint("--overlay keeps only the project aside; writes to " + path.Path + " take effect at once")
+	for _, path := range s.Settings.Filesystem.AllowWrite {
+		if granted := s.view.Explain(path.Path); !path.Optional && granted.Level == access.Write && !fsutil.Within(granted.Path, options.Project) {
+			s.hint("--overlay keeps only the project aside; writes to " + path.Path + " take effect at once")
 		}
 	}
-	p.atExit(func() {
+	s.atExit(func() {
 		stopWatching()
 		if summary, err := active.Finish(); err != nil {
-			p.warn(err.Error())
+			s.warn(err.Error())
 		} else {
-			p.hint(summary)
+			s.hint(summary)
 		}
 	})
 	return nil

@@ -13,9 +13,9 @@ import (
 
 // watchHidden ends the run if the host renames a hidden file of the project, or a folder above one.
 // On overlayfs the mask stays at the old name, and the file shows through at the new one.
-func (p *Process) watchHidden(options overlay.Options) (stop func(), err error) {
+func (s *Sandbox) watchHidden(options overlay.Options) (stop func(), err error) {
 	hidden := map[string]fs.FileInfo{}
-	for _, mask := range p.view.Plan.Watched {
+	for _, mask := range s.view.Plan.Watched {
 		if fsutil.Within(mask.Path, options.Project) && options.Hidden(mask.Path) {
 			if hidden[mask.Path], err = os.Lstat(mask.Path); err != nil {
 				return func() {}, err
@@ -28,9 +28,9 @@ func (p *Process) watchHidden(options overlay.Options) (stop func(), err error) 
 	watcher, err := dirwatch.New(dirwatch.MovedAway, func() {
 		for path, was := range hidden {
 			if now, err := os.Lstat(path); err != nil || !os.SameFile(was, now) {
-				reason := fmt.Errorf("%s was moved on the host, which ends its protection by %s; run the command again", path, p.view.Rules.At(path).Rule.Name)
-				p.kill(reason)
-				p.warn(reason.Error())
+				reason := fmt.Errorf("%s was moved on the host, which ends its protection by %s; run the command again", path, s.view.Rules.At(path).Rule.Name)
+				s.kill(reason)
+				s.warn(reason.Error())
 				return
 			}
 		}

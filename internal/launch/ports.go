@@ -10,33 +10,59 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/egressbox/egressbox/bridge"
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/daemon/runlink"
 	"github.com/egressbox/egressbox/internal/publish"
+	"github.com/egressbox/egressbox/sandbox"
 )
 
-func (p *Process) openPorts() (*publish.Publisher, error) {
-	ports := p.Settings.Network.Publish
-	if !p.hasOwnNetwork() {
+func (s *Sandbox) openPorts() (*publish.Publisher, error) {
+	ports := s.Settings.Network.Publish
+	if !s.hasOwnNetwork() {
 		// The command listens on the host's loopback itself.
 		ports = slices.DeleteFunc(slices.Clone(ports), func(port config.PublishedPort) bool { return port.Host == port.Sandbox })
 	}
-	publisher, err := publish.Open(ports, p.whyReserved, func(line string) { p.warn(line) })
+	publisher, err := publish.Open(ports, s.whyReserved, func(line string) { s.warn(line) })
 	if err == nil {
-		p.publisher = publisher
-		p.atExit(publisher.Close)
+		s.publisher = publisher
+		s.atExit(publisher.Close)
 	}
 	return publisher, err
 }
 
+// Publish shows one more port until the sandbox ends, and returns the host's. If that is given as 0, a free one is taken.
+func (s *Sandbox) Publish(port config.PublishedPort) (uint16, error) {
+	if err := s.enter(); err != nil {
+		return 0, err
+	}
+	defer s.busy.Done()
+	network := s.Settings.Network
+	isInside := func(other config.PublishedPort) bool { return other.Sandbox == port.Sandbox }
+	leadsToHost := func(ports bridge.PortRange) bool { return ports.First <= port.Sandbox && port.Sandbox <= ports.Last }
+	switch {
+	case port.Sandbox == 0:
+		return 0, errors.New("port 0 cannot be published; name the one that the server listens on")
+	case !s.isBuilt.Load() || s.egress == nil:
+		return 0, errors.New("the sandbox is switched off, so its ports are the host's own")
+	case s.hasOwnNetwork() && slices.ContainsFunc(hostPorts(network.Policy), leadsToHost):
+		return 0, fmt.Errorf("port %d cannot be published, since a localhost rule leads that port to the host", port.Sandbox)
+	case s.box.Backend == sandbox.Seatbelt && !network.AllowLocalBinding && !slices.ContainsFunc(network.Publish, isInside):
+		return 0, fmt.Errorf("on macOS the ports that a sandbox may listen on are fixed as it starts; start it with --publish %d", port.Sandbox)
+	case !s.hasOwnNetwork() && (port.Host == port.Sandbox || port.Host == 0):
+		return port.Sandbox, s.whyReserved(port.Sandbox)
+	}
+	return s.publisher.Add(port)
+}
+
 // whyReserved keeps the sandbox from posing as an approver.
-func (p *Process) whyReserved(port uint16) error {
-	switch reserved, err := servePorts(p.Dirs.State); {
+func (s *Sandbox) whyReserved(port uint16) error {
+	switch reserved, err := servePorts(s.Dirs.State); {
 	case err != nil:
 		return fmt.Errorf("it may belong to egressbox serve: %w", err)
 	case slices.Contains(reserved, port):
 		return errors.New("it belongs to egressbox serve")
-	case port == loopbackPort(p.Settings.Approvals.WebhookURL):
+	case port == loopbackPort(s.Settings.Approvals.WebhookURL):
 		return errors.New("it belongs to the approvals webhook")
 	}
 	return nil
@@ -63,9 +89,9 @@ func servePorts(stateDir string) ([]uint16, error) {
 	return ports, err
 }
 
-func (p *Process) startPublishing(publisher *publish.Publisher) {
-	if p.box.Network.HasOwnLoopback() {
-		publisher.Start(p.box.Network, p.Settings.Network.AllowLocalBinding)
+func (s *Sandbox) startPublishing(publisher *publish.Publisher) {
+	if s.box.Network.HasOwnLoopback() {
+		publisher.Start(s.box.Network, s.Settings.Network.AllowLocalBinding)
 	} else {
 		publisher.Start(sharedLoopback{}, false)
 	}

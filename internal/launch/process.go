@@ -3,27 +3,25 @@ package launch
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"slices"
-	"sync/atomic"
 	"syscall"
+	"time"
 
-	"github.com/egressbox/egressbox/approvals"
-	"github.com/egressbox/egressbox/internal/daemon/runlink"
-	"github.com/egressbox/egressbox/internal/egress"
 	"github.com/egressbox/egressbox/internal/envlist"
-	"github.com/egressbox/egressbox/internal/events"
-	"github.com/egressbox/egressbox/internal/fileview"
-	"github.com/egressbox/egressbox/internal/hosttrust"
-	"github.com/egressbox/egressbox/internal/publish"
-	"github.com/egressbox/egressbox/internal/workspace"
-	"github.com/egressbox/egressbox/policy"
-	"github.com/egressbox/egressbox/proxy"
 	"github.com/egressbox/egressbox/sandbox"
 )
 
-const runVariable = "EGRESSBOX_RUN"
+const (
+	runVariable = "EGRESSBOX_RUN"
+	// maxCommands is how many may run in one sandbox at once.
+	maxCommands = 1024
+	// A command's mark lies between these: see [sandbox.Command].
+	leastMark, greatestMark = 1 << 32, 1 << 62
+)
 
 // A Command is what runs in a sandbox.
 type Command struct {
@@ -35,188 +33,232 @@ type Command struct {
 	// Env is added to the sandbox's variables, each as NAME=VALUE.
 	Env                   []string
 	Stdin, Stdout, Stderr *os.File
+	// Observe, if set, hears of the decisions on what this command's processes do, and of those that no command can be found for.
+	Observe Observer
+
+	// The rest serves the command line, and may be left out.
+
+	// OnlyBlocks spares allowed traffic the search for its command.
+	OnlyBlocks bool
+	// Notify gets the notices that concern this command alone, in place of the sandbox's function.
+	Notify func(Level, string)
+	// Terminal becomes the command's controlling terminal.
+	Terminal *os.File
+	// Stopped is sent to, if it has room, when job control stops the command.
+	Stopped chan<- struct{}
 }
 
 // A Process is one command on its way to its exit status.
 type Process struct {
-	*Sandbox
-	workspace.Scope
-	command Command
+	Command
+	sandbox *Sandbox
+	mark    uint64
+	// blocksBefore is the sandbox's count as the command started.
+	blocksBefore int64
+	job          job
 
-	// view is nil where no file view applies.
-	view      *fileview.View
-	trust     hosttrust.Record
-	serve     *runlink.Client
-	recorder  *events.Recorder
-	questions approvals.Options
-	egress    *egress.Egress
-	publisher *publish.Publisher
-	box       *sandbox.Sandbox
-	dropped   func(sandbox.Watch)
-	warned    []string
-	sawBlock  atomic.Bool
-
-	kill context.CancelCauseFunc
-	// cleanups run last to first, however the command ends.
-	cleanups []func()
 	done     chan struct{}
 	status   int
 	killedBy error
 }
 
+// A job is a [sandbox.Process], or a [sandbox.Sandbox] that ends with its command.
+type job interface {
+	Signal(os.Signal) error
+	Stopped() <-chan struct{}
+	Kill()
+	Wait() int
+}
+
 // Start starts the command, which is killed when ctx ends. After an error it has not run.
 func (s *Sandbox) Start(ctx context.Context, command Command) (*Process, error) {
-	p := &Process{Sandbox: s, Scope: *s.scope, command: command, done: make(chan struct{})}
-	ctx, p.kill = context.WithCancelCause(ctx)
+	applyAdjustment(ctx, &command)
+	p := &Process{Command: command, sandbox: s, mark: leastMark + rand.Uint64N(greatestMark-leastMark), blocksBefore: s.blocks.Load(), done: make(chan struct{})}
+	if err := s.admit(p); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(s.ending, func() { cancel(context.Cause(s.ending)) })
+	leave := func() {
+		stop()
+		cancel(nil)
+		s.mu.Lock()
+		delete(s.running, p)
+		s.mu.Unlock()
+		s.busy.Done()
+		if p == s.main {
+			s.Close()
+		}
+	}
 	if err := p.start(ctx); err != nil {
-		defer p.cleanUp()
+		defer leave()
 		return nil, cmp.Or(context.Cause(ctx), err)
 	}
-	go p.supervise(ctx)
+	go func() {
+		defer close(p.done)
+		defer leave()
+		p.supervise(ctx)
+	}()
 	return p, nil
 }
 
-func (p *Process) atExit(cleanup func()) { p.cleanups = append(p.cleanups, cleanup) }
-
-func (p *Process) cleanUp() {
-	for _, cleanup := range slices.Backward(p.cleanups) {
-		cleanup()
+func (s *Sandbox) admit(p *Process) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.ending.Err() != nil:
+		return context.Cause(s.ending)
+	case len(s.running) >= maxCommands:
+		return fmt.Errorf("%d commands are running in the sandbox, which is the most; wait for one to end", maxCommands)
+	case s.options.Main != nil && s.main == nil:
+		s.main = p
+	case !s.isBuilt.Load():
+		return errors.New("this run's command is outside the sandbox, so there is none to join")
 	}
-	if p.box != nil && p.box.Network != nil {
-		p.box.Network.Close()
-	}
-	p.kill(nil)
-	close(p.done)
-}
-
-func (p *Process) start(ctx context.Context) (err error) {
-	if p.view, err = buildView(&p.Scope, p.options.Overlay); err != nil {
-		return err
-	}
-	if p.trust = p.Trust(); p.view != nil {
-		p.trust = p.view.Trust
-	}
-	if p.command.Script != nil {
-		p.command.Args = []string{p.shell(), "-c", *p.command.Script}
-	}
-	if p.options.Launching != nil {
-		var giveUp context.CancelFunc
-		ctx, giveUp = context.WithCancel(ctx)
-		defer giveUp()
-		defer context.AfterFunc(p.options.Launching(), giveUp)()
-	}
-	if err := p.connect(); err != nil {
-		return err
-	}
-	switch verdict, err := p.passGate(ctx); {
-	case err != nil:
-		return err
-	case p.IsFullAccess():
-		return p.startWithFullAccess(ctx)
-	case verdict.Outside:
-		return p.startOutside(ctx, verdict)
-	default:
-		return p.startFiltered(ctx)
-	}
-}
-
-// connect finds those who hear of the command's traffic, and those who answer its questions.
-func (p *Process) connect() (err error) {
-	asker := approvals.Sandbox{ID: p.ID, Name: p.options.Name, Project: p.Project.Root, Command: p.command.Args}
-	p.serve = runlink.Join(p.Dirs.State, asker)
-	p.recorder = events.NewRecorder(events.Options{
-		Run: p.ID, Name: p.options.Name, StateDir: p.Dirs.State, Serve: p.serve, Metrics: p.options.Metrics, Observe: p.observe, Notify: func(line string) { p.warn(line) },
-	})
-	p.atExit(p.recorder.Close)
-	var approvers []approvals.Approver
-	if p.options.Approver != nil {
-		approvers = append(approvers, p.options.Approver)
-	}
-	// A program that does not go by the user's settings does not expect the user's page to widen it.
-	if !p.options.Flags.SkipUser {
-		approvers = append(approvers, p.serve)
-	}
-	p.questions, err = egress.Questions(asker, p.Settings.Approvals, p.trust, approvers...)
-	return err
-}
-
-func (p *Process) observe(event policy.Event, _ policy.Origin) proxy.Meter {
-	if event.Decision == policy.Blocked {
-		p.sawBlock.Store(true)
-	}
-	p.options.Observe(event)
+	s.busy.Add(1)
+	s.running[p] = true
+	s.started++
 	return nil
 }
 
-// launch adds what belongs to the command, and starts it.
-func (p *Process) launch(ctx context.Context, plan sandbox.Plan, options sandbox.Options) (err error) {
-	plan.Command, plan.Env = p.command.Args, envlist.With(plan.Env, runVariable, p.ID)
-	if plan.Dir = p.dir(plan.Dir); p.view == nil || p.command.Dir != "" {
-		plan.Env = envlist.With(plan.Env, "PWD", plan.Dir)
+func (s *Sandbox) argsOf(command Command) []string {
+	if command.Script != nil {
+		return []string{s.shell(), "-c", *command.Script}
 	}
-	options.Stdin, options.Stdout, options.Stderr = p.command.Stdin, p.command.Stdout, p.command.Stderr
-	options.Terminal, options.Dropped, options.Cancel = p.options.Terminal, p.dropped, ctx.Done()
-	p.box, err = sandbox.Start(plan, options)
+	return command.Args
+}
+
+func (p *Process) start(ctx context.Context) error {
+	s := p.sandbox
+	p.Args = s.argsOf(p.Command)
+	asking, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	if p == s.main {
+		defer context.AfterFunc(s.launching, giveUp)()
+	}
+	verdict, err := s.passGate(asking, p.Command)
+	switch isOutside := verdict.Outside && !s.IsFullAccess(); {
+	case err != nil:
+		return err
+	case p == s.main && isOutside:
+		return s.build(ctx, func(context.Context) error { return p.startOutside(verdict) })
+	case p == s.main:
+		return s.build(ctx, s.startBox)
+	case isOutside:
+		return p.startOutside(verdict)
+	}
+	command := sandbox.Command{Args: p.Args, Stdin: p.Stdin, Stdout: p.Stdout, Stderr: p.Stderr, Terminal: p.Terminal, Mark: p.mark}
+	command.Dir, command.Env = p.surroundings()
+	p.job, err = s.box.Exec(command)
 	return err
 }
 
-func (p *Process) dir(base string) string {
-	if filepath.IsAbs(p.command.Dir) {
-		return p.command.Dir
+// startAsMain starts the command in a sandbox that ends with it.
+func (p *Process) startAsMain(plan sandbox.Plan, options sandbox.Options) (*sandbox.Sandbox, error) {
+	plan.Command = p.Args
+	options.Stdin, options.Stdout, options.Stderr, options.Terminal = p.Stdin, p.Stdout, p.Stderr, p.Terminal
+	box, err := sandbox.Start(plan, options)
+	p.job = box
+	return box, err
+}
+
+// surroundings returns the command's folder and variables in the sandbox.
+func (p *Process) surroundings() (dir string, env []string) {
+	s := p.sandbox
+	dir, env = p.dir(s.base.Dir), envlist.Merge(s.base.Env, p.Env)
+	if s.egress != nil && s.egress.Broker != nil {
+		env = s.egress.Broker.Environ(env, s.bundle)
 	}
-	return filepath.Join(base, p.command.Dir)
+	if s.egress != nil && !s.hasOwnNetwork() {
+		env = withSSHThroughProxy(env)
+	}
+	if s.view != nil && p.Dir == "" {
+		return dir, envlist.With(env, runVariable, s.ID) // the view has set PWD
+	}
+	return dir, s.withOwnVariables(env, dir)
+}
+
+func (s *Sandbox) withOwnVariables(env []string, dir string) []string {
+	return envlist.With(envlist.With(env, runVariable, s.ID), "PWD", dir)
+}
+
+func (p *Process) dir(base string) string {
+	if filepath.IsAbs(p.Dir) {
+		return p.Dir
+	}
+	return filepath.Join(base, p.Dir)
+}
+
+func (p *Process) notify(level Level, line string) {
+	if p.Notify != nil {
+		p.Notify(level, line)
+	} else {
+		p.sandbox.options.Notify(level, line)
+	}
 }
 
 func (p *Process) supervise(ctx context.Context) {
-	defer p.cleanUp()
+	s := p.sandbox
 	exited := make(chan int)
-	go func() { exited <- p.box.Wait() }()
+	go func() { exited <- p.job.Wait() }()
 	for killed := ctx.Done(); ; {
 		select {
 		case <-killed:
-			killed = nil
-			p.abortStreams()
-			p.box.Kill()
-		case <-p.box.Stopped():
+			_, hasOwnBox := p.job.(*sandbox.Sandbox)
+			if killed = nil; p == s.main {
+				s.end(context.Cause(ctx))
+			} else if hasOwnBox || s.ending.Err() == nil { // or the sandbox does it, once its streams are marked as cut
+				if s.egress != nil {
+					s.egress.Proxy.Killing()
+				}
+				p.job.Kill()
+			}
+		case <-p.job.Stopped():
 			select {
-			case p.options.Stopped <- struct{}{}:
+			case p.Stopped <- struct{}{}:
 			default:
 			}
 		case p.status = <-exited:
-			p.killedBy = context.Cause(ctx)
-			p.hintAtGit()
-			context.AfterFunc(ctx, p.abortStreams) // The clean-ups may wait for a slow upload.
+			p.finish(ctx)
 			return
 		}
 	}
 }
 
-// abortStreams keeps what a killed command was sending from passing for whole.
-func (p *Process) abortStreams() {
-	if p.egress != nil {
-		p.publisher.Abort()
-		p.egress.Abort()
-	}
-}
-
-func (p *Process) hintAtGit() {
+func (p *Process) finish(ctx context.Context) {
 	const lastOwnStatus = 128 // those above it stand for signals
-	failed := p.status != 0 && p.status <= lastOwnStatus
-	if failed && p.egress != nil && p.view != nil && p.view.GitReadOnly && p.options.Overlay == NoOverlay && !p.sawBlock.Load() {
-		p.hint(".git was read-only in this run; if the command had to write there, add --git-write")
+	s := p.sandbox
+	if p == s.main {
+		s.end(errEnded)
+	}
+	if p.status == lastOwnStatus+int(syscall.SIGKILL) {
+		select {
+		case <-ctx.Done():
+		case <-time.After(250 * time.Millisecond): // if the sandbox has died, the cause comes a moment later
+		}
+		if cause := context.Cause(ctx); p != s.main || !errors.Is(cause, errEnded) {
+			p.killedBy = cause
+		}
+	}
+	if p.Notify != nil && s.guard != nil {
+		s.guard.CheckAutorun()
+	}
+	failed := p.status != 0 && p.status <= lastOwnStatus && s.blocks.Load() == p.blocksBefore
+	if failed && s.egress != nil && s.view != nil && s.view.GitReadOnly && s.options.Overlay == NoOverlay && !s.hintedAtGit.Swap(true) {
+		p.notify(Hint, ".git was read-only in this run; if the command had to write there, add --git-write")
 	}
 }
 
-// Signal is as in [sandbox.Sandbox]. Once the command has ended, a request to end stops the wait for its uploads.
+// Signal is as in package sandbox. Once a main command has ended, a request to end stops the wait for its uploads.
 func (p *Process) Signal(signal os.Signal) error {
-	err := p.box.Signal(signal)
-	if err != nil && (signal == os.Interrupt || signal == syscall.SIGTERM || signal == syscall.SIGHUP) {
-		p.abortStreams()
+	err := p.job.Signal(signal)
+	if err != nil && p == p.sandbox.main && (signal == os.Interrupt || signal == syscall.SIGTERM || signal == syscall.SIGHUP) {
+		p.sandbox.kill(errEnded)
 	}
 	return err
 }
 
-// Wait returns the command's status after the last clean-up, and the cause if egressbox killed it.
+// Wait returns the command's status, and the cause if egressbox killed it. A main command's comes after the last clean-up.
 func (p *Process) Wait() (status int, killedBy error) {
 	<-p.done
 	return p.status, p.killedBy

@@ -8,6 +8,7 @@ import (
 
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/fileview"
+	"github.com/egressbox/egressbox/internal/fileview/access"
 	"github.com/egressbox/egressbox/internal/hosttrust"
 	"github.com/egressbox/egressbox/internal/workspace"
 	"github.com/egressbox/egressbox/sandbox"
@@ -65,4 +66,9 @@ func checkAppBackend(settings *config.Settings, overlay Overlay) error {
 		}
 	}
 	return nil
+}
+
+// CanSee reports whether a command could read or write the host's file at an absolute path. With no boundary that is not asked.
+func (s *Sandbox) CanSee(path string) bool {
+	return s.view != nil && s.view.Explain(path).Level > access.None
 }

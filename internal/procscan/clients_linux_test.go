@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -19,12 +21,26 @@ type client struct{ command, host string }
 
 // wantEachFound runs each client under a mark of its own. The separator is ; or &.
 func wantEachFound(t *testing.T, separator string, clients ...client) {
-	var script string
-	for i, c := range clients {
-		script += fmt.Sprintf("(ulimit -x %d; %s)%s ", i+1, c.command, separator)
-	}
 	eachBackendAndUser(t, func(t *testing.T, backend sandbox.Backend) {
-		refused := start(t, backend, script+"wait").blockAll(t)
+		refused := start(t, backend, "exec sleep 600 >/dev/null 2>&1").blockAll(t, func(b *box) {
+			var running []*sandbox.Process
+			said := must(os.Create(filepath.Join(t.TempDir(), "said")))
+			defer said.Close()
+			for i, c := range clients {
+				running = append(running, must(b.Exec(sandbox.Command{
+					Args: []string{"bash", "-c", c.command}, Dir: "/tmp", Env: []string{"PATH=/usr/bin:/bin"}, Mark: uint64(i + 1), Stdout: said, Stderr: said,
+				})))
+				if separator == ";" {
+					running[i].Wait()
+				}
+			}
+			for _, process := range running {
+				process.Wait()
+			}
+			if output := must(os.ReadFile(said.Name())); len(output) > 0 {
+				t.Errorf("the clients said: %s", output)
+			}
+		})
 		for i, c := range clients {
 			if got := slices.Compact(refused[uint64(i+1)]); !slices.Equal(got, []string{c.host}) {
 				t.Errorf("%s was refused %q", c.command, got)
@@ -95,7 +111,7 @@ func (b *box) accept(t testing.TB) policy.Origin {
 
 func TestASocketThatIsGoneHasNoInode(t *testing.T) {
 	eachBackendAndUser(t, func(t *testing.T, backend sandbox.Backend) {
-		b := start(t, backend, "ulimit -x unlimited; : </dev/tcp/127.0.0.1/1021; exec 3</dev/tcp/127.0.0.1/1021; read <&3")
+		b := start(t, backend, ": </dev/tcp/127.0.0.1/1021; exec 3</dev/tcp/127.0.0.1/1021; read <&3")
 		closed, open := b.accept(t), b.accept(t)
 		if mark, err := b.markOf(open); err != nil || mark != math.MaxUint64 {
 			t.Errorf("the open socket has the mark %d, %v", mark, err)

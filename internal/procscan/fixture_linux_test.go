@@ -3,7 +3,6 @@ package procscan
 import (
 	"context"
 	"errors"
-	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -123,8 +122,8 @@ func (b *box) markOf(from policy.Origin) (uint64, error) {
 	return mark, nil
 }
 
-// blockAll serves the network until the script ends, and returns the targets that each mark was refused.
-func (b *box) blockAll(t *testing.T) map[uint64][]string {
+// blockAll serves the network during work, and returns the targets that each mark was refused.
+func (b *box) blockAll(t *testing.T, work func(*box)) map[uint64][]string {
 	var mu sync.Mutex
 	refused := map[uint64][]string{}
 	note := func(event policy.Event, from policy.Origin) {
@@ -147,9 +146,7 @@ func (b *box) blockAll(t *testing.T) map[uint64][]string {
 	serveEach(b.Network.Captured, p.ServeCaptured)
 	serveEach(b.Network.DNSStreams, filter.ServeTCP)
 	serveEach(b.Network.DNSPackets, func(conn *net.UDPConn) error { return filter.ServeUDP(conn) })
-	if output := must(io.ReadAll(b.output)); len(output) > 0 {
-		t.Errorf("the script said: %s", output)
-	}
+	work(b)
 	mu.Lock()
 	defer mu.Unlock()
 	return refused

@@ -37,8 +37,8 @@ func (f *Finder) Owner(inode uint64) (pid int, found bool) {
 	return pid, found
 }
 
-// LockLimit returns a process's hard limit on file locks, or [math.MaxUint64] if it has none.
-func (f *Finder) LockLimit(pid int) (hard uint64, found bool) {
+// LockLimit returns a process's soft limit on file locks, or [math.MaxUint64] if it has none.
+func (f *Finder) LockLimit(pid int) (soft uint64, found bool) {
 	if f.proc == nil {
 		return 0, false
 	}
@@ -49,9 +49,9 @@ func (f *Finder) LockLimit(pid int) (hard uint64, found bool) {
 	if err != nil || len(columns) < 2 {
 		return 0, false
 	}
-	if columns[1] == "unlimited" {
+	if columns[0] == "unlimited" {
 		return math.MaxUint64, true
 	}
-	hard, err = strconv.ParseUint(columns[1], 10, 64)
-	return hard, err == nil
+	soft, err = strconv.ParseUint(columns[0], 10, 64)
+	return soft, err == nil
 }

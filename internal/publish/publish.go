@@ -18,6 +18,8 @@ import (
 const (
 	// maxDetectedPorts bounds the ports that allowLocalBinding publishes.
 	maxDetectedPorts = 64
+	// maxChosenPorts bounds those that are added to a live sandbox.
+	maxChosenPorts = 256
 	// maxConnections is for each port. More are reset.
 	maxConnections = 1024
 	pollInterval   = 50 * time.Millisecond
@@ -34,8 +36,11 @@ type Publisher struct {
 	// reserved says why the sandbox may not stand behind a port, or returns nil.
 	reserved func(port uint16) error
 	notify   func(string)
-	chosen   []config.PublishedPort
-	held     []net.Listener // one for each chosen port
+	inside   Inside
+
+	mu     sync.Mutex
+	chosen []config.PublishedPort
+	held   []net.Listener // one for each chosen port
 
 	stop        context.CancelFunc
 	running     sync.WaitGroup
@@ -49,7 +54,7 @@ type Publisher struct {
 
 // Open takes the chosen ports now, so that a busy one stops the launch.
 func Open(chosen []config.PublishedPort, reserved func(port uint16) error, notify func(string)) (*Publisher, error) {
-	p := &Publisher{reserved: reserved, notify: notify, chosen: chosen, stop: func() {}, faults: notice.Limiter{Notify: notify}}
+	p := &Publisher{reserved: reserved, notify: notify, chosen: slices.Clone(chosen), stop: func() {}, faults: notice.Limiter{Notify: notify}}
 	p.closed, p.markClosed = context.WithCancel(context.Background())
 	p.aborted, p.markAborted = context.WithCancel(context.Background())
 	for _, port := range chosen {
@@ -64,7 +69,7 @@ func Open(chosen []config.PublishedPort, reserved func(port uint16) error, notif
 }
 
 func (p *Publisher) listen(port uint16) (net.Listener, error) {
-	if err := p.reserved(port); err != nil {
+	if err := p.reserved(port); err != nil && port != 0 {
 		return nil, fmt.Errorf("cannot publish port %d: %w", port, err)
 	}
 	listener, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), port)))
@@ -77,14 +82,44 @@ func (p *Publisher) listen(port uint16) (net.Listener, error) {
 // Start passes connections on. With all set, it also publishes each port for as
 // long as something inside listens on it.
 func (p *Publisher) Start(inside Inside, all bool) {
-	for i, listener := range p.held {
-		p.running.Go(func() { p.serve(listener, inside, p.chosen[i].Sandbox) })
+	p.inside = inside
+	for i, port := range p.chosen {
+		listener := p.held[i]
+		p.running.Go(func() { p.serve(listener, inside, port.Sandbox) })
 	}
 	if all {
 		var ctx context.Context
 		ctx, p.stop = context.WithCancel(context.Background())
 		p.running.Go(func() { p.followListeners(ctx, inside) })
 	}
+}
+
+// Add publishes one more port between Start and Close, and returns the host's, which may be given as 0.
+func (p *Publisher) Add(port config.PublishedPort) (uint16, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, chosen := range p.chosen {
+		if chosen.Sandbox == port.Sandbox && (chosen.Host == port.Host || port.Host == 0) {
+			return chosen.Host, nil
+		}
+	}
+	if len(p.chosen) >= maxChosenPorts {
+		return 0, fmt.Errorf("%d ports are published already, which is the most", len(p.chosen))
+	}
+	listener, err := p.listen(port.Host)
+	if err != nil {
+		return 0, fmt.Errorf("%w; choose another as HOSTPORT:%d", err, port.Sandbox)
+	}
+	port.Host = listener.Addr().(*net.TCPAddr).AddrPort().Port()
+	p.chosen, p.held = append(p.chosen, port), append(p.held, listener)
+	p.running.Go(func() { p.serve(listener, p.inside, port.Sandbox) })
+	return port.Host, nil
+}
+
+func (p *Publisher) isChosen(inside uint16) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.ContainsFunc(p.chosen, func(chosen config.PublishedPort) bool { return chosen.Sandbox == inside })
 }
 
 func (p *Publisher) followListeners(ctx context.Context, inside Inside) {
@@ -103,9 +138,7 @@ func (p *Publisher) followListeners(ctx context.Context, inside Inside) {
 			p.notify(err.Error() + "; name them with --publish")
 			return
 		}
-		detected.match(slices.DeleteFunc(ports, func(port uint16) bool {
-			return slices.ContainsFunc(p.chosen, func(chosen config.PublishedPort) bool { return chosen.Sandbox == port })
-		}))
+		detected.match(slices.DeleteFunc(ports, p.isChosen))
 	}
 }
 

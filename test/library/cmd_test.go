@@ -161,7 +161,7 @@ func TestMisuseIsAnError(t *testing.T) {
 	want(os.ErrProcessDone.Error(), cmd.Signal(syscall.SIGTERM))
 	want("already started", cmd.Start())
 	want("already waited", cmd.Wait())
-	want("one command", box.Command(t.Context(), "true").Run())
+	must(t, box.Command(t.Context(), "true").Run())
 	must(t, box.Close())
 	want("closed", box.Command(t.Context(), "true").Run())
 }

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/egressbox/egressbox"
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
@@ -40,8 +41,9 @@ func TestTheUploadOfAKilledCommandIsReset(t *testing.T) {
 		if cmd.Wait() == nil {
 			t.Errorf("%s: the command succeeded", cause)
 		}
-		if err := <-ended; !errors.Is(err, syscall.ECONNRESET) || !strings.Contains(notices.String(), "an upload to "+host.Address(9)+" was cut") {
-			t.Errorf("%s: the server saw %v, and the notices are %q", cause, err, &notices)
+		if err := <-ended; !errors.Is(err, syscall.ECONNRESET) {
+			t.Errorf("%s: the server saw %v", cause, err)
 		}
+		testkit.Eventually(t, cause+": no notice", func() bool { return strings.Contains(notices.String(), "an upload to "+host.Address(9)+" was cut") })
 	}
 }

@@ -102,6 +102,9 @@ func TestAnEndedSandboxLeavesNothing(t *testing.T) {
 						t.Errorf("got %v", err)
 					}
 				}
+				if ending == "the command's context" {
+					must(t, box.Close())
+				}
 				check()
 			})
 		}
@@ -114,9 +117,11 @@ func TestASandboxThatNeverRanLeavesNothing(t *testing.T) {
 	unused := start(t, egressbox.Config{})
 	_, err := unused.Command(t.Context(), "true").StdoutPipe()
 	must(t, errors.Join(err, unused.Close()))
-	if _, err := start(t, egressbox.Config{}).Command(t.Context(), "no-such-program").Output(); err == nil {
+	failed := start(t, egressbox.Config{})
+	if _, err := failed.Command(t.Context(), "no-such-program").Output(); err == nil {
 		t.Error("it ran")
 	}
+	must(t, failed.Close())
 
 	// The context ends while an approver, and then a credential's command, holds the launch up.
 	ctx, cancel := context.WithCancel(t.Context())
@@ -128,14 +133,19 @@ func TestASandboxThatNeverRanLeavesNothing(t *testing.T) {
 	if err := asking.Shell(ctx, "git reset --hard").Run(); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
+	must(t, asking.Close())
 	mark := filepath.Join(t.TempDir(), "mark")
-	reading := start(t, egressbox.Config{Settings: fmt.Appendf(nil,
-		`{"credentials": [{"env": "TOKEN", "hosts": ["a.test"], "from": {"command": ["sh", "-c", "sleep 600 & touch %s; wait"]}}]}`, mark)})
+	ctx, cancel = context.WithCancel(t.Context())
 	ended := make(chan error)
-	go func() { ended <- reading.Command(t.Context(), "true").Run() }()
+	go func() {
+		_, err := egressbox.Start(ctx, egressbox.Config{Settings: fmt.Appendf(nil,
+			`{"credentials": [{"env": "TOKEN", "hosts": ["a.test"], "from": {"command": ["sh", "-c", "sleep 600 & touch %s; wait"]}}]}`, mark)})
+		ended <- err
+	}()
 	testkit.EventuallySucceeds(t, func() error { _, err := os.Stat(mark); return err })
-	if must(t, reading.Close()); !strings.Contains(fmt.Sprint(<-ended), "closed") {
-		t.Error("the launch did not end for the Close")
+	cancel()
+	if err := <-ended; !errors.Is(err, context.Canceled) {
+		t.Errorf("the launch ended with %v", err)
 	}
 	check()
 }

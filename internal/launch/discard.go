@@ -1,0 +1,21 @@
+package launch
+
+import (
+	"context"
+	"io"
+	"os"
+)
+
+// Discard takes over a pipe or pty that a command's background process still
+// holds. With no reader, that process would fail or stall on its next write.
+func (s *Sandbox) Discard(output *os.File) {
+	stop := context.AfterFunc(s.ending, func() { output.Close() })
+	go func() {
+		defer output.Close()
+		defer stop()
+		if n, _ := output.Read(make([]byte, 1)); n > 0 && !s.toldOfDiscard.Swap(true) {
+			s.hint("a background process wrote to the output of a command that had ended, which is discarded; redirect it to a file to keep it")
+		}
+		_, _ = io.Copy(io.Discard, output) // until its last writer has gone
+	}()
+}

@@ -1,0 +1,82 @@
+package launch
+
+import (
+	"slices"
+	"time"
+
+	"github.com/egressbox/egressbox/policy"
+	"github.com/egressbox/egressbox/proxy"
+)
+
+// procFolder is held open, so that the host can tell which command a socket belongs to.
+const procFolder = "/proc"
+
+// observe passes a decision to the sandbox's observer, and to that of the command behind it.
+func (s *Sandbox) observe(event policy.Event, origin policy.Origin) proxy.Meter {
+	if event.Decision == policy.Blocked {
+		s.blocks.Add(1)
+	}
+	var all meters
+	for _, observe := range append(s.observersOf(event, origin), s.options.Observe) {
+		if meter := observe(event); meter != nil {
+			all = append(all, meter)
+		}
+	}
+	if all == nil {
+		return nil
+	}
+	return all
+}
+
+func (s *Sandbox) observersOf(event policy.Event, origin policy.Origin) (observers []Observer) {
+	var listening []*Process
+	s.mu.Lock()
+	isAlone := s.started == 1
+	for p := range s.running {
+		if p.Observe != nil && (!p.OnlyBlocks || event.Decision == policy.Blocked) {
+			listening = append(listening, p)
+		}
+	}
+	s.mu.Unlock()
+	if len(listening) > 0 && !isAlone {
+		if mark, found := s.markBehind(origin); found {
+			listening = slices.DeleteFunc(listening, func(p *Process) bool { return p.mark != mark })
+		}
+	}
+	for _, p := range listening {
+		observers = append(observers, p.Observe)
+	}
+	return observers
+}
+
+// markBehind fails for a process that has gone or hides its descriptors, in a flood, and without namespaces.
+func (s *Sandbox) markBehind(origin policy.Origin) (mark uint64, found bool) {
+	if s.processes == nil || !origin.Client.IsValid() {
+		return 0, false
+	}
+	inode, err := s.box.Network.SocketInode(origin.Client, origin.Server, origin.Datagram)
+	if err != nil {
+		return 0, false
+	}
+	if pid, isHeld := s.processes.Owner(inode); isHeld {
+		mark, found = s.processes.LockLimit(pid)
+	}
+	// A main command alone has no mark.
+	return mark, found && (leastMark <= mark && mark < greatestMark || s.options.Main != nil)
+}
+
+type meters []proxy.Meter
+
+func (all meters) Connections(delta int) {
+	for _, meter := range all {
+		meter.Connections(delta)
+	}
+}
+
+func (all meters) Transferred(sent, received int64) {
+	for _, meter := range all {
+		meter.Transferred(sent, received)
+	}
+}
+
+func (meters) Dialed(time.Duration) {}
