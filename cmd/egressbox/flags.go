@@ -46,6 +46,9 @@ func parseFlags(flags *pflag.FlagSet, args []string) error {
 	if errors.Is(err, pflag.ErrHelp) {
 		return err
 	}
+	if own, ok := errors.AsType[usageError](err); ok {
+		return own
+	}
 	if err != nil {
 		return usageError(err.Error())
 	}

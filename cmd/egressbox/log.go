@@ -3,8 +3,6 @@ package main
 import (
 	"context"
 	"os"
-	"regexp"
-	"strconv"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -29,7 +27,7 @@ func logCommand() command {
 					return 0, usageError("--suggest goes with neither --follow nor --blocked")
 				}
 				if *since != "" {
-					age, err := parseSince(*since)
+					age, err := parseDuration("since", *since)
 					if err != nil {
 						return 0, err
 					}
@@ -64,21 +62,4 @@ func printSuggestion(stateDir string, view audit.View) error {
 		report(note)
 	}
 	return nil
-}
-
-// parseSince is [time.ParseDuration] with days and weeks.
-func parseSince(text string) (time.Duration, error) {
-	hoursIn := map[byte]float64{'d': 24, 'w': 7 * 24}
-	inHours := regexp.MustCompile(`[0-9.]+[dw]`).ReplaceAllStringFunc(text, func(part string) string {
-		count, err := strconv.ParseFloat(part[:len(part)-1], 64)
-		if err != nil {
-			return part
-		}
-		return strconv.FormatFloat(count*hoursIn[part[len(part)-1]], 'f', -1, 64) + "h"
-	})
-	age, err := time.ParseDuration(inHours)
-	if err != nil || age <= 0 {
-		return 0, usagef("--since takes a time above zero with its unit (s, m, h, d or w), such as 30m, 2h or 7d, and not %q", text)
-	}
-	return age, nil
 }

@@ -33,7 +33,8 @@ type action func(args []string) (int, error)
 
 func allCommands() []command {
 	return []command{
-		runCommand(), serveCommand(), approvalsCommand(), allowCommand(), denyCommand(), forgetCommand(), modeCommand(),
+		runCommand(), startCommand(), execCommand(), psCommand(), publishCommand(), stopCommand(),
+		serveCommand(), approvalsCommand(), allowCommand(), denyCommand(), forgetCommand(), modeCommand(),
 		explainCommand(), logCommand(), configCommand(), changesCommand(), doctorCommand(),
 		connectCommand(), completionCommand(), manCommand(), versionCommand(),
 	}
@@ -69,16 +70,16 @@ func dispatch(args []string) (int, error) {
 	}
 	flags, act := chosen.flags()
 	err = parseFlags(flags, args[1:])
-	if errors.Is(err, pflag.ErrHelp) {
-		chosen.printHelp(os.Stdout, flags)
-		return 0, nil
-	}
 	if err == nil && chosen.checkArgs != nil {
 		err = chosen.checkArgs(flags.Args())
 	}
 	status := 0
 	if err == nil {
 		status, err = act(flags.Args())
+	}
+	if errors.Is(err, pflag.ErrHelp) {
+		chosen.printHelp(os.Stdout, flags)
+		return 0, nil
 	}
 	if _, isUsage := errors.AsType[usageError](err); isUsage {
 		err = fmt.Errorf("%w; see: egressbox %s --help", err, chosen.name)

@@ -24,12 +24,9 @@ func runCommand() command {
 			return func(args []string) (int, error) {
 				options := parsed()
 				options.Command.Args = args
-				switch {
-				case options.Command.Script == nil && len(args) == 0:
-					return 0, usageError("give a command, or -c STRING")
-				case options.Command.Script != nil && len(args) > 0:
-					return 0, usagef("-c takes one string, but %q follows it; quote the whole command", args[0])
-				case !*dryRun:
+				if err := checkCommand(options.Command); err != nil {
+					return 0, err
+				} else if !*dryRun {
 					return cli.Run(options)
 				}
 				scope, err := loadScope(options)
@@ -42,22 +39,45 @@ func runCommand() command {
 	}
 }
 
-// defineRunFlags returns a function to call once the flags are parsed.
+func checkCommand(command launch.Command) error {
+	switch {
+	case command.Script == nil && len(command.Args) == 0:
+		return usageError("give a command, or -c STRING")
+	case command.Script != nil && len(command.Args) > 0:
+		return usagef("-c takes one string, but %q follows it; quote the whole command", command.Args[0])
+	}
+	return nil
+}
+
+// defineRunFlags, like the two below, returns a function to call once the flags are parsed.
 func defineRunFlags(flags *pflag.FlagSet) func() cli.Options {
-	options := &cli.Options{Version: currentVersion()}
+	script, parsed := defineScriptFlag(flags), defineSandboxFlags(flags)
+	return func() cli.Options {
+		options := parsed()
+		options.Command.Script = script()
+		return options
+	}
+}
+
+func defineScriptFlag(flags *pflag.FlagSet) func() *string {
 	script := flags.StringP(scriptFlag, "c", "", "a shell `STRING`, which passes the command gate first")
+	return func() *string {
+		if !flags.Changed(scriptFlag) {
+			return nil
+		}
+		return script
+	}
+}
+
+func defineSandboxFlags(flags *pflag.FlagSet) func() cli.Options {
+	options := &cli.Options{Version: currentVersion()}
 	defineSettingsFlags(flags, options)
 	overlay := flags.Bool("overlay", false, "keep writes to the project aside, for egressbox changes")
 	onCopy := flags.Bool("overlay-copy", false, "the same on a copy of the project, where folders can be renamed")
-	flags.StringVar(&options.Name, "name", "", "the `NAME` that approvers see")
+	flags.StringVar(&options.Name, "name", "", "the sandbox's `NAME`, for exec, the log and approvers")
 	flags.StringVar(&options.MetricsListen, "metrics-listen", "", "serve this run's metrics on `ADDR`")
-	flags.BoolVar(&options.FailOnBlock, "fail-on-block", false, "exit 123 if the command succeeds but something was blocked")
-	flags.BoolVarP(&options.Quiet, "quiet", "q", false, "leave out blocked hosts and hints; warnings stay")
-	flags.BoolVarP(&options.Verbose, "verbose", "v", false, "also show the back end, allowed hosts and dropped variables")
+	defineReportingFlags(flags, &options.Reporting)
 	return func() cli.Options {
-		if flags.Changed(scriptFlag) {
-			options.Command.Script = script
-		}
 		if *onCopy {
 			options.Overlay = launch.CopyOverlay
 		} else if *overlay {
@@ -65,6 +85,15 @@ func defineRunFlags(flags *pflag.FlagSet) func() cli.Options {
 		}
 		return *options
 	}
+}
+
+func defineReportingFlags(flags *pflag.FlagSet, options *cli.Reporting) {
+	flags.StringVar(&options.Outputs.Report, "report", "", "write what was allowed and blocked to `FILE` at exit: JSON, or a summary if it ends in .md")
+	flags.StringVar(&options.Outputs.Events, "events", "", "write a line of JSON to `FILE` for each decision, question and notice")
+	flags.StringVar(&options.Outputs.Answers, "answers", "", "read answers to the questions of --events from `FILE`")
+	flags.BoolVar(&options.FailOnBlock, "fail-on-block", false, "exit 123 if the command succeeds but something was blocked")
+	flags.BoolVarP(&options.Quiet, "quiet", "q", false, "leave out blocked hosts and hints; warnings stay")
+	flags.BoolVarP(&options.Verbose, "verbose", "v", false, "also show the back end, allowed hosts and dropped variables")
 }
 
 func defineSettingsFlags(flags *pflag.FlagSet, options *cli.Options) {

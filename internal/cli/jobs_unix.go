@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/egressbox/egressbox"
 	"github.com/egressbox/egressbox/internal/terminal"
 )
 
@@ -19,14 +18,14 @@ var forwardedSignals = []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQU
 // jobControl stops and continues egressbox together with the command.
 type jobControl struct {
 	console *terminal.Console
-	cmd     *egressbox.Cmd
+	send    func(os.Signal) error
 	// These get SIGTSTP and SIGCONT, unless the console relays job control to a pty.
 	stopRequests, continued chan os.Signal
 	requested               bool
 }
 
-func newJobControl(console *terminal.Console, cmd *egressbox.Cmd) *jobControl {
-	jobs := &jobControl{console: console, cmd: cmd, stopRequests: make(chan os.Signal, 1), continued: make(chan os.Signal, 1)}
+func newJobControl(console *terminal.Console, send func(os.Signal) error) *jobControl {
+	jobs := &jobControl{console: console, send: send, stopRequests: make(chan os.Signal, 1), continued: make(chan os.Signal, 1)}
 	if console.Pty() == nil && !signal.Ignored(syscall.SIGTSTP) {
 		signal.Notify(jobs.continued, syscall.SIGCONT)
 		signal.Notify(jobs.stopRequests, syscall.SIGTSTP)
@@ -34,7 +33,7 @@ func newJobControl(console *terminal.Console, cmd *egressbox.Cmd) *jobControl {
 	return jobs
 }
 
-func (j *jobControl) requestStop() { j.requested = j.cmd.Signal(syscall.SIGTSTP) == nil }
+func (j *jobControl) requestStop() { j.requested = j.send(syscall.SIGTSTP) == nil }
 
 func (j *jobControl) followStop() {
 	switch {
@@ -52,11 +51,11 @@ func (j *jobControl) followStop() {
 }
 
 // suspendSandbox stops what has left the command's process group too, since nothing would watch over it.
-func (j *jobControl) suspendSandbox() { _ = j.cmd.Signal(syscall.SIGSTOP) }
+func (j *jobControl) suspendSandbox() { _ = j.send(syscall.SIGSTOP) }
 
 func (j *jobControl) resume() {
 	j.requested = false
-	_ = j.cmd.Signal(syscall.SIGCONT) // it fails only once the command has ended
+	_ = j.send(syscall.SIGCONT) // it fails only once the command has ended
 }
 
 // dieOfCtrlC ends a foreground job by SIGINT, and otherwise returns. A shell

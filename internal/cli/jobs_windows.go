@@ -4,7 +4,6 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/egressbox/egressbox"
 	"github.com/egressbox/egressbox/internal/terminal"
 )
 
@@ -13,7 +12,7 @@ var forwardedSignals = []os.Signal{os.Interrupt, syscall.SIGTERM}
 // Windows has no job control.
 type jobControl struct{ stopRequests, continued chan os.Signal }
 
-func newJobControl(*terminal.Console, *egressbox.Cmd) *jobControl { return &jobControl{} }
+func newJobControl(*terminal.Console, func(os.Signal) error) *jobControl { return &jobControl{} }
 
 func (*jobControl) requestStop() {}
 

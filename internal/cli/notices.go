@@ -30,7 +30,7 @@ type noticeKey struct {
 	detail string
 }
 
-func newNotices(print func(string), options Options) *notices {
+func newNotices(print func(string), options Reporting) *notices {
 	n := &notices{print: print, quiet: options.Quiet, verbose: options.Verbose, told: map[policy.Decision]map[noticeKey]bool{policy.Blocked: {}, policy.Allowed: {}}}
 	n.queue.Dropped = func(count int) {
 		print(fmt.Sprintf("egressbox: %d lines were dropped, because nothing read them", count))

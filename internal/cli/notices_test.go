@@ -38,7 +38,7 @@ func TestABlockOffersTheRuleThatWouldLiftIt(t *testing.T) {
 
 func TestEachBlockedHostGetsOneLineUpToALimit(t *testing.T) {
 	var lines []string
-	n := newNotices(func(line string) { lines = append(lines, line) }, Options{Verbose: true})
+	n := newNotices(func(line string) { lines = append(lines, line) }, Reporting{Verbose: true})
 	flood := func(decision policy.Decision) {
 		for i := range 2 * maxEventNotices {
 			event := blockOf(fmt.Sprintf("host%d.test:80", i), policy.ReasonNotListed, "")

@@ -22,6 +22,17 @@ func StartLauncher(argv []string, files []*os.File, attributes *syscall.SysProcA
 	return syscall.ForkExec(argv[0], argv, start)
 }
 
+// StartSelf starts egressbox again as it was called, in a session of its own, with one more variable and other streams.
+func StartSelf(variable string, streams ...*os.File) (*os.Process, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	return os.StartProcess(self, os.Args, &os.ProcAttr{
+		Env: append(os.Environ(), variable), Files: streams, Sys: &syscall.SysProcAttr{Setsid: true},
+	})
+}
+
 // detach gives cmd a session of its own, unless it may use a terminal that is there.
 func detach(cmd *exec.Cmd, mayUseTerminal bool) {
 	if mayUseTerminal {

@@ -69,12 +69,24 @@ func (noRelay) showNotice(string)     {}
 
 func (noRelay) Present(context.Context, approvals.Question, approvals.Settle) error { return nil }
 
+// A PtySource lends the pty of a sandbox that outlives the command.
+type PtySource interface {
+	OpenPty() (master, slave *os.File, err error)
+	// ReturnPty takes the master back as the console closes, unless the real terminal has hung up.
+	ReturnPty(master *os.File)
+}
+
 // Open makes a pty if one of the streams is a terminal. It changes nothing on
 // that terminal yet, and questions can be asked at once.
 func Open(stdin, stdout, stderr *os.File) (*Console, error) {
+	return OpenWith(nil, stdin, stdout, stderr)
+}
+
+// OpenWith is [Open] with a pty from source.
+func OpenWith(source PtySource, stdin, stdout, stderr *os.File) (*Console, error) {
 	console := &Console{files: [3]*os.File{stdin, stdout, stderr}}
 	var err error
-	if console.Relay, err = openRelay(&console.files); err != nil {
+	if console.Relay, err = openRelay(&console.files, source); err != nil {
 		return nil, err
 	}
 	if console.files[2] == stderr || !console.shows(stderr) {

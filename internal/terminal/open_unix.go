@@ -13,7 +13,7 @@ import (
 )
 
 // openRelay puts a new pty in place of each terminal among files. It returns noRelay if there is none.
-func openRelay(files *[3]*os.File) (Relay, error) {
+func openRelay(files *[3]*os.File, source PtySource) (Relay, error) {
 	var isTerminal [3]bool
 	var screen *os.File
 	// The last that is a terminal shows the output: stdin may be open for reading only.
@@ -28,7 +28,7 @@ func openRelay(files *[3]*os.File) (Relay, error) {
 	r := &relay{
 		device:     device{screen: screen, keyboard: noFD, exclusive: isTerminal[0] && isTerminal[1]},
 		feedsStdin: isTerminal[0], lineGrace: typeAheadGrace,
-		master: noFD, slavePoll: noFD,
+		master: noFD, slavePoll: noFD, source: source,
 		deviceLock: make(chan struct{}, 1),
 	}
 	r.closing, r.markClosing = context.WithCancel(context.Background())
@@ -65,7 +65,11 @@ func openForPolling(path string) (int, error) {
 }
 
 func (r *relay) openPty() error {
-	master, slave, err := pty.Open()
+	open := pty.Open
+	if r.source != nil {
+		open = r.source.OpenPty
+	}
+	master, slave, err := open()
 	if err != nil {
 		return err
 	}
@@ -107,6 +111,10 @@ func (r *relay) shows(file *os.File) bool {
 func (r *relay) Pty() *os.File { return r.slave }
 
 func (r *relay) closeFiles() {
+	if r.source != nil && r.master != noFD {
+		r.source.ReturnPty(os.NewFile(uintptr(r.master), "pty"))
+		r.master = noFD
+	}
 	r.hangUp()
 	for _, fd := range []int{r.slavePoll, r.device.keyboard} {
 		if fd != noFD {

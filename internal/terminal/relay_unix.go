@@ -38,6 +38,7 @@ type relay struct {
 	device     device
 	feedsStdin bool          // the command's standard input is the pty
 	lineGrace  time.Duration // typeAheadGrace, but for tests
+	source     PtySource     // may be nil
 	slave      *os.File
 	slavePoll  int // the slave again, non-blocking
 

@@ -2,4 +2,4 @@ package terminal
 
 import "os"
 
-func openRelay(*[3]*os.File) (Relay, error) { return noRelay{}, nil }
+func openRelay(*[3]*os.File, PtySource) (Relay, error) { return noRelay{}, nil }

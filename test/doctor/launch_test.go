@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
@@ -31,10 +32,9 @@ func TestDoctorRunsNoBwrapFromTheProject(t *testing.T) {
 func TestASignalEndsAStalledLaunch(t *testing.T) {
 	t.Parallel()
 	u := testnet.NewUser(t, testnet.Ordinary)
-	// Descriptor 5 is the command's standard output.
-	u.WriteFile("~/bin/bwrap", "#!/bin/sh\necho stalled >&5\nexec /bin/sleep 600\n")
+	u.WriteFile("~/bin/bwrap", "#!/bin/sh\necho >"+u.Path("~/stalled")+"\nexec /bin/sleep 600\n")
 	running := withFirstOnPath(u, "~/bin").Start("run", "touch", "ran")
-	running.WaitFor("stalled")
+	testkit.Eventually(t, "bwrap has not been started", func() bool { return u.Exists("~/stalled") })
 	if err := running.Signal(syscall.SIGTERM); err != nil {
 		t.Fatal(err)
 	}

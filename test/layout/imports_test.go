@@ -42,7 +42,7 @@ func isAmong(name, list string) bool {
 }
 
 // helpers know nothing of the product, and any package may use them.
-const helpers = "fsutil envlist printable hostlookup relay notice dirwatch"
+const helpers = "fsutil envlist printable hostlookup relay notice dirwatch fdpass unixsock output"
 
 // mayImport gives each package's imports beside the helpers and its own folders, with "internal/" left out.
 // A package without a row has that of the folder above it.
@@ -51,7 +51,7 @@ var mayImport = map[string]string{
 	"approvals": "policy hosttrust",
 	"sandbox":   "bridge hosttrust",
 
-	"fsutil": "", "envlist": "", "printable": "", "hostlookup": "", "relay": "", "notice": "", "dirwatch": "", "hosttrust": "",
+	"fsutil": "", "envlist": "", "printable": "", "hostlookup": "", "relay": "", "notice": "", "dirwatch": "", "fdpass": "", "unixsock": "", "output": "", "hosttrust": "",
 	"procscan":          "",
 	"earlyinit":         "sandbox",
 	"workspace/dirs":    "",
@@ -71,11 +71,13 @@ var mayImport = map[string]string{
 	"events":            "policy proxy approvals audit daemon/runlink",
 	"launch": "policy proxy approvals bridge sandbox broker commandgate config egress events fileview hosttrust overlay procscan publish workspace " +
 		"daemon/runlink",
-	".":                  "policy approvals sandbox config earlyinit events launch",
+	".":                  "policy proxy approvals sandbox config earlyinit events launch",
+	"report":             "policy proxy approvals events hosttrust fileview/quarantine",
+	"live":               "policy approvals report",
 	"daemon/api":         "policy approvals metrics daemon/runlink",
 	"daemon/sharedproxy": "policy proxy approvals config egress events workspace daemon/api",
 	"daemon":             "policy config events launch workspace",
-	"cli": ". policy sandbox metrics config egress events fileview launch terminal workspace " +
+	"cli": ". policy proxy approvals sandbox metrics config egress events fileview hosttrust launch live report terminal workspace " +
 		"daemon/api daemon/runlink",
 	"cmd/egressbox": "policy approvals audit cli config daemon launch overlay workspace",
 }

@@ -49,9 +49,9 @@ func TestOnlyHosttrustStartsAProgramOnTheHost(t *testing.T) {
 		golang.org/x/sys/windows.CreateProcess golang.org/x/sys/windows.ShellExecute
 		golang.org/x/sys/execabs.Command golang.org/x/sys/execabs.CommandContext mvdan.cc/sh/v3/interp.New`)
 	// These start the sandbox's own command.
-	mayStart := []string{"./sandbox/init_unix.go", "./sandbox/process_windows.go"}
+	mayStart := []string{"./sandbox/init_unix.go", "./sandbox/leader_unix.go", "./sandbox/process_windows.go"}
 	// The app back end would start anything, so its callers count too.
-	mayLaunch := []string{"./internal/launch/process.go", "./internal/launch/probe.go"}
+	mayLaunch := []string{"./internal/launch/process.go", "./internal/launch/life.go", "./internal/launch/probe.go"}
 	inHosttrust := 0
 	for _, goos := range []string{"linux", "darwin", "windows"} {
 		for _, p := range productPackages(t, goos) {
@@ -60,7 +60,7 @@ func TestOnlyHosttrustStartsAProgramOnTheHost(t *testing.T) {
 					switch isStarter := slices.Contains(starters, name); {
 					case isStarter && p.name == "./internal/hosttrust":
 						inHosttrust++
-					case isStarter && !slices.Contains(mayStart, file), name == module+"/sandbox.Start" && !slices.Contains(mayLaunch, file):
+					case isStarter && !slices.Contains(mayStart, file), (name == module+"/sandbox.Start" || name == module+"/sandbox.Open") && !slices.Contains(mayLaunch, file):
 						t.Errorf("%s uses %s; start programs through package hosttrust", file, name)
 					}
 				}

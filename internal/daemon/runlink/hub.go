@@ -19,6 +19,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/egressbox/egressbox/approvals"
+	"github.com/egressbox/egressbox/internal/unixsock"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -114,7 +115,7 @@ func listenAs(stateDir string, metrics Metrics, observer Observer, uid int) (*Hu
 		listingWait: listingTimeout, runs: map[*run]bool{}, questions: newQuestionTable(),
 	}
 	if err = h.removeFiles(); err == nil {
-		h.listener, err = listen(stateDir)
+		h.listener, err = unixsock.Listen(filepath.Join(stateDir, socketName))
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot make the socket for runs in %s: %w", stateDir, err), lock.Close())
@@ -188,7 +189,7 @@ func (h *Hub) accept() {
 			time.Sleep(acceptPause) // out of descriptors, which passes
 			continue
 		}
-		if checkPeer(conn, h.uid) != nil || !h.admit(conn) {
+		if unixsock.CheckPeer(conn, h.uid) != nil || !h.admit(conn) {
 			conn.Close()
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"io"
 	"net"
+
+	"github.com/egressbox/egressbox/internal/unixsock"
 )
 
 // CatchUp returns once all that was sent by runs that have ended is counted, or
@@ -18,7 +20,7 @@ func (h *Hub) CatchUp(ctx context.Context) {
 		}
 	}
 	for _, linked := range h.linkedRuns() {
-		if socket, ok := linked.conn.(*net.UnixConn); !ok || !hasHungUp(socket) {
+		if socket, ok := linked.conn.(*net.UnixConn); !ok || !unixsock.HasHungUp(socket) {
 			continue
 		}
 		select {

@@ -1,7 +1,8 @@
-package runlink
+package unixsock
 
 import (
 	"errors"
+	"net"
 	"os"
 	"path/filepath"
 
@@ -15,6 +16,11 @@ func peerUID(fd int) (int, error) {
 	}
 	return int(credentials.Uid), nil
 }
+
+func peerPID(fd int) (int, error) { return unix.GetsockoptInt(fd, unix.SOL_LOCAL, unix.LOCAL_PEERPID) }
+
+// CheckNotSandboxed leaves it to Seatbelt, which refuses the sockets in a hidden folder.
+func CheckNotSandboxed(*net.UnixListener, *net.UnixConn) error { return nil }
 
 // shortAlias returns a short path that leads to dir until release is called.
 // TMPDIR is itself too long to leave room.

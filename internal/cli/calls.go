@@ -1,0 +1,215 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/egressbox/egressbox"
+	"github.com/egressbox/egressbox/internal/events"
+	"github.com/egressbox/egressbox/internal/fdpass"
+	"github.com/egressbox/egressbox/internal/launch"
+	"github.com/egressbox/egressbox/internal/live"
+	"github.com/egressbox/egressbox/internal/report"
+)
+
+// What follows is the owner's side of exec, publish and stop.
+
+// settleTime is how long a report waits for its command's connections to end.
+const settleTime = 250 * time.Millisecond
+
+var (
+	errStopped    = errors.New("the sandbox was stopped")
+	errTimedOut   = errors.New("the command's time was up")
+	errCallerGone = errors.New("exec has gone")
+)
+
+func (o *owner) listen(entry *live.Entry) {
+	o.entry = entry
+	go func() {
+		for {
+			conn, err := entry.Accept()
+			if err != nil {
+				return
+			}
+			go o.serveCall(conn)
+		}
+	}()
+}
+
+// serveCall ignores a failure to send, since the next receive fails too.
+func (o *owner) serveCall(conn *live.Conn) {
+	defer conn.Close()
+	var pty *os.File
+	defer func() { pty.Close() }()
+	for {
+		message, files, err := conn.Receive()
+		if err == nil && message.Stop {
+			o.serveStop(conn)
+			return
+		}
+		if <-o.ready; err == nil {
+			err = context.Cause(o.inner.Ending())
+		}
+		switch {
+		case err != nil:
+		case message.Exec != nil && len(message.Exec.Args) > 0 && len(files) == 3:
+			o.serveExec(newGuest(conn, *message.Exec), append(files, pty))
+			return
+		case message.Publish != nil:
+			port, err := o.box.Publish(message.Publish[0], message.Publish[1])
+			_ = conn.Send(live.Message{Done: &live.Done{Port: port, Error: textOf(err)}})
+		case message.Pty && pty == nil:
+			pty, err = o.lendPty(conn)
+		case message.Hello:
+			_ = conn.Send(live.Message{OK: true})
+		case message.Check != nil:
+			if err = o.checkHidden(live.Strings(message.Check)); err == nil {
+				_ = conn.Send(live.Message{OK: true})
+			}
+		default:
+			err = errors.New("the sandbox does not know that call; it may have been started by another version of egressbox")
+		}
+		if fdpass.Close(files); err != nil {
+			_ = conn.Send(live.Message{Done: &live.Done{Error: err.Error()}})
+			return
+		}
+	}
+}
+
+func (o *owner) lendPty(conn *live.Conn) (slave *os.File, err error) {
+	master, slave, err := o.inner.OpenPty()
+	if err != nil {
+		return nil, err
+	}
+	defer master.Close()
+	return slave, conn.Send(live.Message{OK: true, PtyName: slave.Name()}, master, slave)
+}
+
+// checkHidden refuses, because a live sandbox can be given no further mask.
+func (o *owner) checkHidden(paths []string) error {
+	for _, path := range paths {
+		if o.inner.CanSee(path) {
+			return fmt.Errorf("the sandbox can reach %s, so no report or events can go there; choose a file outside the project and the granted folders, or a pipe as /dev/fd/N", path)
+		}
+	}
+	return nil
+}
+
+// serveStop returns only if the caller gives up. Otherwise that learns of our exit from the socket.
+func (o *owner) serveStop(conn *live.Conn) {
+	g := newGuest(conn, live.Exec{})
+	g.staysOn = true
+	_ = conn.Send(live.Message{OK: true})
+	o.guests.add(g)
+	defer o.guests.remove(g)
+	o.inner.End(errStopped)
+	_, _, _ = conn.Receive()
+	o.inner.Hurry(errStopped)
+}
+
+// serveExec takes three streams and a terminal, which may be nil.
+func (o *owner) serveExec(g *guest, files []*os.File) {
+	request := g.request
+	ctx, cancel := context.WithCancelCause(context.Background())
+	defer cancel(nil)
+	if request.Timeout > 0 {
+		defer time.AfterFunc(request.Timeout, func() { cancel(errTimedOut) }).Stop()
+	}
+	stopped := make(chan struct{}, 1)
+	command := launch.Command{Args: live.Strings(request.Args)}
+	if request.IsScript {
+		command.Script = &command.Args[0]
+	}
+	cmd := o.command(ctx, command, func(command *launch.Command) {
+		// Not as Cmd.Env, which would leave out what this process happens to have too.
+		command.Env, command.Terminal, command.Stopped = live.Strings(request.Env), files[3], stopped
+		command.Observe, command.Notify = g.observe, g.tell
+		command.OnlyBlocks = !request.Report && !request.Events && !request.Verbose
+	})
+	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = string(request.Dir), files[0], files[1], files[2]
+
+	o.guests.add(g)
+	var started atomic.Pointer[egressbox.Cmd]
+	hungUp := make(chan struct{})
+	go func() {
+		defer close(hungUp)
+		o.obey(g, &started, cancel)
+	}()
+	err := cmd.Start()
+	fdpass.Close(files)
+	done := live.Done{Status: statusOfFailure(err)}
+	if err == nil {
+		started.Store(cmd)
+		g.send(2*events.Notice, live.Message{Started: true})
+		go func() {
+			for {
+				select {
+				case <-stopped:
+					g.send(events.Notice, live.Message{Stopped: true})
+				case <-hungUp:
+					return
+				}
+			}
+		}()
+		done.Status, err = await(cmd)
+	}
+	o.answerExec(g, done, err)
+	<-hungUp
+}
+
+// An interruption is a signal that came before the command had started.
+type interruption struct{ syscall.Signal }
+
+func (i interruption) Error() string { return i.String() }
+
+// obey does what the caller says until it hangs up, which kills the command.
+func (o *owner) obey(g *guest, started *atomic.Pointer[egressbox.Cmd], cancel context.CancelCauseFunc) {
+	defer cancel(errCallerGone)
+	for {
+		message, files, err := g.conn.Receive()
+		switch cmd := started.Load(); {
+		case err != nil:
+			return
+		case message.Signal != 0 && cmd == nil:
+			cancel(interruption{syscall.Signal(message.Signal)})
+		case message.Signal != 0:
+			_ = cmd.Signal(syscall.Signal(message.Signal)) // it fails only once the command has ended
+		case message.Connected != nil:
+			o.guests.change(func() { g.connected.Store(*message.Connected) })
+		case message.Answer != nil:
+			go g.answer(*message.Answer) // a save may wait for a lock
+		case message.Discard && len(files) == 1:
+			o.inner.Discard(files[0])
+			continue
+		}
+		fdpass.Close(files)
+	}
+}
+
+// answerExec takes the error of a command that did not start, or the cause for which it was killed.
+func (o *owner) answerExec(g *guest, done live.Done, err error) {
+	if signal, was := errors.AsType[interruption](err); was {
+		done.Status, err = statusAfter(signal.Signal), nil
+	} else if errors.Is(err, errTimedOut) {
+		done.Status, err = statusTimedOut, fmt.Errorf("the command was killed after its --timeout of %v", g.request.Timeout)
+	} else if done.Status == 0 && (g.request.FailOnBlock || o.FailOnBlock) && g.notices.sawBlock() {
+		done.Status = statusBlocked
+	}
+	if g.tally != nil {
+		settling, cancel := context.WithTimeout(context.Background(), settleTime)
+		defer cancel()
+		g.tally.Settle(settling)
+	}
+	o.guests.change(func() { g.isLeaving = true })
+	defer o.guests.remove(g)
+	if done.Error = textOf(err); g.tally != nil {
+		done.Report = new(report.Report{}.With(g.tally))
+	}
+	g.sendLast(done)
+	g.notices.queue.Flush(context.Background(), patience)
+}

@@ -1,0 +1,13 @@
+package cli
+
+import (
+	"errors"
+	"os"
+)
+
+var errNoStaying = errors.New("on Windows no sandbox can stay; use WSL 2")
+
+func startOwner() (int, error)                 { return 0, errNoStaying }
+func leaveCaller() error                       { return errNoStaying }
+func continueProcess(int)                      {}
+func named(*os.File, string) (*os.File, error) { return nil, errNoStaying }

@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/egressbox/egressbox/internal/launch"
+	"github.com/egressbox/egressbox/internal/live"
+	"github.com/egressbox/egressbox/internal/printable"
+)
+
+// detachedVariable tells the process that `start` leaves behind from the one that the user called.
+const detachedVariable = "EGRESSBOX_DETACHED"
+
+// Start builds a sandbox that stays, and prints its id. Unless it is to stay attached, a new process then owns it.
+func Start(options Options) (int, error) {
+	_, isDetached := os.LookupEnv(detachedVariable)
+	if !isDetached && !options.Attached {
+		return startOwner()
+	}
+	os.Unsetenv(detachedVariable)
+	files, err := openOutputs(options.Outputs, options.Dir)
+	if err != nil {
+		return StatusFailed, err
+	}
+	o := newOwner(options, files, func(line string) { fmt.Fprintln(os.Stderr, printable.Line(line)) })
+	status, killedBy, err := o.stay(isDetached)
+	status = o.finish(status, killedBy, err)
+	o.notices.queue.Flush(context.Background(), patience)
+	return status, err
+}
+
+// stay returns once the sandbox is ending. The cause is nil if somebody wanted that.
+func (o *owner) stay(isDetached bool) (status int, killedBy, err error) {
+	wanted, giveUp := context.WithCancel(context.Background())
+	defer giveUp()
+	var isOnItsOwn atomic.Bool
+	go func() {
+		if _, _ = io.Copy(io.Discard, os.Stdin); !isOnItsOwn.Load() {
+			giveUp()
+		}
+	}()
+	err = o.open(func(options *launch.Options) {
+		options.Launching = func(box *launch.Sandbox) (context.Context, error) {
+			o.inner = box
+			o.endOnSignals(giveUp)
+			entry, ended, err := live.In(box.Dirs.State).Claim(o.describe())
+			for _, line := range lastWords(ended) {
+				o.notices.tell(launch.Warning, line)
+			}
+			if err == nil {
+				o.listen(entry)
+			}
+			return wanted, err
+		}
+	})
+	if err != nil {
+		return 0, nil, err
+	}
+	if isDetached {
+		o.guests.change(func() { o.guests.keeper = o.entry })
+	}
+	o.markReady()
+	o.notices.queue.Flush(wanted, patience)
+	o.events.Started(o.inner.ID, o.Name)
+	fmt.Println(o.inner.ID)
+	if isDetached {
+		isOnItsOwn.Store(true)
+		if err := leaveCaller(); err != nil {
+			return 0, nil, err
+		}
+	}
+	if o.Idle > 0 {
+		o.guests.endWhenIdle(o.Idle, o.inner.End)
+	}
+	select {
+	case <-wanted.Done():
+		o.inner.End(errStopped)
+	case <-o.inner.Ending().Done():
+	}
+	cause := context.Cause(o.inner.Ending())
+	if errors.Is(cause, errStopped) || errors.Is(cause, errIdle) {
+		return 0, nil, nil
+	}
+	return statusAfter(os.Kill), cause, nil
+}
+
+// endOnSignals catches even those that the caller ignores, or every later command would inherit that.
+func (o *owner) endOnSignals(giveUp func()) {
+	ends, ignored := make(chan os.Signal, 2), make(chan os.Signal, 1)
+	signal.Notify(ignored, syscall.SIGPIPE)
+	for _, caught := range []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM} {
+		if signal.Ignored(caught) {
+			signal.Notify(ignored, caught)
+		} else {
+			signal.Notify(ends, caught)
+		}
+	}
+	go func() {
+		<-ends
+		giveUp()
+		<-ends
+		o.inner.Hurry(errStopped)
+	}()
+}
