@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -18,6 +17,8 @@ import (
 	"time"
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"github.com/egressbox/egressbox/internal/hostdial"
 
 	"github.com/egressbox/egressbox/policy"
 )
@@ -51,7 +52,7 @@ func NewWebhook(address, secret string) (Approver, error) {
 		return nil, errors.New("the webhook's address is not a URL such as https://example.com/approve")
 	}
 	hook := &webhook{url: parsed.String(), origin: parsed.Scheme + "://" + parsed.Host}
-	dialer := &net.Dialer{Timeout: connectTimeout}
+	dialer := hostdial.Dialer{Timeout: connectTimeout}
 	switch secret = strings.TrimSpace(strings.TrimPrefix(secret, "\uFEFF")); {
 	case secret != "":
 		if hook.signer, err = newSigner(secret); err != nil {

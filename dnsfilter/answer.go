@@ -2,6 +2,7 @@ package dnsfilter
 
 import (
 	"context"
+	"encoding/hex"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/miekg/dns"
 
+	"github.com/egressbox/egressbox/internal/hostlookup"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -21,23 +23,42 @@ func (f *Filter) answer(query *dns.Msg) (result, func() result) {
 		return result{rcode: rcode}, nil
 	}
 	question := query.Question[0]
+	name := nameIn(question)
+	mayBeExpansion := f.searches.see(name)
 	// Names arrive with odd bytes escaped, and ParseHost refuses the backslash.
-	name := strings.ToLower(strings.TrimSuffix(question.Name, "."))
 	host, err := policy.ParseHost(name)
+	var event policy.Event
 	switch {
 	case name == "":
 		return result{}, nil
 	case err != nil:
-		return blocked(policy.Event{Verdict: policy.Block(policy.ReasonInvalidHost), Detail: fmt.Sprintf("%.100s", name)}), nil
+		event = policy.Event{Verdict: policy.Block(policy.ReasonInvalidHost), Detail: fmt.Sprintf("%.100s", name)}
 	case isUnder(name, "in-addr.arpa"), isUnder(name, "ip6.arpa"):
 		return f.reverse(question, name), nil
 	case isUnder(name, "localhost"), host.IsLocalhost() && name != policy.HostAlias:
 		return result{records: addressRecords(question, loopback4, netip.IPv6Loopback())}, nil
 	case host.IsName() && isForwarded(question.Qtype):
-		return f.answerRecords(question, host)
+		event = f.checkRecords(question, host)
 	default:
-		return f.answerAddress(question, host)
+		event = f.check(host)
 	}
+	if event.Allows() {
+		f.searches.seeAllowed(name)
+	}
+	switch {
+	case mayBeExpansion && !event.Allows():
+		return refuseExpansion(event), nil
+	case event.Decision == policy.Blocked:
+		return blocked(event), nil
+	case host.IsName() && isForwarded(question.Qtype):
+		return f.answerRecords(question, host, event)
+	default:
+		return f.answerAddress(question, event, mayBeExpansion)
+	}
+}
+
+func nameIn(question dns.Question) string {
+	return strings.ToLower(strings.TrimSuffix(question.Name, "."))
 }
 
 func isUnder(name, zone string) bool { return name == zone || strings.HasSuffix(name, "."+zone) }
@@ -55,28 +76,55 @@ func (f *Filter) check(host policy.Host) policy.Event {
 	return policy.Event{Host: host, Verdict: verdict}
 }
 
-func (f *Filter) answerAddress(question dns.Question, host policy.Host) (result, func() result) {
+// checkRecords lets a domain's rule cover the well-known names below it.
+func (f *Filter) checkRecords(question dns.Question, host policy.Host) policy.Event {
 	event := f.check(host)
-	if event.Decision == policy.Blocked {
-		return blocked(event), nil
+	if domain, ok := serviceDomain(host); ok && !event.Allows() && !isRefused(event) {
+		event = f.check(domain)
 	}
+	event.Detail = dns.Type(question.Qtype).String() + " records"
+	return event
+}
+
+// isRefused tells a name that somebody turned down from one that nobody allowed.
+func isRefused(event policy.Event) bool {
+	return event.Reason == policy.ReasonDenylist || event.Reason == policy.ReasonDeclined
+}
+
+func (f *Filter) answerAddress(question dns.Question, event policy.Event, mayBeExpansion bool) (result, func() result) {
+	host := event.Host
 	if literal, ok := host.Addr(); ok {
 		return result{records: addressRecords(question, literal), event: event}, nil
 	}
 	if host.IsLocalhost() {
-		return result{records: addressRecords(question, aliasAddress), event: event}, nil
+		return result{records: addressRecords(question, f.inClientsFamily(aliasAddress)), event: event}, nil
 	}
 	// AAAA waits too: clients misreport a name that is missing for one family only.
 	wantsAddress := question.Qtype == dns.TypeA || question.Qtype == dns.TypeAAAA
-	if !event.Allows() || !wantsAddress || f.options.Proxied != nil && f.options.Proxied(host) {
+	if !event.Allows() || !wantsAddress {
+		return f.synthesize(question, event, true), nil
+	}
+	// An address for an expansion that does not exist would end the client's search too soon.
+	if f.options.Proxied != nil && f.options.Proxied(host) && (!mayBeExpansion || !f.expandsAllowedName(host)) {
 		return f.synthesize(question, event, true), nil
 	}
 	if exists, known := f.existence.get(host); known {
 		return f.synthesize(question, event, exists), nil
 	}
-	return f.asyncLookup(event, func(ctx context.Context) (result, error) {
-		exists, err := f.existence.find(ctx, f.options.Resolver, host)
+	return f.asyncLookup(question, event, func(ctx context.Context) (result, error) {
+		exists, err := f.existence.find(host, func() error { return f.resolve(ctx, host) })
 		return f.synthesize(question, event, exists), err
+	})
+}
+
+// resolve returns nil if host has an address.
+func (f *Filter) resolve(ctx context.Context, host policy.Host) error {
+	return f.searchUpstream(host, func(name string) error {
+		addrs, err := f.options.Resolver.LookupNetIP(ctx, "ip", name+".")
+		if err == nil && len(addrs) == 0 {
+			return hostlookup.ErrNotFound
+		}
+		return err
 	})
 }
 
@@ -84,39 +132,41 @@ func (f *Filter) synthesize(question dns.Question, event policy.Event, exists bo
 	if !exists {
 		return result{rcode: dns.RcodeNameError, event: event}
 	}
-	if question.Qtype != dns.TypeA {
+	served := dns.TypeA
+	if f.options.IPv6 {
+		served = dns.TypeAAAA
+	}
+	if question.Qtype != served {
 		return result{event: event}
 	}
-	addr, err := f.names.assign(event.Host, event.Allows())
+	addr, err := f.options.Names.Assign(event.Host, event.Allows())
 	if err != nil {
 		return overLimit(event.Host, err.Error())
 	}
-	return result{records: addressRecords(question, addr), event: event}
+	return result{records: addressRecords(question, f.inClientsFamily(addr)), event: event}
 }
 
-func (f *Filter) answerRecords(question dns.Question, host policy.Host) (result, func() result) {
-	event := f.check(host)
-	isRefused := event.Reason == policy.ReasonDenylist || event.Reason == policy.ReasonDeclined
-	if domain, ok := serviceDomain(host); ok && !event.Allows() && !isRefused {
-		event = f.check(domain)
-	}
-	event.Detail = dns.Type(question.Qtype).String() + " records"
-	switch event.Decision {
-	case policy.Allowed:
-		return f.asyncLookup(event, func(ctx context.Context) (result, error) {
-			forwarded, err := f.forward(ctx, question, host)
-			forwarded.event = event
-			return forwarded, err
-		})
-	case policy.Deferred:
+func (f *Filter) answerRecords(question dns.Question, host policy.Host, event policy.Event) (result, func() result) {
+	if !event.Allows() {
 		return result{extendedError: extendedError(dns.ExtendedErrorCodeFiltered, event.Detail+" need an allow rule"), event: event}, nil
-	default:
-		return blocked(event), nil
 	}
+	return f.asyncLookup(question, event, func(ctx context.Context) (result, error) {
+		var forwarded result
+		err := f.searchUpstream(host, func(name string) (err error) {
+			if forwarded, err = f.forward(ctx, question, name); forwarded.rcode == dns.RcodeNameError {
+				return hostlookup.ErrNotFound
+			}
+			return err
+		})
+		if forwarded.event = event; hostlookup.IsNotFound(err) {
+			return forwarded, nil
+		}
+		return forwarded, err
+	})
 }
 
 // asyncLookup takes a slot for lookUp, or refuses the query if none is free.
-func (f *Filter) asyncLookup(event policy.Event, lookUp func(context.Context) (result, error)) (result, func() result) {
+func (f *Filter) asyncLookup(question dns.Question, event policy.Event, lookUp func(context.Context) (result, error)) (result, func() result) {
 	if !f.lookups.TryAcquire(1) {
 		return overLimit(event.Host, fmt.Sprintf("more than %d look-ups at once", maxLookups)), nil
 	}
@@ -125,6 +175,7 @@ func (f *Filter) asyncLookup(event policy.Event, lookUp func(context.Context) (r
 		ctx, cancel := context.WithTimeout(f.ctx, lookupTimeout)
 		defer cancel()
 		found, err := lookUp(ctx)
+		f.searches.seeAllowed(nameIn(question))
 		if err != nil {
 			failure := extendedError(dns.ExtendedErrorCodeNetworkError, "the name is allowed, but the host's resolver failed")
 			return result{rcode: dns.RcodeServerFailure, extendedError: failure, event: event}
@@ -134,15 +185,13 @@ func (f *Filter) asyncLookup(event policy.Event, lookUp func(context.Context) (r
 }
 
 func (f *Filter) reverse(question dns.Question, name string) result {
-	octets := strings.Split(strings.TrimSuffix(name, ".in-addr.arpa"), ".")
-	slices.Reverse(octets)
-	addr, _ := netip.ParseAddr(strings.Join(octets, ".")) // the zero address has no name
+	addr := reversedAddress(name)
 	host, found := f.NameOf(addr)
 	target := host.String()
 	switch {
-	case addr == loopback4, name == "1"+strings.Repeat(".0", 31)+".ip6.arpa":
+	case addr == loopback4, addr == netip.IPv6Loopback():
 		target = "localhost"
-	case addr == aliasAddress:
+	case asIPv4(addr) == aliasAddress:
 		target = policy.HostAlias
 	case !found:
 		return result{rcode: dns.RcodeNameError}
@@ -151,6 +200,18 @@ func (f *Filter) reverse(question dns.Question, name string) result {
 		return result{}
 	}
 	return result{records: []dns.RR{&dns.PTR{Hdr: header(question), Ptr: target + "."}}}
+}
+
+// reversedAddress returns the zero address, which has no name, unless name spells a whole one.
+func reversedAddress(name string) (addr netip.Addr) {
+	labels := strings.Split(name, ".")
+	slices.Reverse(labels)
+	if parts := labels[2:]; labels[1] == "in-addr" {
+		addr, _ = netip.ParseAddr(strings.Join(parts, "."))
+	} else if octets, err := hex.DecodeString(strings.Join(parts, "")); err == nil && len(parts) == 32 {
+		addr, _ = netip.AddrFromSlice(octets)
+	}
+	return addr
 }
 
 func blocked(event policy.Event) result {

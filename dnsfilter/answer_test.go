@@ -126,7 +126,7 @@ func TestNameQuotasAreSeparate(t *testing.T) {
 	fill := func(count int, allowed bool) {
 		for i := range count {
 			host, _ := policy.ParseHost(fmt.Sprintf("n%d.%t.test", i, allowed))
-			addr, err := r.names.assign(host, allowed)
+			addr, err := r.options.Names.Assign(host, allowed)
 			if back, _ := r.NameOf(addr); err != nil || back != host || !pool.Contains(addr) {
 				t.Fatalf("%v got %v, which is %v: %v", host, addr, back, err)
 			}

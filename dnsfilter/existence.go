@@ -1,14 +1,12 @@
 package dnsfilter
 
 import (
-	"context"
-	"errors"
-	"net"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/singleflight"
 
+	"github.com/egressbox/egressbox/internal/hostlookup"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -48,18 +46,16 @@ func (c *existenceCache) put(host policy.Host, exists bool, lifetime time.Durati
 }
 
 // find asks the resolver once, however many queries wait for the name.
-func (c *existenceCache) find(ctx context.Context, resolver Resolver, host policy.Host) (bool, error) {
+func (c *existenceCache) find(host policy.Host, resolve func() error) (bool, error) {
 	found, err, _ := c.flights.Do(host.String(), func() (any, error) {
 		if exists, known := c.get(host); known {
 			return exists, nil
 		}
-		addrs, err := resolver.LookupNetIP(ctx, "ip", host.String()+".")
-		if failure, ok := errors.AsType[*net.DNSError](err); err != nil && (!ok || !failure.IsNotFound) {
-			return false, err
-		}
-		if len(addrs) == 0 {
+		if err := resolve(); hostlookup.IsNotFound(err) {
 			c.put(host, false, missingFor)
 			return false, nil
+		} else if err != nil {
+			return false, err
 		}
 		c.put(host, true, existsFor)
 		return true, nil

@@ -74,6 +74,19 @@ type Options struct {
 	// Proxied reports whether a host is reached through an upstream proxy. Such
 	// a name gets its address without a look-up.
 	Proxied func(policy.Host) bool
+	// Names is used in place of the filter's own table, and of its limits on names.
+	Names NameTable
+	// IPv6 is for a client that has no IPv4. AAAA then gets the name's address
+	// as the end of one in 2001:2::/96, and A gets an empty answer.
+	IPv6 bool
+	// Search is the client's search list. A name that ends in one of these domains and is
+	// not allowed gets NXDOMAIN, even if it is undecided, unless the client has just
+	// expanded that very name. It is reported a second later, and only if the
+	// queries around it do not show it to be an expansion of another name.
+	Search []string
+	// SearchUpstream has an allowed name that does not exist looked up under each
+	// domain of Search, but for those expansions that are denied.
+	SearchUpstream bool
 	// Notify gets lines for the user about faults that are not decisions. They
 	// are printable and few, and do not repeat within a minute.
 	Notify func(string)
@@ -82,7 +95,7 @@ type Options struct {
 // A Filter answers one sandbox's queries. Its methods are safe for concurrent use.
 type Filter struct {
 	options   Options
-	names     nameTable
+	searches  searches
 	existence existenceCache
 	repeats   repeatFilter
 	notices   notice.Limiter
@@ -104,7 +117,11 @@ func New(options Options) *Filter {
 	if options.Resolver == nil {
 		options.Resolver = hostlookup.Resolver{}
 	}
+	if options.Names == nil {
+		options.Names = new(nameTable)
+	}
 	f := &Filter{
+		searches:    searches{list: hostlookup.NewSearchList(options.Search)},
 		options:     options,
 		notices:     notice.Limiter{Notify: options.Notify},
 		lookups:     semaphore.NewWeighted(maxLookups),
@@ -117,7 +134,13 @@ func New(options Options) *Filter {
 // NameOf returns the host that a synthetic address stands for. The address of
 // [policy.HostAlias] stands for localhost.
 func (f *Filter) NameOf(addr netip.Addr) (policy.Host, bool) {
-	return f.names.hostAt(addr.Unmap())
+	switch addr = asIPv4(addr); {
+	case addr == aliasAddress:
+		return policy.HostFromAddr(loopback4), true
+	case !hostlookup.Synthetic4.Contains(addr):
+		return policy.Host{}, false
+	}
+	return f.options.Names.HostAt(addr)
 }
 
 // Close closes every socket and abandons the look-ups in flight. No event is

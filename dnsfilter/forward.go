@@ -9,7 +9,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/egressbox/egressbox/policy"
+	"github.com/egressbox/egressbox/internal/hostdial"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 
 // forward asks the name servers in turn. Nothing of the client's message goes
 // out but the parsed name and the type: not its id, capitals, flags or options.
-func (f *Filter) forward(ctx context.Context, question dns.Question, host policy.Host) (result, error) {
+func (f *Filter) forward(ctx context.Context, question dns.Question, name string) (result, error) {
 	servers := f.options.Nameservers
 	if len(servers) == 0 {
 		var err error
@@ -28,7 +28,7 @@ func (f *Filter) forward(ctx context.Context, question dns.Question, host policy
 		}
 	}
 	for _, server := range servers {
-		query := new(dns.Msg).SetQuestion(host.String()+".", question.Qtype).SetEdns0(ednsSize, false)
+		query := new(dns.Msg).SetQuestion(name+".", question.Qtype).SetEdns0(ednsSize, false)
 		reply, err := ask(ctx, "udp", server, query)
 		if reply != nil && reply.Truncated {
 			reply, err = ask(ctx, "tcp", server, query)
@@ -41,7 +41,7 @@ func (f *Filter) forward(ctx context.Context, question dns.Question, host policy
 }
 
 func ask(ctx context.Context, network string, server netip.AddrPort, query *dns.Msg) (*dns.Msg, error) {
-	client := dns.Client{Net: network, Timeout: exchangeTimeout}
+	client := dns.Client{Net: network, Timeout: exchangeTimeout, Dialer: hostdial.Dialer{Timeout: exchangeTimeout}.Net()}
 	conn, err := client.DialContext(ctx, server.String())
 	if err != nil {
 		return nil, err

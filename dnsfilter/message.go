@@ -24,6 +24,8 @@ type result struct {
 	extendedError *dns.EDNS0_EDE
 	// event has no Decision if nothing was decided.
 	event policy.Event
+	// mayBeExpansion marks a refusal that is not reported if it was part of a search.
+	mayBeExpansion bool
 }
 
 func extendedError(code uint16, text string) *dns.EDNS0_EDE {

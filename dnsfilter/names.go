@@ -5,8 +5,36 @@ import (
 	"net/netip"
 	"sync"
 
+	"github.com/egressbox/egressbox/internal/hostlookup"
 	"github.com/egressbox/egressbox/policy"
 )
+
+// A NameTable gives names their addresses. It is called concurrently, while queries and connections wait.
+type NameTable interface {
+	// Assign returns the address of a name that is allowed, or else undecided: one in 198.18.0.0/15
+	// other than 198.18.0.1, which no other name ever gets. An error is reported as a limit.
+	Assign(host policy.Host, allowed bool) (netip.Addr, error)
+	// HostAt returns the name that was given an address.
+	HostAt(netip.Addr) (policy.Host, bool)
+}
+
+// inClientsFamily takes a synthetic IPv4 address.
+func (f *Filter) inClientsFamily(addr netip.Addr) netip.Addr {
+	if !f.options.IPv6 {
+		return addr
+	}
+	octets := hostlookup.Synthetic6.Addr().As16()
+	copy(octets[12:], addr.AsSlice())
+	return netip.AddrFrom16(octets)
+}
+
+// asIPv4 undoes inClientsFamily.
+func asIPv4(addr netip.Addr) netip.Addr {
+	if hostlookup.Synthetic6.Contains(addr) {
+		return netip.AddrFrom4([4]byte(addr.AsSlice()[12:]))
+	}
+	return addr.Unmap()
+}
 
 // Synthetic addresses are numbered through 198.18.0.0/15. Those that end in 0 or
 // 255 are left out, since some clients take them for broadcast addresses.
@@ -29,7 +57,7 @@ type nameTable struct {
 	allowed, deferred int
 }
 
-func (t *nameTable) assign(host policy.Host, allowed bool) (netip.Addr, error) {
+func (t *nameTable) Assign(host policy.Host, allowed bool) (netip.Addr, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if addr, ok := t.addrs[host]; ok {
@@ -51,10 +79,7 @@ func (t *nameTable) assign(host policy.Host, allowed bool) (netip.Addr, error) {
 	return addr, nil
 }
 
-func (t *nameTable) hostAt(addr netip.Addr) (policy.Host, bool) {
-	if addr == aliasAddress {
-		return policy.HostFromAddr(loopback4), true
-	}
+func (t *nameTable) HostAt(addr netip.Addr) (policy.Host, bool) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	host, ok := t.hosts[addr]

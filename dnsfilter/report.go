@@ -19,7 +19,11 @@ const (
 // reportAndPack reports the decision, and returns the reply.
 func (f *Filter) reportAndPack(query *dns.Msg, r result, from policy.Origin, size int) []byte {
 	if r.event.Decision != "" && !f.repeats.isRepeat(r.event, query.Question[0].Qtype) {
-		f.report(r.event, from)
+		if r.mayBeExpansion {
+			f.hold(query.Question[0], r.event, from)
+		} else {
+			f.report(r.event, from)
+		}
 	}
 	return packReply(query, r, size)
 }

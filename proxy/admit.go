@@ -3,10 +3,11 @@ package proxy
 import (
 	"context"
 	"errors"
-	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 
+	"github.com/egressbox/egressbox/internal/hostlookup"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -31,7 +32,7 @@ func (p *Proxy) parseTarget(text string, defaultPort uint16) (policy.Target, err
 		return policy.Target{}, errors.New("the port is missing")
 	}
 	addr, _ := target.Host.Addr()
-	if p.options.NameOf == nil || !netip.PrefixFrom(netip.AddrFrom4([4]byte{198, 18, 0, 0}), 15).Contains(addr) {
+	if p.options.NameOf == nil || !hostlookup.Synthetic4.Contains(addr) && !hostlookup.Synthetic6.Contains(addr) {
 		return target, nil
 	}
 	name, known := p.options.NameOf(addr)
@@ -104,9 +105,17 @@ func (p *Proxy) resolveRoute(ctx context.Context, r *route) *refusal {
 			return nil
 		}
 	}
-	addrs, err := p.resolve(ctx, host)
+	addrs, foundAs, err := p.resolve(ctx, host)
 	if err != nil {
 		return failure(r.target, err)
+	}
+	if foundAs != host {
+		// The look-up serves every port, so it could not heed a denial of this one.
+		if verdict := p.options.Decider.Check(policy.Target{Host: foundAs, Port: r.target.Port}); isRefusal(verdict) {
+			refused := blocked(r.target, verdict)
+			refused.detail = foundAs.String()
+			return refused
+		}
 	}
 	own, err := p.own.current()
 	if err != nil {
@@ -142,6 +151,9 @@ func (f *flow) checkAuthority(r *route, authority string) *refusal {
 	if err != nil {
 		return nameMismatch(f.target, "it names an invalid host")
 	}
+	if p.abbreviates(named.Host, f.target) {
+		named.Host = f.target.Host
+	}
 	if named.Host == f.target.Host && (!r.intercept || named.Port == f.target.Port) {
 		return nil
 	}
@@ -163,6 +175,19 @@ func (f *flow) checkAuthority(r *route, authority string) *refusal {
 		// A head can name two hosts. Older names belong to requests that are over.
 		g.aliases = append([]policy.Host{named.Host}, g.aliases[:min(len(g.aliases), 1)]...)
 	})
+}
+
+// abbreviates reports whether the search list expands short to the target's name. A shared
+// front end would route by short, so it must not be a name that is denied or must be intercepted.
+func (p *Proxy) abbreviates(short policy.Host, target policy.Target) bool {
+	named := policy.Target{Host: short, Port: target.Port}
+	return short.IsName() && slices.Contains(p.search.Bases(target.Host.String()), short.String()) &&
+		!isRefusal(p.options.Decider.Check(named)) && !p.isClaimed(named) && !p.isClaimed(policy.Target{Host: short, Port: httpsPort})
+}
+
+// isRefusal tells a target that somebody turned down from one that nobody allowed.
+func isRefusal(verdict policy.Verdict) bool {
+	return verdict.Reason == policy.ReasonDenylist || verdict.Reason == policy.ReasonDeclined
 }
 
 func (p *Proxy) isClaimed(target policy.Target) bool {

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/egressbox/egressbox/internal/hostdial"
 	"github.com/egressbox/egressbox/internal/relay"
 	"github.com/egressbox/egressbox/policy"
 )
@@ -13,9 +14,9 @@ import (
 // attemptDelay is the head start that each address gets over the next (RFC 8305).
 const attemptDelay = 250 * time.Millisecond
 
-func newDialer() *net.Dialer {
+func newDialer() hostdial.Dialer {
 	// Probes keep an idle tunnel alive in a NAT. Each further setting costs a system call.
-	return &net.Dialer{
+	return hostdial.Dialer{
 		Timeout:         dialTimeout,
 		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 30 * time.Second, Interval: -1, Count: -1},
 	}

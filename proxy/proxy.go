@@ -50,9 +50,15 @@ type Options struct {
 	ReportFrom func(policy.Event, policy.Origin) Meter
 	// Resolver looks up allowed names. The default is the system's.
 	Resolver Resolver
-	// NameOf maps an address in 198.18.0.0/15 back to the name it stands for.
+	// NameOf maps an address in 198.18.0.0/15 or 2001:2::/96 back to the name it stands for.
 	// If it is set, an address there that it does not know is refused.
 	NameOf func(netip.Addr) (policy.Host, bool)
+	// Search is the client's search list. A Host header or TLS name passes
+	// for the target that the list expands it to, unless it is denied.
+	Search []string
+	// SearchUpstream has an allowed name that does not exist looked up under each
+	// domain of Search, but for those expansions that are denied.
+	SearchUpstream bool
 	// Upstream returns the http, https, socks5 or socks5h proxy for an allowed
 	// target, or nil to dial it directly. Names are passed on unresolved, so
 	// their addresses are not judged. This machine is always dialled directly.
@@ -103,6 +109,7 @@ type Proxy struct {
 	requests    atomic.Int64  // in flight inside tunnels
 	keepAlives  atomic.Int64  // keep-alive connections at a Gate
 	names       nameCache
+	search      hostlookup.SearchList
 	own         ownAddresses
 	pool        *http.Transport
 	meteredPool func() *http.Transport // for requests that have a tally
@@ -124,7 +131,7 @@ func New(options Options) *Proxy {
 	if options.MaxConnections <= 0 {
 		options.MaxConnections = defaultMaxConnections()
 	}
-	p := &Proxy{options: options, dialAddress: dialAddress}
+	p := &Proxy{options: options, dialAddress: dialAddress, search: hostlookup.NewSearchList(options.Search)}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.flows.open, p.names.lookups = map[*flow]struct{}{}, map[policy.Host]*lookup{}
 	p.pool = p.newTransport()

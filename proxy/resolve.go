@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/egressbox/egressbox/internal/hostlookup"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -24,30 +25,31 @@ type nameCache struct {
 type lookup struct {
 	done    chan struct{} // closed once addrs and err are set
 	addrs   []netip.Addr
+	foundAs policy.Host
 	err     error
 	expires time.Time // under the cache's lock; zero while in flight
 }
 
-// resolve returns at least one address, or an error.
-func (p *Proxy) resolve(ctx context.Context, host policy.Host) ([]netip.Addr, error) {
+// resolve returns at least one address and the name that has it, or an error.
+func (p *Proxy) resolve(ctx context.Context, host policy.Host) ([]netip.Addr, policy.Host, error) {
 	if addr, ok := host.Addr(); ok {
-		return []netip.Addr{addr}, nil
+		return []netip.Addr{addr}, host, nil
 	}
 	if host.IsLocalhost() {
-		return []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}, nil
+		return []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}, host, nil
 	}
 	l, isNew := p.names.join(host)
 	if l == nil {
-		return nil, overLimit("too many names are being looked up")
+		return nil, host, overLimit("too many names are being looked up")
 	}
 	if isNew {
 		go p.lookUp(host, l)
 	}
 	select {
 	case <-l.done:
-		return l.addrs, l.err
+		return l.addrs, l.foundAs, l.err
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return nil, host, ctx.Err()
 	}
 }
 
@@ -62,7 +64,20 @@ func (p *Proxy) lookUp(host policy.Host, l *lookup) {
 		p.names.finish(host, l)
 	}()
 	defer p.server.notices.Recover(droppedConnection)
-	addrs, err := p.options.Resolver.LookupNetIP(ctx, "ip", host.String()+".")
+	var (
+		addrs  []netip.Addr
+		search hostlookup.SearchList
+	)
+	if p.options.SearchUpstream {
+		search = p.search
+	}
+	err := search.Find(host.String(), p.mayLookUp, func(name string) (err error) {
+		l.foundAs, _ = policy.ParseHost(name) // It has been parsed before.
+		if addrs, err = p.options.Resolver.LookupNetIP(ctx, "ip", name+"."); err == nil && len(addrs) == 0 {
+			return hostlookup.ErrNotFound
+		}
+		return err
+	})
 	if err != nil {
 		network, isNetwork := errors.AsType[net.Error](err)
 		l.err = &net.DNSError{UnwrapErr: err, Name: host.String(), IsTimeout: isNetwork && network.Timeout()}
@@ -71,6 +86,12 @@ func (p *Proxy) lookUp(host policy.Host, l *lookup) {
 	for _, addr := range alternateFamilies(addrs)[:min(len(addrs), maxAddresses)] {
 		l.addrs = append(l.addrs, addr.Unmap().WithZone(""))
 	}
+}
+
+// mayLookUp judges an expansion of an allowed name.
+func (p *Proxy) mayLookUp(name string) bool {
+	expansion, err := policy.ParseHost(name)
+	return err == nil && !isRefusal(p.options.Decider.Check(policy.Target{Host: expansion}))
 }
 
 // alternateFamilies keeps the resolver's order within IPv4 and IPv6 (RFC 8305).

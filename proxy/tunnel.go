@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 
 	"github.com/egressbox/egressbox/internal/relay"
-	"github.com/egressbox/egressbox/policy"
 )
 
 // A tunnel joins a client to the remote end, with a goroutine for each direction.
@@ -124,9 +123,7 @@ func (t *tunnel) receive() {
 	if t.released != nil && !t.remoteSpeaksFirst() {
 		return
 	}
-	if t.client.via != policy.ViaTransparent { // A captured client does not outlive us.
-		t.clientEnd.BeginStream()
-	}
+	t.clientEnd.BeginStream()
 	t.pass(&t.clientEnd, &t.remoteEnd, &t.remote.pending, t.flow.countReceived)
 }
 

@@ -64,7 +64,7 @@ func (p *Proxy) connectUpstream(ctx context.Context, upstream *url.URL) (net.Con
 	}
 	address := net.JoinHostPort(upstream.Hostname(), cmp.Or(upstream.Port(), port))
 	if upstream.Scheme == "https" {
-		dialer := tls.Dialer{NetDialer: newDialer(), Config: &tls.Config{RootCAs: p.roots}}
+		dialer := tls.Dialer{NetDialer: newDialer().Net(), Config: &tls.Config{RootCAs: p.roots}}
 		return dialer.DialContext(ctx, "tcp", address)
 	}
 	return newDialer().DialContext(ctx, "tcp", address)

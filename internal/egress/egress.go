@@ -8,7 +8,6 @@ import (
 	"crypto/subtle"
 	"errors"
 	"net"
-	"slices"
 	"sync"
 
 	"github.com/egressbox/egressbox/approvals"
@@ -46,6 +45,12 @@ type Options struct {
 	Broker *broker.Options
 	// DNS is for clients that have a resolver of ours.
 	DNS bool
+	// Names and IPv6 are as in [dnsfilter.Options].
+	Names dnsfilter.NameTable
+	IPv6  bool
+	// Search and SearchUpstream are as in [dnsfilter.Options] and [proxy.Options].
+	Search         []string
+	SearchUpstream bool
 	// MaxConnections is as in [proxy.Options].
 	MaxConnections int
 	Sink           Sink
@@ -86,6 +91,7 @@ func New(ctx context.Context, options Options) (*Egress, error) {
 	proxying := proxy.Options{
 		Decider: e.decider, Upstream: options.Upstream, MaxConnections: options.MaxConnections,
 		ReportFrom: sink.Record, Meter: sink, Notify: sink.Notify,
+		Search: options.Search, SearchUpstream: options.SearchUpstream,
 	}
 	record := func(event policy.Event, from policy.Origin) { sink.Record(event, from) }
 	if options.Broker != nil {
@@ -98,7 +104,10 @@ func New(ctx context.Context, options Options) (*Egress, error) {
 		proxying.Interceptor = e.Broker
 	}
 	if options.DNS {
-		e.filter = dnsfilter.New(dnsfilter.Options{Decider: e.decider, ReportFrom: record, Notify: sink.Notify, Proxied: options.Upstream.carries})
+		e.filter = dnsfilter.New(dnsfilter.Options{
+			Decider: e.decider, ReportFrom: record, Notify: sink.Notify, Proxied: options.Upstream.carries,
+			Names: options.Names, IPv6: options.IPv6, Search: options.Search, SearchUpstream: options.SearchUpstream,
+		})
 		proxying.NameOf = e.filter.NameOf
 	}
 	e.Proxy = proxy.New(proxying)
@@ -136,12 +145,23 @@ func (e *Egress) Serve(network *bridge.Network, password string) {
 		gate.SetNotify(e.sink.Notify)
 		e.port = gate
 	}
-	e.listeners = slices.Concat(network.Captured, network.Proxy)
-	serveEach(e, network.Captured, e.Proxy.ServeCaptured)
+	e.listeners = append(e.listeners, network.Proxy...)
 	serveEach(e, network.Proxy, e.port.Serve)
+	var dnsPackets []net.PacketConn
+	for _, conn := range network.DNSPackets {
+		dnsPackets = append(dnsPackets, conn)
+	}
+	e.ServeCaptured(network.Captured, network.DNSStreams, dnsPackets)
+}
+
+// ServeCaptured is Serve for clients that know of no proxy. A captured connection's LocalAddr is its
+// destination. Addresses are a *net.TCPAddr or *net.UDPAddr, and a closed socket gives [net.ErrClosed].
+func (e *Egress) ServeCaptured(captured, dnsStreams []net.Listener, dnsPackets []net.PacketConn) {
+	e.listeners = append(e.listeners, captured...)
+	serveEach(e, captured, e.Proxy.ServeCaptured)
 	if e.filter != nil {
-		serveEach(e, network.DNSStreams, e.filter.ServeTCP)
-		serveEach(e, network.DNSPackets, func(conn *net.UDPConn) error { return e.filter.ServeUDP(conn) })
+		serveEach(e, dnsStreams, e.filter.ServeTCP)
+		serveEach(e, dnsPackets, e.filter.ServeUDP)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/net/http/httpproxy"
 
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/hostdial"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -25,7 +26,7 @@ func (u Upstream) carries(host policy.Host) bool {
 
 // transport carries egressbox's own calls. A Go program may have replaced the default one.
 func (u Upstream) transport() *http.Transport {
-	return &http.Transport{DisableKeepAlives: true, Proxy: func(request *http.Request) (*url.URL, error) {
+	return &http.Transport{DisableKeepAlives: true, DialContext: hostdial.Dialer{}.DialContext, Proxy: func(request *http.Request) (*url.URL, error) {
 		target, err := policy.ParseTarget(request.URL.Host, 443)
 		if err != nil || u == nil {
 			return nil, err

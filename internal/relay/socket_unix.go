@@ -18,11 +18,19 @@ type socket struct {
 	err    error
 }
 
-// rawConn takes concrete types only: a wrapper may hold bytes of its own.
+// A tcpSocket is a *net.TCPConn, or a type that embeds one to give it another address.
+// Such a type cannot hold bytes of its own, since io.Copy too would go round its Read.
+type tcpSocket interface {
+	syscall.Conn
+	io.WriterTo
+	MultipathTCP() (bool, error)
+}
+
+// rawConn takes no other wrapper: it may hold bytes of its own.
 func rawConn(conn any) syscall.RawConn {
 	var raw syscall.RawConn
 	switch conn := conn.(type) {
-	case *net.TCPConn:
+	case tcpSocket:
 		raw, _ = conn.SyscallConn()
 	case *net.UnixConn:
 		raw, _ = conn.SyscallConn()

@@ -42,7 +42,7 @@ func isAmong(name, list string) bool {
 }
 
 // helpers know nothing of the product, and any package may use them.
-const helpers = "fsutil envlist printable hostlookup relay notice dirwatch fdpass unixsock output"
+const helpers = "fsutil envlist printable hostdial hostlookup relay notice dirwatch fdpass unixsock output"
 
 // mayImport gives each package's imports beside the helpers and its own folders, with "internal/" left out.
 // A package without a row has that of the folder above it.
@@ -51,7 +51,7 @@ var mayImport = map[string]string{
 	"approvals": "policy hosttrust",
 	"sandbox":   "bridge hosttrust",
 
-	"fsutil": "", "envlist": "", "printable": "", "hostlookup": "", "relay": "", "notice": "", "dirwatch": "", "fdpass": "", "unixsock": "", "output": "", "hosttrust": "",
+	"fsutil": "", "envlist": "", "printable": "", "hostdial": "", "hostlookup": "", "relay": "", "notice": "", "dirwatch": "", "fdpass": "", "unixsock": "", "output": "", "hosttrust": "",
 	"procscan":          "",
 	"earlyinit":         "sandbox",
 	"workspace/dirs":    "",

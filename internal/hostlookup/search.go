@@ -1,0 +1,55 @@
+package hostlookup
+
+import (
+	"errors"
+	"net"
+	"slices"
+	"strings"
+)
+
+// A SearchList holds the domains that a client's resolver appends to a name.
+// Its methods take and return names in lower case, without a last dot.
+type SearchList []string
+
+// NewSearchList takes domains as resolv.conf spells them.
+func NewSearchList(domains []string) (list SearchList) {
+	for _, domain := range domains {
+		if domain = strings.ToLower(strings.Trim(domain, ".")); domain != "" && !slices.Contains(list, domain) {
+			list = append(list, domain)
+		}
+	}
+	return list
+}
+
+// Bases returns the names that the list expands to name.
+func (l SearchList) Bases(name string) (bases []string) {
+	for _, domain := range l {
+		if rest, ok := strings.CutSuffix(name, domain); ok && len(rest) > 1 && strings.HasSuffix(rest, ".") {
+			bases = append(bases, rest[:len(rest)-1])
+		}
+	}
+	return bases
+}
+
+// Find calls lookUp for name and then for each expansion that mayAsk lets through, until one
+// returns nil. If none does, it returns the first failure that is not [IsNotFound], if there was one.
+func (l SearchList) Find(name string, mayAsk func(string) bool, lookUp func(string) error) error {
+	err := lookUp(name)
+	for i := 0; err != nil && i < len(l); i++ {
+		if expansion := name + "." + l[i]; mayAsk(expansion) {
+			if next := lookUp(expansion); next == nil || IsNotFound(err) {
+				err = next
+			}
+		}
+	}
+	return err
+}
+
+// ErrNotFound is for a name that has no address, or does not exist.
+var ErrNotFound error = &net.DNSError{Err: "no such host", IsNotFound: true}
+
+// IsNotFound tells a name that does not exist from a resolver that failed.
+func IsNotFound(err error) bool {
+	failure, ok := errors.AsType[*net.DNSError](err)
+	return ok && failure.IsNotFound
+}
