@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"net"
 	"testing"
 
 	"github.com/egressbox/egressbox/internal/testkit"
@@ -45,6 +46,24 @@ func TestBytesLeftInAPipeReachNobodyElse(t *testing.T) {
 	Reset(client)
 	awaitLent(t, 0)
 	transfer(t, 'b')
+}
+
+// A redirected connection has another local address.
+type redirected struct{ *net.TCPConn }
+
+func (redirected) LocalAddr() net.Addr { return new(net.TCPAddr) }
+
+func TestAnEmbeddedSocketIsSplicedAndReset(t *testing.T) {
+	client, a := pair(t)
+	b, server := pair(t)
+	go Join(&End{Conn: redirected{a}}, &End{Conn: b}, nil, nil)
+	go func() { _, _ = server.Write(make([]byte, 64<<20)) }()
+	awaitLent(t, 1)
+	Reset(server)
+	if _, err := io.Copy(io.Discard, client); err == nil {
+		t.Error("a cut stream passed for a whole one")
+	}
+	awaitLent(t, 0)
 }
 
 func TestBuffersServeWhenPipesRunOut(t *testing.T) {

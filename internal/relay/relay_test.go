@@ -42,7 +42,10 @@ func joined(t testing.TB) (client, server *net.TCPConn) {
 	return client, server
 }
 
-type wrapped struct{ *net.TCPConn }
+// wrapped hides the socket, as TLS does.
+type wrapped struct{ net.Conn }
+
+func (w wrapped) CloseWrite() error { return w.Conn.(*net.TCPConn).CloseWrite() }
 
 func TestJoinIsExactAndHalfCloses(t *testing.T) {
 	data := make([]byte, 8<<20+1)
