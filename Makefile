@@ -15,7 +15,7 @@ WITH_BINARY = EGRESSBOX_TEST_BINARY="$(CURDIR)/bin/egressbox"
 SHARE = $(DESTDIR)$(PREFIX)/share
 ZSH_FOLDER = $(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)
 
-.PHONY: build demo test test-unit lint cross apidiff fuzz bench soak install install-files dist test-dist clean
+.PHONY: build demo test test-unit lint lint-node cross apidiff fuzz bench soak install install-files dist test-dist clean
 
 build:
 	$(GO_BUILD) -o bin/egressbox ./cmd/egressbox
@@ -34,6 +34,13 @@ test-unit:
 lint:
 	$(GO) run $(GOLANGCI_LINT) run ./...
 	$(GO) vet -tags soak,dist ./...
+
+# test/sdk needs these modules too.
+sdk/node/node_modules/.package-lock.json: sdk/node/package-lock.json
+	cd sdk/node && npm ci --ignore-scripts --no-audit --no-fund
+
+lint-node: sdk/node/node_modules/.package-lock.json
+	cd sdk/node && npm run lint
 
 # What is built here is thrown away, and compiles in two thirds of the time unoptimised.
 UNOPTIMISED = -gcflags='all=-N -l -dwarf=false'

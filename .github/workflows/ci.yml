@@ -25,6 +25,9 @@ jobs:
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 20
       # The test network and the built-in launcher make user namespaces
       # themselves, so an AppArmor profile for bwrap would not be enough.
       - name: Allow user namespaces on this throw-away machine
