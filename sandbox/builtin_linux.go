@@ -40,7 +40,7 @@ const (
 // buildView runs in init, and leaves it with the plan's files as its root.
 func buildView(request setup) error {
 	defer unix.Umask(unix.Umask(0o022))
-	if request.Plan.Hostname != "" {
+	if request.Plan.changesHostname() {
 		if err := unix.Sethostname([]byte(request.Plan.Hostname)); err != nil {
 			return os.NewSyscallError("sethostname", err)
 		}

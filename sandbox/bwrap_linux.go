@@ -100,7 +100,7 @@ func bwrapArguments(request setup) (args []string, contents [][]byte, err error)
 		// For init alone, which drops them once it has made the device nodes read-only.
 		r.add("--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_SETPCAP")
 	}
-	if request.Plan.Hostname != "" {
+	if request.Plan.changesHostname() {
 		r.add("--hostname", request.Plan.Hostname)
 	}
 	before, after := splitAtRoot(request.Plan.Mounts)

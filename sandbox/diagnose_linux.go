@@ -6,6 +6,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // A failure is why one back end could not build the sandbox.
@@ -21,6 +23,8 @@ type hostFacts struct {
 	unprivilegedClone string
 	appArmorRestricts string
 	inContainer       bool
+	// rootCannotMap is for root without CAP_SETFCAP, which Linux asks of whoever maps uid 0.
+	rootCannotMap bool
 }
 
 func readHostFacts() hostFacts {
@@ -32,7 +36,10 @@ func readHostFacts() hostFacts {
 		_, err := os.Stat(name)
 		return err == nil
 	}
+	var held [2]unix.CapUserData
+	err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &held[0])
 	return hostFacts{
+		rootCannotMap:     err == nil && os.Geteuid() == 0 && held[0].Effective&(1<<unix.CAP_SETFCAP) == 0,
 		kernelRelease:     read("kernel/osrelease"),
 		maxUserNamespaces: read("user/max_user_namespaces"),
 		unprivilegedClone: read("kernel/unprivileged_userns_clone"),
@@ -53,6 +60,8 @@ func explain(failures []failure, facts hostFacts) error {
 	return fmt.Errorf("%w%s", ErrUnavailable, text.String())
 }
 
+const orAttach = "\n  or leave the container as it is, and filter its network with `egressbox attach`"
+
 func diagnose(failures []failure, facts hostFacts) (cause, fix string) {
 	met := func(target error) bool {
 		return slices.ContainsFunc(failures, func(f failure) bool { return errors.Is(f.err, target) })
@@ -72,8 +81,8 @@ func diagnose(failures []failure, facts hostFacts) (cause, fix string) {
 	case refused && facts.unprivilegedClone == "0":
 		return "user namespaces are switched off for ordinary users", "sudo sysctl -w kernel.unprivileged_userns_clone=1"
 	case said("mount proc"):
-		return "parts of /proc are masked, as in a Docker container, so a new one cannot be mounted",
-			"start the container with --security-opt systempaths=unconfined (in Kubernetes, procMount: Unmasked)"
+		return "parts of /proc are masked, as in a container, so a new one cannot be mounted",
+			"start the container with --security-opt systempaths=unconfined (in Kubernetes, procMount: Unmasked, which needs hostUsers: false)" + orAttach
 	case facts.appArmorRestricts == "1" && !facts.inContainer && said("not permitted", "permission denied"):
 		return "AppArmor restricts user namespaces, as on Ubuntu 23.10 and later",
 			"load the profile for bwrap: sudo apt install bubblewrap apparmor-profiles && " +
@@ -82,9 +91,12 @@ func diagnose(failures []failure, facts hostFacts) (cause, fix string) {
 				"  or, as a last resort, lift the limit for every program: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0"
 	case refused && said("no space left", "enospc"):
 		return "the limit on namespaces is used up", "end some sandboxes, or raise the user.max_*_namespaces sysctls"
+	case facts.inContainer && facts.rootCannotMap && refused:
+		return "root lacks the capability SETFCAP, without which it gets no user namespace",
+			"start the container with --cap-add SETFCAP, or as an ordinary user with --user" + orAttach
 	case facts.inContainer && (refused || said("/ slave", "mount: permission denied", "rtm_newaddr")):
 		return "the container's seccomp or AppArmor profile forbids namespaces or mounts",
-			"start it with --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined"
+			"start it with --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined" + orAttach
 	case refused:
 		return "the system refuses user namespaces to this process",
 			"inside another sandbox, allow nesting there (isolation.allowNestedNamespaces); or use --backend app, which is no boundary"

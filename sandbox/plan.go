@@ -19,7 +19,8 @@ type Plan struct {
 	Command []string
 	Dir     string
 	// Env is the whole environment, as NAME=VALUE.
-	Env      []string
+	Env []string
+	// Hostname gives way to the machine's own where it cannot be set, as in a container.
 	Hostname string
 	// Mounts build the file view up from nothing, in order: a later one covers
 	// an earlier one. The back end adds /dev and /proc.

@@ -38,6 +38,10 @@ func openConfined(plan Plan, options Options) (*Sandbox, error) {
 	var failures []failure
 	for _, backend := range backends {
 		box, committed, err := openInNamespaces(backend, plan, options)
+		if !committed && refusesHostname(err) {
+			plan = plan.withOwnHostname()
+			box, committed, err = openInNamespaces(backend, plan, options)
+		}
 		if err == nil && len(failures) > 0 && failures[0].backend == Bwrap && !errors.Is(failures[0].err, errNoBwrap) {
 			box.PassedOver = failures[0].err
 		}

@@ -3,6 +3,7 @@ package testnet
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -79,14 +80,15 @@ func launch() error {
 	return nil
 }
 
-// idMappings keeps every id as it is for root. Anyone else may map only their own, to 0.
+// idMappings keeps the ids as they are for root. Anyone else may map only their own, to 0.
 func idMappings(path string, own int) []syscall.SysProcIDMap {
 	if !UsersAreDistinct() {
 		return []syscall.SysProcIDMap{{ContainerID: 0, HostID: own, Size: 1}}
 	}
 	var mappings []syscall.SysProcIDMap
 	for _, ids := range readIDRanges(path) {
-		mappings = append(mappings, syscall.SysProcIDMap{ContainerID: ids.first, HostID: ids.first, Size: ids.count})
+		// With every id mapped, crun would take this for the first user namespace, and try to make device nodes.
+		mappings = append(mappings, syscall.SysProcIDMap{ContainerID: ids.first, HostID: ids.first, Size: min(ids.count, math.MaxInt32)})
 	}
 	return mappings
 }
