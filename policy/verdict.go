@@ -2,6 +2,7 @@ package policy
 
 import (
 	"context"
+	"net/netip"
 	"time"
 )
 
@@ -85,9 +86,11 @@ type Event struct {
 	Run string `json:"run"`
 	// Name is the sandbox's, if it was given one.
 	Name string `json:"name,omitempty"`
-	Via  Via    `json:"via"`
-	Host Host   `json:"host"` // zero if the client sent no valid host
-	Port uint16 `json:"port"` // 0 for a look-up
+	// Peer is the client's address, where one proxy or gateway serves many.
+	Peer netip.Addr `json:"peer,omitzero"`
+	Via  Via        `json:"via"`
+	Host Host       `json:"host"` // zero if the client sent no valid host
+	Port uint16     `json:"port"` // 0 for a look-up
 	Verdict
 	// Detail is a short phrase in printable ASCII, such as the address or the
 	// name that was refused. It never holds a header's value or a URL's query.

@@ -36,6 +36,11 @@ type entry struct {
 	Since time.Time `json:"since,omitzero"`
 }
 
+func (e entry) inUTC() *entry {
+	e.Time, e.Since = e.Time.UTC(), e.Since.UTC()
+	return &e
+}
+
 // Path returns the file that is being written.
 func Path(stateDir string) string { return filepath.Join(stateDir, "audit.jsonl") }
 

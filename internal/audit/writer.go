@@ -28,6 +28,8 @@ type Options struct {
 	Notify func(string)
 	// Dropped hears how many more events did not reach the log.
 	Dropped func(count int)
+	// Stream gets the same lines, even those that the disk refuses.
+	Stream *Stream
 }
 
 // A Writer appends one run's events to the log. It touches no file until it has an event.
@@ -74,11 +76,11 @@ func (w *Writer) Record(event policy.Event) {
 		return
 	}
 	line := entry{Version: formatVersion, Event: event}
-	hasRoom := len(w.queue) < maxQueued/2 || len(w.queue) < maxQueued && event.Decision == policy.Blocked
-	if hasRoom && w.share.admit(event) {
+	fits := hasRoom(len(w.queue), event)
+	if fits && w.share.admit(event) {
 		w.queue = append(w.queue, line)
 	} else {
-		w.overShare = w.overShare || hasRoom
+		w.overShare = w.overShare || fits
 		w.leftOut.add(line)
 		w.scheduleSummary()
 	}
@@ -125,6 +127,9 @@ func (w *Writer) flush(summarise bool) {
 		w.shareOnce.Do(func() {
 			w.options.Notify("too many decisions for the audit log to list; the rules still hold, and `egressbox log` counts those that it leaves out")
 		})
+	}
+	if w.options.Stream != nil {
+		dropped += w.options.Stream.add(batch)
 	}
 	// What was refused before has been reported already, and goes first because it is older.
 	if len(w.unwritten) > 0 {
@@ -181,9 +186,8 @@ func (w *Writer) write(batch []entry) (refused int) {
 func (w *Writer) append(batch []entry) (written int, err error) {
 	w.lines.Reset()
 	encoder := json.NewEncoder(&w.lines)
-	for i := range batch {
-		batch[i].Time, batch[i].Since = batch[i].Time.UTC(), batch[i].Since.UTC()
-		if err := encoder.Encode(&batch[i]); err != nil {
+	for _, line := range batch {
+		if err := encoder.Encode(line.inUTC()); err != nil {
 			return 0, err
 		}
 	}

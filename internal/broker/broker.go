@@ -5,15 +5,12 @@ package broker
 import (
 	"context"
 	"crypto/tls"
-	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/egressbox/egressbox/approvals"
-	"github.com/egressbox/egressbox/internal/broker/authority"
 	"github.com/egressbox/egressbox/internal/broker/rules"
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/hosttrust"
@@ -24,7 +21,12 @@ import (
 // Options is what a [Broker] works from.
 type Options struct {
 	Settings *config.Settings
-	Project  string
+	// Shared is for clients that egressbox did not start. The authority is then the one
+	// that the settings name, and a placeholder is "egressbox_" and its variable's name.
+	// Open brokers with the same Settings pointer read the authority and the secrets once
+	// between them, so give all of a profile's clients one pointer. There is no Bundle.
+	Shared  bool
+	Project string
 	// Trust knows what this sandbox or an earlier one could write. No source is taken
 	// from there, and the remotes of a project inside such a folder are doubted.
 	Trust hosttrust.Record
@@ -46,14 +48,14 @@ type Options struct {
 
 // A Broker is one run's [proxy.Interceptor].
 type Broker struct {
-	options     Options
-	hosts       []policy.Rule
-	authority   *authority.Authority
-	bundle      []byte
-	credentials []*credential
-	requests    atomic.Pointer[rules.Requests]
-	actions     *actionPolicy // nil while actions are not in force
-	open        sync.Map      // its keys are the exchanges in progress
+	*stock
+	options  Options
+	closed   atomic.Bool
+	hosts    []policy.Rule
+	bundle   []byte
+	requests atomic.Pointer[rules.Requests]
+	actions  *actionPolicy // nil while actions are not in force
+	open     sync.Map      // its keys are the exchanges in progress
 }
 
 var _ proxy.Interceptor = (*Broker)(nil)
@@ -63,7 +65,7 @@ func Needed(settings *config.Settings) bool {
 	return len(settings.Credentials) > 0 || len(settings.Network.Requests) > 0 || settings.Actions != nil
 }
 
-// New reads every secret and makes the run's certificate authority. The caller must call Close.
+// New reads every secret and makes or loads the certificate authority. The caller must call Close.
 func New(ctx context.Context, options Options) (*Broker, error) {
 	if options.Confirm == nil {
 		options.Confirm = func(context.Context, approvals.Question) policy.Verdict { return policy.Block(policy.ReasonNotListed) }
@@ -74,41 +76,35 @@ func New(ctx context.Context, options Options) (*Broker, error) {
 	if b.actions, err = newActionPolicy(options); err != nil {
 		return nil, err
 	}
-	if err := b.makeAuthority(); err != nil {
-		return nil, fmt.Errorf("cannot make the run's certificate authority: %w", err)
-	}
-	for _, entry := range options.Settings.Credentials {
-		loaded, err := b.load(ctx, entry)
-		if err != nil {
-			return nil, errors.Join(fmt.Errorf("%s: %w", describe(entry), err), b.close(ctx))
+	b.hosts = interceptedHosts(options.Settings, b.actions)
+	for _, rule := range options.Settings.Network.Requests {
+		if host, _ := config.SplitRule(rule.Host); host == "*" {
+			options.Notify(`a rule in network.requests has the host "*", so every host is intercepted`)
 		}
-		b.credentials = append(b.credentials, loaded)
+	}
+	if err := b.openStock(ctx); err != nil {
+		return nil, err
 	}
 	return b, nil
 }
 
-func (b *Broker) makeAuthority() (err error) {
-	for _, entry := range b.options.Settings.Credentials {
-		b.hosts = append(b.hosts, entry.Hosts...)
+// Hosts returns those that a broker with no git remotes would intercept.
+func Hosts(settings *config.Settings) ([]policy.Rule, error) {
+	actions, err := newActionPolicy(Options{Settings: settings})
+	return interceptedHosts(settings, actions), err
+}
+
+func interceptedHosts(settings *config.Settings, actions *actionPolicy) (hosts []policy.Rule) {
+	for _, entry := range settings.Credentials {
+		hosts = append(hosts, entry.Hosts...)
 	}
-	for _, rule := range b.options.Settings.Network.Requests {
-		b.hosts = append(b.hosts, rule.Host)
-		if host, _ := config.SplitRule(rule.Host); host == "*" {
-			b.options.Notify(`a rule in network.requests has the host "*", so every host is intercepted`)
-		}
+	for _, rule := range settings.Network.Requests {
+		hosts = append(hosts, rule.Host)
 	}
-	if b.actions != nil {
-		b.hosts = append(b.hosts, b.actions.forges...)
+	if actions != nil {
+		hosts = append(hosts, actions.forges...)
 	}
-	if b.authority, err = authority.New(b.hosts); err != nil {
-		return err
-	}
-	roots, found := authority.SystemRoots(b.getenv)
-	if !found {
-		b.options.Notify("found no bundle of root certificates, so clients may trust only the intercepted hosts; set SSL_CERT_FILE to one")
-	}
-	b.bundle = slices.Concat(roots, b.authority.PEM())
-	return nil
+	return hosts
 }
 
 // Handling implements [proxy.Interceptor].
@@ -133,22 +129,6 @@ func (b *Broker) Certificate(host policy.Host) (*tls.Certificate, error) {
 
 // Bundle returns the system's roots and the run's authority, as PEM. It holds no secret.
 func (b *Broker) Bundle() []byte { return b.bundle }
-
-// Close revokes the tokens of GitHub Apps. It waits a few seconds at most for each App.
-func (b *Broker) Close() error { return b.close(context.Background()) }
-
-func (b *Broker) close(ctx context.Context) error {
-	var failures []error
-	for _, c := range b.credentials {
-		if c.app == nil {
-			continue
-		}
-		if err := c.app.Close(ctx); err != nil {
-			failures = append(failures, fmt.Errorf("%s: %w", describe(c.Credential), err))
-		}
-	}
-	return errors.Join(failures...)
-}
 
 func matchesAny(hosts []policy.Rule, target policy.Target) bool {
 	return slices.ContainsFunc(hosts, func(rule policy.Rule) bool { return rule.Matches(target) })

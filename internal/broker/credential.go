@@ -30,6 +30,9 @@ func describe(entry config.Credential) string {
 
 func (b *Broker) load(ctx context.Context, entry config.Credential) (*credential, error) {
 	loaded := &credential{Credential: entry, placeholder: secret.NewPlaceholder()}
+	if b.options.Shared {
+		loaded.placeholder = secret.FixedPlaceholder(entry.Env)
+	}
 	var origin, text string
 	var err error
 	switch from := entry.From; {

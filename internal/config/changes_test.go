@@ -56,6 +56,7 @@ var edits = map[string][2]string{
 	"actions.branches":        {`{"main": "allow"}`, `{"main": "deny"}`},
 	"actions.repositories":    {`["a/b"]`, `[]`},
 	"presets":                 {`["github"]`, `[]`},
+	"authority":               {`{"certificateFile": "a", "keyFile": "b"}`, `{"certificateFile": "a", "keyFile": "c"}`},
 	"clients":                 {`{"a": {"tokenFile": "a"}}`, `{}`},
 }
 
@@ -67,7 +68,7 @@ func nested(name, value string) string {
 func inForce(s *Settings) []any {
 	decisions := *s.actionsOrEmpty()
 	decisions.Repositories = nil
-	return []any{s.Network.Policy, s.Network.Requests, decisions, s.Clients}
+	return []any{s.Network.Policy, s.Network.Requests, decisions, s.Clients, s.Authority}
 }
 
 // A run is settings that are being followed.

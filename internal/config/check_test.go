@@ -142,7 +142,7 @@ func conforms(root, rules map[string]any, value any) bool {
 	if rules["$ref"] == "#/definitions/entry" {
 		rules = root["definitions"].(map[string]any)["entry"].(map[string]any)
 	}
-	if options, ok := rules["anyOf"].([]any); ok {
+	if options, ok := rules["anyOf"].([]any); ok && rules["type"] == nil {
 		return slices.ContainsFunc(options, func(option any) bool { return conforms(root, option.(map[string]any), value) })
 	}
 	if options, ok := rules["enum"].([]any); ok {
@@ -160,8 +160,12 @@ func conforms(root, rules map[string]any, value any) bool {
 				return false
 			}
 		}
-		required, _ := rules["required"].([]any)
-		return rules["type"] == "object" && !slices.ContainsFunc(required, func(name any) bool { return value[name.(string)] == nil })
+		hasRequired := func(of any) bool {
+			required, _ := of.(map[string]any)["required"].([]any)
+			return !slices.ContainsFunc(required, func(name any) bool { return value[name.(string)] == nil })
+		}
+		either, _ := rules["anyOf"].([]any)
+		return rules["type"] == "object" && hasRequired(rules) && (either == nil || slices.ContainsFunc(either, hasRequired))
 	case []any:
 		least, _ := rules["minItems"].(float64)
 		return rules["type"] == "array" && len(value) >= int(least) &&

@@ -57,6 +57,20 @@ func (e Editor) Allow(rule policy.Rule, project string) (changed bool, err error
 	return e.addRule("allowedDomains", rule, project)
 }
 
+// AllowInProfile adds an allow rule to a profile, which it makes if another file defines it.
+func (e Editor) AllowInProfile(rule policy.Rule, profile string) (changed bool, err error) {
+	if _, err := policy.ParseAllowRule(rule.String()); err != nil {
+		return false, err
+	}
+	return e.update("", func(doc *document) []byte {
+		path := []string{"profiles", profile, "network", "allowedDomains"}
+		if slices.Contains(rulesIn(doc.find(nil, path...)), rule.String()) {
+			return doc.text
+		}
+		return doc.put(fragment{path, true, string(hujson.String(rule.String()))})
+	})
+}
+
 // Deny adds a deny rule.
 func (e Editor) Deny(rule policy.Rule, project string) (changed bool, err error) {
 	if _, err := policy.ParseDenyRule(rule.String()); err != nil {

@@ -12,12 +12,13 @@ import (
 
 // keys is built on first use, so that a run with no settings does not pay for it.
 var keys = sync.OnceValue(func() []*key {
-	clients := grants("clients", "The users of the shared proxy, by name.", mapOf(checkClientName, clientShape()), (*merger).addClients, showClients).followed()
-	clients.topLevelOnly = true
+	clients := grants("clients", "The users of the shared proxy or of a gateway, by name.", mapOf(checkClientName, clientShape()), (*merger).addClients, showClients).followed()
+	authority := newKey("authority", "The certificate authority of the shared proxy and of attach.", authorityShape(), (*merger).setAuthority, showAuthority).followed()
+	clients.topLevelOnly, authority.topLevelOnly = true, true
 	return slices.Concat(isolationKeys(), networkKeys(), filesystemKeys(), environmentKeys(), approvalKeys(), gateKeys(), []*key{
 		newKey("presets", "Ready-made grants for common tools.", listOf(sourced(oneOf(presetNames))), (*merger).addPresets,
 			func(s *Settings) Setting { return showWords(s, "presets", s.Presets) }).followed(),
-		clients,
+		clients, authority,
 	})
 })
 

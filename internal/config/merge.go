@@ -227,6 +227,14 @@ func (m *merger) addClients(clients []named[Client]) {
 	}
 }
 
+func (m *merger) setAuthority(files Authority) {
+	if m.authority == restricting {
+		m.ignore()
+	} else {
+		m.Authority, m.sources[m.key] = &files, m.source
+	}
+}
+
 func (m *merger) setAction(name string, current *Choice, choice Choice) {
 	floor := m.actionFloors[name]
 	switch {

@@ -82,9 +82,9 @@ func githubAppShape() shape[*GitHubApp] {
 	), func(_ node, app GitHubApp) (*GitHubApp, error) { return &app, nil })
 }
 
-func clientShape() shape[Client] {
+func authorityShape() shape[Authority] {
 	return record(
-		required("tokenFile", hostFileShape(someText()), func(c *Client) *string { return &c.TokenFile }),
-		optional("profile", plainText(), func(c *Client) *string { return &c.Profile }),
+		required("certificateFile", hostFileShape(someText()), func(a *Authority) *string { return &a.CertificateFile }),
+		required("keyFile", hostFileShape(someText()), func(a *Authority) *string { return &a.KeyFile }),
 	)
 }

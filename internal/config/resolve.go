@@ -263,13 +263,3 @@ func localhostRules(rules []policy.Rule) (localhost []policy.Rule) {
 	}
 	return localhost
 }
-
-func (m *merger) checkClients() error {
-	for _, name := range sortedKeys(m.Clients) {
-		profile := Sourced[string]{m.Clients[name].Profile, m.sources[itemKey("clients", name)]}
-		if err := m.inputs.checkProfile(profile); err != nil {
-			return err
-		}
-	}
-	return nil
-}

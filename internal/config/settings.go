@@ -1,6 +1,7 @@
 package config
 
 import (
+	"net/netip"
 	"net/url"
 	"time"
 
@@ -20,6 +21,8 @@ type Settings struct {
 	// Actions is nil unless some layer has the key.
 	Actions *Actions
 	Clients map[string]Client
+	// Authority is nil unless some layer has the key.
+	Authority *Authority
 	// Files are the settings files that were read or looked for.
 	Files Files
 	// Notices say what was ignored, and why. The user must see them.
@@ -246,8 +249,14 @@ type BranchRule struct {
 	Source      Source
 }
 
-// A Client is a user of the shared proxy.
+// A Client is a user of the shared proxy or of a gateway. It has a TokenFile, Addresses or both.
 type Client struct {
 	TokenFile string
+	// Addresses are masked, and never IPv4 in its IPv6 form. No other client has
+	// the same range, but one may have a wider or a narrower one.
+	Addresses []netip.Prefix
 	Profile   string
 }
+
+// An Authority signs for intercepted hosts, where egressbox did not start the clients.
+type Authority struct{ CertificateFile, KeyFile string }

@@ -228,7 +228,21 @@ func showBranches(s *Settings) Setting {
 func showClients(s *Settings) Setting {
 	return list(sortedKeys(s.Clients), func(name string) Item {
 		client := s.Clients[name]
-		text := fmt.Sprintf("%s: profile %s, token in %s", name, cmp.Or(client.Profile, "none"), client.TokenFile)
+		text := fmt.Sprintf("%s: profile %s", name, cmp.Or(client.Profile, "none"))
+		if client.TokenFile != "" {
+			text += ", token in " + client.TokenFile
+		}
+		if len(client.Addresses) > 0 {
+			text += ", from " + strings.Trim(fmt.Sprint(client.Addresses), "[]")
+		}
 		return Item{text, s.SourceOf(itemKey("clients", name))}
 	})
+}
+
+func showAuthority(s *Settings) Setting {
+	var text string
+	if s.Authority != nil {
+		text = s.Authority.CertificateFile + ", key in " + s.Authority.KeyFile
+	}
+	return single(text, s.SourceOf("authority"))
 }

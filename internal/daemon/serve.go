@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"syscall"
 	"time"
 
@@ -51,7 +50,7 @@ func Run(options Options) error {
 	options.Notify = func(line string) { lines.Add(events.Notice, func() { write(line) }) }
 	lines.Dropped = func(count int) { write(fmt.Sprintf("%d lines were dropped, because nothing read them", count)) }
 
-	scope, err := loadWithoutProject(options.Flags)
+	scope, err := workspace.LoadWithoutProject(options.Flags)
 	if err != nil {
 		return err
 	}
@@ -126,24 +125,4 @@ func findBackend(scope *workspace.Scope) api.Backend {
 		return api.Backend{Name: string(wanted), Detail: "sandbox unavailable; for the cause and the fix, run: egressbox doctor"}
 	}
 	return api.Backend{Name: string(found.Backend), Usable: true, Detail: "sandbox on (" + string(found.Backend) + ")"}
-}
-
-// loadWithoutProject ignores the folder that serve happens to be started in.
-func loadWithoutProject(flags config.Flags) (*workspace.Scope, error) {
-	// A service has no home folder. The one folder that it does have stands in.
-	if _, err := os.UserHomeDir(); err != nil {
-		state := os.Getenv("XDG_STATE_HOME")
-		if !filepath.IsAbs(state) {
-			return nil, fmt.Errorf("serve has no state folder: %w; set XDG_STATE_HOME to a writable folder's absolute path", err)
-		}
-		if err := os.Setenv("HOME", state); err != nil {
-			return nil, err
-		}
-	}
-	place, err := workspace.Locate("", flags)
-	if err != nil {
-		return nil, err
-	}
-	place.Request.Project = ""
-	return place.Load()
 }

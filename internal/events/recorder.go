@@ -3,6 +3,7 @@
 package events
 
 import (
+	"io"
 	"time"
 
 	"github.com/egressbox/egressbox/approvals"
@@ -26,6 +27,14 @@ type Metrics interface {
 	Settled(kind, answer string, waited time.Duration)
 }
 
+// Lines is where audit lines go beside the log. Make one with [NewLines], give it to
+// every recorder, and call its Flush once they are closed. It keeps lines whole and
+// never waits for its reader. A line that finds no room counts as a dropped event.
+type Lines = audit.Stream
+
+// NewLines returns the one Lines for out, such as standard output.
+func NewLines(out io.Writer) *Lines { return audit.NewStream(out) }
+
 // Options say who hears of one sandbox, or of one client of the shared proxy. Its functions must not wait.
 type Options struct {
 	// Run and Name are put in each event.
@@ -34,7 +43,10 @@ type Options struct {
 	// Serve is closed with the recorder.
 	Serve  *runlink.Client
 	Notify func(string)
-	// These two may be nil.
+	// Peers puts the client's address in each event.
+	Peers bool
+	// These may be nil.
+	Lines   *Lines
 	Metrics Metrics
 	Observe func(policy.Event, policy.Origin) proxy.Meter
 }
@@ -55,6 +67,7 @@ func NewRecorder(options Options) *Recorder {
 	}
 	r.log = audit.NewWriter(options.StateDir, audit.Options{
 		Notify:  options.Notify,
+		Stream:  options.Lines,
 		Dropped: func(count int) { r.count(func(c counter) { c.Dropped(count) }) },
 	})
 	return r
@@ -68,6 +81,9 @@ func (r *Recorder) count(add func(counter)) {
 
 func (r *Recorder) Record(event policy.Event, from policy.Origin) proxy.Meter {
 	event.Run, event.Name = r.options.Run, r.options.Name
+	if r.options.Peers {
+		event.Peer = from.Client.Addr()
+	}
 	r.log.Record(event)
 	r.count(func(c counter) { c.Record(event) })
 	if r.options.Observe == nil {

@@ -189,6 +189,9 @@ func secretFiles(settings *config.Settings) []string {
 			files = append(files, app.PrivateKeyFile)
 		}
 	}
+	if settings.Authority != nil {
+		files = append(files, settings.Authority.KeyFile)
+	}
 	for _, client := range settings.Clients {
 		files = append(files, client.TokenFile)
 	}

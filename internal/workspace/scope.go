@@ -90,20 +90,43 @@ func (s *Scope) Trust() hosttrust.Record {
 
 // SaveRule puts an approver's answer in the user's file.
 func (s *Scope) SaveRule(rule policy.Rule, forProject bool) error {
-	file, project := s.Settings.Files.User, ""
+	editor, err := s.answerEditor()
+	var project string
 	switch {
-	case s.Request.Flags.SkipUser:
-		return errors.New("this sandbox does not use the user's settings; set Config.UserSettings")
-	case s.Settings.IsPinned(file):
-		// Only a mount keeps it from the sandbox, and the mount would end with the old file.
-		return fmt.Errorf("%s lies in a folder that the sandbox can write; add the rule once the run has ended", file)
+	case err != nil:
+		return err
 	case forProject && s.Request.Project == "":
 		return errors.New("there is no project to save it for")
 	case forProject:
 		project = s.Request.Project
 	}
-	_, err := config.Editor{Dirs: s.Dirs, File: file}.Allow(rule, project)
+	_, err = editor.Allow(rule, project)
 	return err
+}
+
+// SaveToProfile is SaveRule for a client, whose profile stands for its project. An empty name is an error.
+func (s *Scope) SaveToProfile(rule policy.Rule, profile string) error {
+	editor, err := s.answerEditor()
+	if err != nil {
+		return err
+	}
+	if profile == "" {
+		return errors.New("this client has no profile to save it in; give it one, or save it for every client")
+	}
+	_, err = editor.AllowInProfile(rule, profile)
+	return err
+}
+
+func (s *Scope) answerEditor() (config.Editor, error) {
+	file := s.Settings.Files.User
+	switch {
+	case s.Request.Flags.SkipUser:
+		return config.Editor{}, errors.New("this sandbox does not use the user's settings; set Config.UserSettings")
+	case s.Settings.IsPinned(file):
+		// Only a mount keeps it from the sandbox, and the mount would end with the old file.
+		return config.Editor{}, fmt.Errorf("%s lies in a folder that the sandbox can write; add the rule once the run has ended", file)
+	}
+	return config.Editor{Dirs: s.Dirs, File: file}, nil
 }
 
 // Overruled returns a warning for each allow rule that has no effect here.

@@ -1,7 +1,8 @@
-// Package authority is one run's certificate authority. Its key exists only in memory.
+// Package authority signs for intercepted hosts: with a key that exists only in one run's memory, or with the operator's.
 package authority
 
 import (
+	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -31,9 +32,11 @@ const (
 
 // An Authority signs certificates for a fixed set of hosts.
 type Authority struct {
-	hosts        []policy.Rule
-	root         *x509.Certificate
-	key, leafKey *ecdsa.PrivateKey
+	hosts   []policy.Rule
+	root    *x509.Certificate
+	chain   [][]byte // sent after each leaf, if root has an issuer
+	key     crypto.Signer
+	leafKey *ecdsa.PrivateKey
 
 	mu     sync.Mutex
 	leaves map[policy.Host]*tls.Certificate
@@ -41,34 +44,41 @@ type Authority struct {
 
 // New makes an authority that clients will believe only about hosts and the names below them.
 func New(hosts []policy.Rule) (*Authority, error) {
-	a := &Authority{hosts: hosts, leaves: map[policy.Host]*tls.Certificate{}}
-	var err error
-	if a.key, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
+	root, key, err := newRoot("egressbox run", lifetime, hosts)
+	if err != nil {
 		return nil, err
 	}
-	if a.leafKey, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
-		return nil, err
+	return assemble(root, key, hosts)
+}
+
+func assemble(root *x509.Certificate, key crypto.Signer, hosts []policy.Rule) (*Authority, error) {
+	leafKey, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	return &Authority{hosts: hosts, root: root, key: key, leafKey: leafKey, leaves: map[policy.Host]*tls.Certificate{}}, err
+}
+
+func newRoot(name string, life time.Duration, hosts []policy.Rule) (*x509.Certificate, crypto.Signer, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, nil, err
 	}
 	start := time.Now().Add(-clockSkew)
 	template := &x509.Certificate{
 		// Clients find an issuer by name, and nested runs share a bundle.
-		Subject:               pkix.Name{Organization: []string{"egressbox"}, CommonName: "egressbox run " + rand.Text()},
+		Subject:               pkix.Name{Organization: []string{"egressbox"}, CommonName: name + " " + rand.Text()},
 		NotBefore:             start,
-		NotAfter:              start.Add(lifetime),
+		NotAfter:              start.Add(life),
 		IsCA:                  true,
 		BasicConstraintsValid: true,
 		MaxPathLenZero:        true,
 		KeyUsage:              x509.KeyUsageCertSign,
 	}
 	constrain(template, hosts)
-	der, err := x509.CreateCertificate(rand.Reader, template, template, a.key.Public(), a.key)
+	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if a.root, err = x509.ParseCertificate(der); err != nil {
-		return nil, err
-	}
-	return a, nil
+	root, err := x509.ParseCertificate(der)
+	return root, key, err
 }
 
 func constrain(root *x509.Certificate, hosts []policy.Rule) {
@@ -116,15 +126,17 @@ func localhostNames() ([]string, []net.IP) {
 }
 
 // PEM returns the authority's own certificate.
-func (a *Authority) PEM() []byte {
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: a.root.Raw})
+func (a *Authority) PEM() []byte { return encodeCertificate(a.root) }
+
+func encodeCertificate(certificate *x509.Certificate) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw})
 }
 
 // Certificate returns a server certificate for host, which must be one of the authority's.
 func (a *Authority) Certificate(host policy.Host) (*tls.Certificate, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if leaf, ok := a.leaves[host]; ok {
+	if leaf, ok := a.leaves[host]; ok && time.Since(leaf.Leaf.NotBefore) < lifetime/2 {
 		return leaf, nil
 	}
 	if !slices.ContainsFunc(a.hosts, func(rule policy.Rule) bool { return rule.Matches(policy.Target{Host: host}) }) {
@@ -142,10 +154,11 @@ func (a *Authority) Certificate(host policy.Host) (*tls.Certificate, error) {
 }
 
 func (a *Authority) sign(host policy.Host) (*tls.Certificate, error) {
+	start := time.Now().Add(-clockSkew)
 	template := &x509.Certificate{
 		Subject:               pkix.Name{Organization: []string{"egressbox"}},
-		NotBefore:             a.root.NotBefore,
-		NotAfter:              a.root.NotAfter,
+		NotBefore:             start,
+		NotAfter:              slices.MinFunc([]time.Time{a.root.NotAfter, start.Add(lifetime)}, time.Time.Compare),
 		BasicConstraintsValid: true,
 		KeyUsage:              x509.KeyUsageDigitalSignature,
 		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
@@ -161,5 +174,6 @@ func (a *Authority) sign(host policy.Host) (*tls.Certificate, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: a.leafKey}, nil
+	leaf, err := x509.ParseCertificate(der)
+	return &tls.Certificate{Certificate: append([][]byte{der}, a.chain...), PrivateKey: a.leafKey, Leaf: leaf}, err
 }

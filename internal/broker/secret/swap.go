@@ -14,6 +14,9 @@ type Placeholder string
 // NewPlaceholder returns a random placeholder.
 func NewPlaceholder() Placeholder { return Placeholder("egressbox_" + rand.Text()) }
 
+// FixedPlaceholder returns the one that an operator can give to clients in advance.
+func FixedPlaceholder(variable string) Placeholder { return Placeholder("egressbox_" + variable) }
+
 // In reports whether [Placeholder.Swap] would change header.
 func (p Placeholder) In(header http.Header) bool {
 	return len(p.Swap(header.Clone(), "")) > 0

@@ -7,6 +7,7 @@ import (
 	"crypto/subtle"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -123,8 +124,9 @@ func (c *clients) reload() error {
 }
 
 func (c *clients) apply(settings *config.Settings) error {
+	// A client that only has addresses is a gateway's, but still shows that not everyone is welcome.
 	needsTokens := c.needsTokens || len(settings.Clients) > 0
-	entries := settings.Clients
+	entries := withTokens(settings.Clients)
 	if !needsTokens {
 		entries = map[string]config.Client{anyone: {Profile: settings.Profile}}
 	}
@@ -157,6 +159,12 @@ func (c *clients) apply(settings *config.Settings) error {
 	}
 	c.settings, c.notices, c.needsTokens = settings, notices, needsTokens
 	return nil
+}
+
+func withTokens(all map[string]config.Client) map[string]config.Client {
+	entries := maps.Clone(all)
+	maps.DeleteFunc(entries, func(_ string, entry config.Client) bool { return entry.TokenFile == "" })
+	return entries
 }
 
 func (c *clients) start(name string, plan plan) (_ *client, err error) {

@@ -34,7 +34,7 @@ func Listen(listen string, scope *workspace.Scope, server *api.Server, notify fu
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen on %q: %w; give --proxy-listen a HOST:PORT such as 127.0.0.1:3128", listen, err)
 	}
-	if len(scope.Settings.Clients) == 0 && !address.Addr().IsLoopback() {
+	if len(withTokens(scope.Settings.Clients)) == 0 && !address.Addr().IsLoopback() {
 		return nil, fmt.Errorf(`anyone who reaches %s could use the proxy; add "clients" with tokens to %s, or listen on 127.0.0.1`,
 			address, scope.Settings.Files.User)
 	}
