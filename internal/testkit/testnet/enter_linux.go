@@ -130,7 +130,8 @@ func toolPath() string {
 			dirs = append(dirs, filepath.Dir(path))
 		}
 	}
-	return strings.Join(append(dirs, filepath.Dir(binaryPath)), ":")
+	// First, or an installed egressbox would be the one under test.
+	return strings.Join(append([]string{filepath.Dir(binaryPath)}, dirs...), ":")
 }
 
 // runInit is a process apart from the tests, so that orphans are reaped as on a real machine.
