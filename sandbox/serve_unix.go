@@ -58,7 +58,11 @@ func (s *server) run(control *os.File) int {
 	for !s.isOver {
 		select {
 		case do := <-s.work:
-			do()
+			if isClosed(lost) { // or a command could start, and read what the mask had hidden
+				s.end(statusKilled)
+			} else {
+				do()
+			}
 		case <-lost:
 			s.end(statusKilled)
 		}
@@ -71,6 +75,15 @@ func (s *server) run(control *os.File) int {
 		return statusKilled
 	}
 	return s.status
+}
+
+func isClosed(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
+	}
 }
 
 func (s *server) end(status int) { s.isOver, s.status = true, status }

@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"sync/atomic"
 	"syscall"
 	"time"
 
-	"github.com/egressbox/egressbox"
 	"github.com/egressbox/egressbox/internal/events"
 	"github.com/egressbox/egressbox/internal/fdpass"
 	"github.com/egressbox/egressbox/internal/launch"
@@ -63,8 +61,8 @@ func (o *owner) serveCall(conn *live.Conn) {
 		case message.Publish != nil:
 			port, err := o.box.Publish(message.Publish[0], message.Publish[1])
 			_ = conn.Send(live.Message{Done: &live.Done{Port: port, Error: textOf(err)}})
-		case message.Pty && pty == nil:
-			pty, err = o.lendPty(conn)
+		case message.Pty != nil && len(message.Pty.Args) > 0 && pty == nil:
+			pty, err = o.lendPty(conn, commandOf(*message.Pty))
 		case message.Hello:
 			_ = conn.Send(live.Message{OK: true})
 		case message.Check != nil:
@@ -81,8 +79,16 @@ func (o *owner) serveCall(conn *live.Conn) {
 	}
 }
 
-func (o *owner) lendPty(conn *live.Conn) (slave *os.File, err error) {
-	master, slave, err := o.inner.OpenPty()
+func commandOf(words live.Words) launch.Command {
+	command := launch.Command{Args: live.Strings(words.Args)}
+	if words.IsScript {
+		command.Script = &command.Args[0]
+	}
+	return command
+}
+
+func (o *owner) lendPty(conn *live.Conn, command launch.Command) (slave *os.File, err error) {
+	master, slave, err := o.inner.OpenPty(command)
 	if err != nil {
 		return nil, err
 	}
@@ -120,31 +126,34 @@ func (o *owner) serveExec(g *guest, files []*os.File) {
 	if request.Timeout > 0 {
 		defer time.AfterFunc(request.Timeout, func() { cancel(errTimedOut) }).Stop()
 	}
+	launching, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
 	stopped := make(chan struct{}, 1)
-	command := launch.Command{Args: live.Strings(request.Args)}
-	if request.IsScript {
-		command.Script = &command.Args[0]
-	}
-	cmd := o.command(ctx, command, func(command *launch.Command) {
+	cmd := o.command(ctx, commandOf(request.Words), func(command *launch.Command) {
 		// Not as Cmd.Env, which would leave out what this process happens to have too.
 		command.Env, command.Terminal, command.Stopped = live.Strings(request.Env), files[3], stopped
-		command.Observe, command.Notify = g.observe, g.tell
+		command.Observe, command.Notify, command.Launching = g.observe, g.tell, launching
 		command.OnlyBlocks = !request.Report && !request.Events && !request.Verbose
 	})
 	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = string(request.Dir), files[0], files[1], files[2]
 
 	o.guests.add(g)
-	var started atomic.Pointer[egressbox.Cmd]
-	hungUp := make(chan struct{})
+	tried, hungUp := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(hungUp)
-		o.obey(g, &started, cancel)
+		defer cancel(errCallerGone)
+		o.obey(g, func(signal syscall.Signal) {
+			// The command may be running before Start returns, and must then get the signal, not be killed.
+			giveUp(interruption{signal})
+			<-tried
+			_ = cmd.Signal(signal) // it fails only if the command is not running
+		})
 	}()
 	err := cmd.Start()
+	close(tried)
 	fdpass.Close(files)
 	done := live.Done{Status: statusOfFailure(err)}
 	if err == nil {
-		started.Store(cmd)
 		g.send(2*events.Notice, live.Message{Started: true})
 		go func() {
 			for {
@@ -167,18 +176,15 @@ type interruption struct{ syscall.Signal }
 
 func (i interruption) Error() string { return i.String() }
 
-// obey does what the caller says until it hangs up, which kills the command.
-func (o *owner) obey(g *guest, started *atomic.Pointer[egressbox.Cmd], cancel context.CancelCauseFunc) {
-	defer cancel(errCallerGone)
+// obey does what the caller says until it hangs up.
+func (o *owner) obey(g *guest, signal func(syscall.Signal)) {
 	for {
 		message, files, err := g.conn.Receive()
-		switch cmd := started.Load(); {
+		switch {
 		case err != nil:
 			return
-		case message.Signal != 0 && cmd == nil:
-			cancel(interruption{syscall.Signal(message.Signal)})
 		case message.Signal != 0:
-			_ = cmd.Signal(syscall.Signal(message.Signal)) // it fails only once the command has ended
+			signal(syscall.Signal(message.Signal))
 		case message.Connected != nil:
 			o.guests.change(func() { g.connected.Store(*message.Connected) })
 		case message.Answer != nil:

@@ -66,6 +66,15 @@ func leaveCaller() error {
 	return err
 }
 
+// unheededSignals are caught and dropped by the owner of a sandbox that stays. Stopped, it would
+// guard nothing. And in $(…) a shell ignores the three of job control, which no command should inherit.
+func unheededSignals(isDetached bool) []os.Signal {
+	if isDetached {
+		return []os.Signal{unix.SIGPIPE, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU}
+	}
+	return []os.Signal{unix.SIGPIPE, unix.SIGTSTP} // with the other two caught, a read of the terminal could spin
+}
+
 func continueProcess(pid int) { _ = unix.Kill(pid, unix.SIGCONT) } // it may have ended
 
 // named returns the same terminal under a name by which this process can open it.

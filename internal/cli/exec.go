@@ -3,8 +3,8 @@ package cli
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
@@ -37,6 +37,8 @@ type execution struct {
 	// ended is closed once done is set.
 	ended chan struct{}
 	done  live.Done
+	// shown holds the last lines from the owner, where the cause of a kill may have been already.
+	shown []string
 }
 
 // Exec runs a command in a live sandbox, and returns the exit status. The error says why
@@ -52,16 +54,12 @@ func Exec(options ExecOptions) (int, error) {
 		}
 	}
 	files, err := openOutputs(options.Outputs, "", os.Stdin, os.Stdout, os.Stderr)
-	if err != nil {
-		return StatusFailed, err
-	}
 	var console *terminal.Console
-	if failure == nil {
-		console, failure = terminal.OpenWith(c, os.Stdin, os.Stdout, os.Stderr)
+	if failure = cmp.Or(err, failure); failure == nil {
+		console, failure = terminal.OpenWith(ptyLoan{c, wordsOf(options.Command)}, os.Stdin, os.Stdout, os.Stderr)
 	}
 	if failure != nil {
-		warn := func(line string) { fmt.Fprintln(os.Stderr, "egressbox: "+line) }
-		return conclude(files, files.Feed(warn), report.Report{Status: StatusFailed, Error: failure.Error()}.With(nil), warn), failure
+		return failEarly(files, "", failure)
 	}
 
 	e := &execution{ExecOptions: options, call: c, foreground: newForeground(console), started: make(chan struct{}), ended: make(chan struct{})}
@@ -75,7 +73,7 @@ func Exec(options ExecOptions) (int, error) {
 	result := *cmp.Or(e.done.Report, new(report.Report{Incomplete: true}.With(nil)))
 	result.Run, result.Name, result.Status, result.Error = c.info.ID, c.info.Name, e.done.Status, e.done.Error
 	status := conclude(files, e.feed, result, warn)
-	if e.close(e.notices); result.Error != "" {
+	if e.close(e.notices); result.Error != "" && !slices.Contains(e.shown, "egressbox: "+result.Error) {
 		return status, errors.New(result.Error)
 	}
 	return status, nil
@@ -91,13 +89,11 @@ func (e *execution) execute(wantsReport bool) error {
 	e.asking = newAsking(e.call, e.console, e.feed)
 	defer e.asking.close()
 	request := live.Exec{
-		Args: live.Bytes(e.Command.Args), Dir: []byte(e.Command.Dir), Env: live.Bytes(e.Command.Env), Timeout: e.Timeout,
+		Words: wordsOf(e.Command), Dir: []byte(e.Command.Dir), Env: live.Bytes(e.Command.Env), Timeout: e.Timeout,
 		Quiet: e.Quiet, Verbose: e.Verbose, FailOnBlock: e.FailOnBlock, Report: wantsReport, Events: e.feed.IsOn(),
 		Approves: e.console.Pty() != nil || e.feed.IsOn(), Connected: e.asking.isConnected(),
 	}
-	if script := e.Command.Script; script != nil {
-		request.Args, request.IsScript = [][]byte{[]byte(*script)}, true
-	}
+	e.signals() // from here on, a signal is the command's
 	if err := e.Send(live.Message{Exec: &request}, stdin, outputs.stdout, outputs.stderr); err != nil {
 		return e.lost(err)
 	}
@@ -158,6 +154,7 @@ func (e *execution) listen() {
 			default:
 			}
 		case message.Line != "":
+			e.shown = append(e.shown[max(0, len(e.shown)-8):], message.Line)
 			e.notices.queue.Add(events.Notice, func() { e.console.Notice(message.Line) })
 		case message.Notice != "":
 			e.feed.Notice(message.Notice)
@@ -171,9 +168,21 @@ func (e *execution) listen() {
 	}
 }
 
-// OpenPty is for [terminal.PtySource].
-func (c *call) OpenPty() (master, slave *os.File, err error) {
-	reply, files, err := c.ask(live.Message{Pty: true})
+func wordsOf(command launch.Command) live.Words {
+	if command.Script != nil {
+		return live.Words{Args: [][]byte{[]byte(*command.Script)}, IsScript: true}
+	}
+	return live.Words{Args: live.Bytes(command.Args)}
+}
+
+// A ptyLoan is the [terminal.PtySource] for one command.
+type ptyLoan struct {
+	*call
+	words live.Words
+}
+
+func (l ptyLoan) OpenPty() (master, slave *os.File, err error) {
+	reply, files, err := l.ask(live.Message{Pty: &l.words})
 	if err != nil || len(files) != 2 {
 		return nil, nil, cmp.Or(err, errors.New("the sandbox sent none"))
 	}
@@ -181,8 +190,7 @@ func (c *call) OpenPty() (master, slave *os.File, err error) {
 	return files[0], slave, err
 }
 
-// ReturnPty is for [terminal.PtySource].
-func (c *call) ReturnPty(master *os.File) { c.discard(master) }
+func (l ptyLoan) ReturnPty(master *os.File) { l.discard(master) }
 
 // discard gives the owner an output that a background process may still write to.
 func (c *call) discard(output *os.File) {

@@ -17,6 +17,8 @@ type foreground struct {
 	console *terminal.Console
 	// signals waits until they are being caught.
 	signals func() chan os.Signal
+	// jobs is set with them, so that no Ctrl-Z stops this process alone while its command runs.
+	jobs *jobControl
 	// stopped hears that job control has stopped the command.
 	stopped chan struct{}
 	// byCtrlC says that SIGINT is what ended the command, or its launch.
@@ -24,7 +26,11 @@ type foreground struct {
 }
 
 func newForeground(console *terminal.Console) *foreground {
-	f := &foreground{console: console, signals: sync.OnceValue(catchSignals), stopped: make(chan struct{}, 1)}
+	f := &foreground{console: console, stopped: make(chan struct{}, 1)}
+	f.signals = sync.OnceValue(func() chan os.Signal {
+		f.jobs = newJobControl(console)
+		return catchSignals()
+	})
 	go f.signals() // it takes most of a millisecond, as reading the settings does
 	return f
 }
@@ -74,7 +80,9 @@ func (f *foreground) supervise(send func(os.Signal) error, wait func() int, earl
 	f.console.Start()
 	exited := make(chan int, 1)
 	go func() { exited <- wait() }()
-	jobs := newJobControl(f.console, send)
+	signals := f.signals()
+	jobs := f.jobs
+	jobs.send = send
 	wasInterrupted := false
 	forward := func(caught os.Signal) {
 		wasInterrupted = wasInterrupted || caught == os.Interrupt
@@ -90,7 +98,7 @@ func (f *foreground) supervise(send func(os.Signal) error, wait func() int, earl
 		case status := <-exited:
 			f.byCtrlC = wasInterrupted && status == statusAfter(os.Interrupt)
 			return status
-		case caught := <-f.signals():
+		case caught := <-signals:
 			forward(caught)
 		case <-jobs.stopRequests:
 			jobs.requestStop()

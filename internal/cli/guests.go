@@ -45,7 +45,7 @@ func newGuest(conn *live.Conn, request live.Exec) *guest {
 	g := &guest{conn: conn, request: request}
 	// If the caller has gone, its reader ends the call.
 	g.notices = newNotices(func(line string) { _ = conn.Send(live.Message{Line: line}) }, Reporting{Quiet: request.Quiet, Verbose: request.Verbose})
-	if request.Events {
+	if g.notices.remedy = execRemedy; request.Events {
 		g.notices.queue.Dropped = func(count int) { _ = conn.Send(live.Message{Dropped: count}) }
 	}
 	if g.feed = g; request.Report {

@@ -24,8 +24,8 @@ type jobControl struct {
 	requested               bool
 }
 
-func newJobControl(console *terminal.Console, send func(os.Signal) error) *jobControl {
-	jobs := &jobControl{console: console, send: send, stopRequests: make(chan os.Signal, 1), continued: make(chan os.Signal, 1)}
+func newJobControl(console *terminal.Console) *jobControl {
+	jobs := &jobControl{console: console, stopRequests: make(chan os.Signal, 1), continued: make(chan os.Signal, 1)}
 	if console.Pty() == nil && !signal.Ignored(syscall.SIGTSTP) {
 		signal.Notify(jobs.continued, syscall.SIGCONT)
 		signal.Notify(jobs.stopRequests, syscall.SIGTSTP)

@@ -10,9 +10,12 @@ import (
 var forwardedSignals = []os.Signal{os.Interrupt, syscall.SIGTERM}
 
 // Windows has no job control.
-type jobControl struct{ stopRequests, continued chan os.Signal }
+type jobControl struct {
+	send                    func(os.Signal) error
+	stopRequests, continued chan os.Signal
+}
 
-func newJobControl(*terminal.Console, func(os.Signal) error) *jobControl { return &jobControl{} }
+func newJobControl(*terminal.Console) *jobControl { return &jobControl{} }
 
 func (*jobControl) requestStop() {}
 

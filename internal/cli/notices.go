@@ -15,6 +15,7 @@ const maxEventNotices = 100
 // notices writes egressbox's own lines to standard error.
 type notices struct {
 	print          func(line string)
+	remedy         func(policy.Event) string
 	quiet, verbose bool
 	queue          events.Queue
 
@@ -31,7 +32,7 @@ type noticeKey struct {
 }
 
 func newNotices(print func(string), options Reporting) *notices {
-	n := &notices{print: print, quiet: options.Quiet, verbose: options.Verbose, told: map[policy.Decision]map[noticeKey]bool{policy.Blocked: {}, policy.Allowed: {}}}
+	n := &notices{print: print, remedy: eventRemedy, quiet: options.Quiet, verbose: options.Verbose, told: map[policy.Decision]map[noticeKey]bool{policy.Blocked: {}, policy.Allowed: {}}}
 	n.queue.Dropped = func(count int) {
 		print(fmt.Sprintf("egressbox: %d lines were dropped, because nothing read them", count))
 	}
@@ -81,7 +82,7 @@ func (n *notices) observe(event policy.Event) {
 	case count == maxEventNotices:
 		n.tell(launch.Detail, "no more allowed hosts are listed here; see them all with: egressbox log")
 	case isBlock:
-		n.tell(launch.Hint, describeBlock(event))
+		n.tell(launch.Hint, describeBlock(event, n.remedy(event)))
 	default:
 		n.tell(launch.Detail, fmt.Sprintf("allowed %s (%s)", event.Target(), event.Reason))
 	}

@@ -30,7 +30,7 @@ func TestABlockOffersTheRuleThatWouldLiftIt(t *testing.T) {
 		blockOf("a.test:443", policy.ReasonNameMismatch, "it names b.test, which is not allowed"): "egressbox allow b.test",
 		blockOf("a.test:443", policy.ReasonNameMismatch, "it names an invalid host"):              "own destination",
 	} {
-		if got := describeBlock(event); !strings.HasSuffix(got, ending) {
+		if got := describeBlock(event, eventRemedy(event)); !strings.HasSuffix(got, ending) {
 			t.Errorf("%q does not end in %q", got, ending)
 		}
 	}

@@ -61,11 +61,20 @@ func openOutputs(paths report.Paths, dir string, streams ...*os.File) (*report.F
 	if len(paths.Locations()) > 0 {
 		place, err := workspace.Locate(dir, config.Flags{})
 		if err != nil {
-			return nil, err
+			place, err = workspace.Locate("", config.Flags{}) // nothing will run, and the report is to say why
+		}
+		if err != nil {
+			return &report.Files{}, err
 		}
 		trust = place.Request.Trust
 	}
 	return paths.Open(trust, streams...)
+}
+
+// failEarly reports a failure from before there was a sandbox, to those of the files that could be opened.
+func failEarly(files *report.Files, name string, err error) (int, error) {
+	warn := func(line string) { fmt.Fprintln(os.Stderr, printable.Line("egressbox: "+line)) }
+	return conclude(files, files.Feed(warn), report.Report{Name: name, Status: StatusFailed, Error: err.Error()}.With(nil), warn), err
 }
 
 // open reads the settings, and builds the sandbox unless adjust gives it a main command.

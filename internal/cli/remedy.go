@@ -9,7 +9,9 @@ import (
 	"github.com/egressbox/egressbox/policy"
 )
 
-func describeBlock(event policy.Event) string {
+const forGood = ", or for good with: "
+
+func describeBlock(event policy.Event, remedy string) string {
 	what := event.Target().String()
 	if !event.Host.IsValid() {
 		what = "a request"
@@ -18,7 +20,18 @@ func describeBlock(event policy.Event) string {
 	if event.Detail != "" {
 		reason += ": " + event.Detail
 	}
-	return fmt.Sprintf("blocked %s (%s); %s", what, reason, eventRemedy(event))
+	return fmt.Sprintf("blocked %s (%s); %s", what, reason, remedy)
+}
+
+// execRemedy is eventRemedy for exec, which takes none of the sandbox's flags.
+func execRemedy(event policy.Event) string {
+	remedy := eventRemedy(event)
+	if _, command, found := strings.Cut(remedy, forGood); found {
+		return "allow it with: " + command
+	} else if strings.Contains(remedy, " --") {
+		return remedy + " as the sandbox starts"
+	}
+	return remedy
 }
 
 // eventRemedy is remedy for the blocks where something other than the target needs the rule.
@@ -69,7 +82,7 @@ func remedy(target policy.Target, verdict policy.Verdict) string {
 		if target.Host.IsLocalhost() && target.Port == 0 {
 			rule += ":PORT"
 		}
-		return fmt.Sprintf("allow it with --allow %[1]s, or for good with: egressbox allow %[1]s", rule)
+		return "allow it with --allow " + rule + forGood + "egressbox allow " + rule
 	case policy.ReasonDenylist:
 		if verdict.Source == egress.ServePortSource {
 			return "no sandbox may reach " + egress.ServePortSource

@@ -4,6 +4,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"os"
 	"time"
 
@@ -54,16 +55,19 @@ func (o Options) flags() config.Flags {
 // caller prints, the command has not started.
 func Run(options Options) (int, error) {
 	files, err := openOutputs(options.Outputs, options.Dir, os.Stdin, os.Stdout, os.Stderr)
-	if err != nil {
-		return StatusFailed, err
+	var console *terminal.Console
+	if err == nil {
+		console, err = terminal.Open(os.Stdin, os.Stdout, os.Stderr)
 	}
-	console, err := terminal.Open(os.Stdin, os.Stdout, os.Stderr)
 	if err != nil {
-		return StatusFailed, err
+		return failEarly(files, options.Name, err)
 	}
 	f := newForeground(console)
 	o := newOwner(options, files, console.Notice)
 	status, killedBy, err := o.run(f)
+	if errors.Is(killedBy, errStopped) { // any other cause has had its notice
+		o.notices.tell(launch.Warning, "this run was ended by egressbox stop")
+	}
 	status = o.finish(status, killedBy, err)
 	f.close(o.notices)
 	return status, err

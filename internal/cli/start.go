@@ -26,8 +26,11 @@ func Start(options Options) (int, error) {
 	}
 	os.Unsetenv(detachedVariable)
 	files, err := openOutputs(options.Outputs, options.Dir)
+	if err == nil && files.AnswersComeFrom(os.Stdin) {
+		err = errors.New("start does not read --answers from standard input; pass another descriptor as /dev/fd/N")
+	}
 	if err != nil {
-		return StatusFailed, err
+		return failEarly(files, options.Name, err)
 	}
 	o := newOwner(options, files, func(line string) { fmt.Fprintln(os.Stderr, printable.Line(line)) })
 	status, killedBy, err := o.stay(isDetached)
@@ -49,7 +52,7 @@ func (o *owner) stay(isDetached bool) (status int, killedBy, err error) {
 	err = o.open(func(options *launch.Options) {
 		options.Launching = func(box *launch.Sandbox) (context.Context, error) {
 			o.inner = box
-			o.endOnSignals(giveUp)
+			o.endOnSignals(giveUp, isDetached)
 			entry, ended, err := live.In(box.Dirs.State).Claim(o.describe())
 			for _, line := range lastWords(ended) {
 				o.notices.tell(launch.Warning, line)
@@ -92,9 +95,9 @@ func (o *owner) stay(isDetached bool) (status int, killedBy, err error) {
 }
 
 // endOnSignals catches even those that the caller ignores, or every later command would inherit that.
-func (o *owner) endOnSignals(giveUp func()) {
+func (o *owner) endOnSignals(giveUp func(), isDetached bool) {
 	ends, ignored := make(chan os.Signal, 2), make(chan os.Signal, 1)
-	signal.Notify(ignored, syscall.SIGPIPE)
+	signal.Notify(ignored, unheededSignals(isDetached)...)
 	for _, caught := range []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM} {
 		if signal.Ignored(caught) {
 			signal.Notify(ignored, caught)

@@ -127,7 +127,7 @@ func (s *Sandbox) startWithFewerMounts(ctx context.Context) (err error) {
 }
 
 func (s *Sandbox) startWithoutBoundary(ctx context.Context) error {
-	s.warn("sandbox switched off: the app back end is no boundary: the command can use all your files, and only programs that obey the proxy variables are filtered")
+	s.switchOff("the app back end is no boundary: the command can use all your files, and only programs that obey the proxy variables are filtered")
 	env, dropped := fileview.Environment(s.Settings, s.Request.Env)
 	var bundle string
 	if secrets := s.egress.Broker; secrets != nil {

@@ -98,6 +98,8 @@ type Sandbox struct {
 	base      sandbox.Plan     // whose Dir and Env each command starts from
 	bundle    string
 	warned    []string
+	// switchedOff is the warning that there is no boundary, if that is so.
+	switchedOff string
 	// cleanups run last to first, however the sandbox ends.
 	cleanups []func()
 

@@ -69,8 +69,13 @@ func (p *Process) startOutside(verdict commandgate.Verdict) error {
 	return err
 }
 
+func (s *Sandbox) switchOff(why string) {
+	s.switchedOff = "sandbox switched off: " + why
+	s.warn(s.switchedOff)
+}
+
 func (s *Sandbox) startWithFullAccess(ctx context.Context) error {
-	s.warn("sandbox switched off: full-access (" + string(s.Settings.Isolation.Mode.Source) + ") confines nothing, and filters no traffic")
+	s.switchOff("full-access (" + string(s.Settings.Isolation.Mode.Source) + ") confines nothing, and filters no traffic")
 	if broker.Needed(s.Settings) {
 		s.warn(unbrokered)
 	}

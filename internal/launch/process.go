@@ -42,6 +42,8 @@ type Command struct {
 	OnlyBlocks bool
 	// Notify gets the notices that concern this command alone, in place of the sandbox's function.
 	Notify func(Level, string)
+	// Launching, if set, gives the start up when it ends. A command that has started runs on.
+	Launching context.Context
 	// Terminal becomes the command's controlling terminal.
 	Terminal *os.File
 	// Stopped is sent to, if it has room, when job control stops the command.
@@ -136,8 +138,13 @@ func (p *Process) start(ctx context.Context) error {
 	if p == s.main {
 		defer context.AfterFunc(s.launching, giveUp)()
 	}
+	if p.Launching != nil {
+		defer context.AfterFunc(p.Launching, giveUp)()
+	}
 	verdict, err := s.passGate(asking, p.Command)
 	switch isOutside := verdict.Outside && !s.IsFullAccess(); {
+	case p.Launching != nil && p.Launching.Err() != nil:
+		return context.Cause(p.Launching)
 	case err != nil:
 		return err
 	case p == s.main && isOutside:
@@ -146,6 +153,9 @@ func (p *Process) start(ctx context.Context) error {
 		return s.build(ctx, s.startBox)
 	case isOutside:
 		return p.startOutside(verdict)
+	}
+	if p.Notify != nil && s.switchedOff != "" {
+		p.Notify(Warning, s.switchedOff) // its caller may not be the one who saw the sandbox start
 	}
 	command := sandbox.Command{Args: p.Args, Stdin: p.Stdin, Stdout: p.Stdout, Stderr: p.Stderr, Terminal: p.Terminal, Mark: p.mark}
 	command.Dir, command.Env = p.surroundings()
@@ -245,7 +255,11 @@ func (p *Process) finish(ctx context.Context) {
 	}
 	failed := p.status != 0 && p.status <= lastOwnStatus && s.blocks.Load() == p.blocksBefore
 	if failed && s.egress != nil && s.view != nil && s.view.GitReadOnly && s.options.Overlay == NoOverlay && !s.hintedAtGit.Swap(true) {
-		p.notify(Hint, ".git was read-only in this run; if the command had to write there, add --git-write")
+		remedy := "add --git-write"
+		if p.Notify != nil {
+			remedy = "start the sandbox with --git-write"
+		}
+		p.notify(Hint, ".git was read-only in this run; if the command had to write there, "+remedy)
 	}
 }
 

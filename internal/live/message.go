@@ -16,8 +16,8 @@ type Message struct {
 	Hello bool `json:"hello,omitempty"`
 	// Check asks whether the sandbox is kept from these paths. The reply is OK.
 	Check [][]byte `json:"check,omitempty"`
-	// Pty asks for a terminal. The reply is OK and PtyName, with the master and the slave.
-	Pty bool `json:"pty,omitempty"`
+	// Pty asks for a terminal for that command. The reply is OK and PtyName, with the master and the slave.
+	Pty *Words `json:"pty,omitempty"`
 	// Exec comes with three streams. Stop is answered with OK at once.
 	Exec    *Exec      `json:"exec,omitempty"`
 	Publish *[2]uint16 `json:"publish,omitempty"` // the host's port and the sandbox's
@@ -45,13 +45,18 @@ type Message struct {
 	Done     *Done               `json:"done,omitempty"`
 }
 
-// Exec describes a command. Its text is bytes, which JSON would otherwise force into UTF-8.
+// Words are what a command runs. Text is bytes here, which JSON would otherwise force into UTF-8.
+type Words struct {
+	Args     [][]byte `json:"args"`
+	IsScript bool     `json:"isScript,omitempty"` // then Args is the script alone
+}
+
+// Exec describes a command.
 type Exec struct {
-	Args     [][]byte      `json:"args"`
-	IsScript bool          `json:"isScript,omitempty"` // then Args is the script alone
-	Dir      []byte        `json:"dir,omitempty"`
-	Env      [][]byte      `json:"env,omitempty"`
-	Timeout  time.Duration `json:"timeout,omitempty"`
+	Words
+	Dir     []byte        `json:"dir,omitempty"`
+	Env     [][]byte      `json:"env,omitempty"`
+	Timeout time.Duration `json:"timeout,omitempty"`
 
 	Quiet       bool `json:"quiet,omitempty"`
 	Verbose     bool `json:"verbose,omitempty"`

@@ -118,7 +118,7 @@ func Choose(wanted string, alive []Info, ended []Ended) (Info, error) {
 			found, named = info, append(named, info.ID)
 		}
 	}
-	gone := slices.IndexFunc(ended, func(e Ended) bool { return e.ID == wanted || e.Name == wanted })
+	gone := slices.IndexFunc(ended, func(e Ended) bool { return e.ID == wanted || e.Name == wanted && wanted != "" })
 	switch {
 	case len(named) == 1:
 		return found, nil

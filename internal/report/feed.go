@@ -9,6 +9,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/egressbox/egressbox/approvals"
@@ -27,6 +28,8 @@ type Feed struct {
 	output *os.File
 	warn   func(string)
 	failed bool // belongs to the queue's goroutine
+
+	hasExited atomic.Bool
 
 	mu        sync.Mutex
 	questions map[string]approvals.Settle
@@ -86,7 +89,7 @@ func writeLine[Line any](f *Feed, line Line) {
 func (f *Feed) IsOn() bool { return f.output != nil }
 
 func (f *Feed) add(priority events.Priority, write func()) {
-	if f.IsOn() {
+	if f.IsOn() && !f.hasExited.Load() {
 		f.Queue.Add(priority, write)
 	}
 }
@@ -105,8 +108,18 @@ func (f *Feed) Notice(line string) { f.tell("notice", fields{Text: printable.Lin
 // Dropped says that events were lost before they came here.
 func (f *Feed) Dropped(count int) { f.tell("dropped", fields{Count: count}) }
 
-// Exit is the last line.
-func (f *Feed) Exit(status int, why string) { f.tell("exit", fields{Status: &status, Error: why}) }
+// Exit is the last line, whatever is told later. It has room where notices have none.
+func (f *Feed) Exit(status int, why string) {
+	last := fields{Time: time.Now(), Status: &status, Error: why}
+	f.add(2*events.Notice, func() {
+		if count := f.Queue.Close(); count > 0 {
+			f.write("dropped", fields{Count: count})
+		}
+		f.write("exit", last)
+		f.output.Close()
+	})
+	f.hasExited.Store(true)
+}
 
 // Decision passes on an event.
 func (f *Feed) Decision(event policy.Event) {

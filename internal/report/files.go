@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/egressbox/egressbox/internal/fileview/quarantine"
 	"github.com/egressbox/egressbox/internal/hosttrust"
@@ -40,14 +41,12 @@ func (p Paths) Locations() (locations []string) {
 }
 
 // Open empties the two outputs. It refuses a file that is one of the command's streams.
+// With an error come those that it could open, so that they can tell of it.
 func (p Paths) Open(trust hosttrust.Record, streams ...*os.File) (_ *Files, err error) {
-	if p.Answers != "" && p.Events == "" {
-		return nil, errors.New("--answers needs --events, where the questions are written")
-	}
-	if locations := p.Locations(); len(slices.Compact(slices.Sorted(slices.Values(locations)))) < len(locations) {
-		return nil, errors.New("--report, --events and --answers each need a file of their own")
-	}
 	files := &Files{isMarkdown: strings.EqualFold(filepath.Ext(p.Report), ".md")}
+	if locations := p.Locations(); len(slices.Compact(slices.Sorted(slices.Values(locations)))) < len(locations) {
+		return files, errors.New("--report, --events and --answers each need a file of their own")
+	}
 	for _, each := range []struct {
 		flag, path string
 		file       **os.File
@@ -55,9 +54,11 @@ func (p Paths) Open(trust hosttrust.Record, streams ...*os.File) (_ *Files, err 
 	}{{"--report", p.Report, &files.report, create}, {"--events", p.Events, &files.events, create}, {"--answers", p.Answers, &files.answers, openInput}} {
 		if each.path == "" {
 			continue
+		} else if each.file == &files.answers && files.events == nil {
+			return files, errors.New("--answers needs --events, where the questions are written")
 		}
 		if *each.file, err = open(each.path, trust, streams, each.open); err != nil {
-			return nil, fmt.Errorf("%s %s: %w", each.flag, each.path, err)
+			return files, fmt.Errorf("%s %s: %w", each.flag, each.path, err)
 		}
 	}
 	return files, nil
@@ -97,7 +98,7 @@ func open(path string, trust hosttrust.Record, streams []*os.File, byName func(h
 func create(at hosttrust.Resolved, trust hosttrust.Record) (*os.File, error) {
 	switch {
 	case !trust.Covers(at.Path):
-		return os.OpenFile(at.Path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666)
+		return claim(os.OpenFile(at.Path, os.O_WRONLY|os.O_CREATE, 0o666))
 	case at.Exists() && !at.IsFile():
 		return nil, errors.New("it is no regular file, and lies where a sandbox could have made it; remove it, or use /dev/fd/N")
 	}
@@ -109,11 +110,37 @@ func create(at hosttrust.Resolved, trust hosttrust.Record) (*os.File, error) {
 		return nil, err
 	}
 	defer folder.Close()
+	if old, err := folder.OpenFile(filepath.Base(at.Path), os.O_RDONLY|syscall.O_NONBLOCK, 0); err == nil {
+		defer old.Close()
+		if !lock(old) {
+			return nil, errInUse // to remove it would end the sandbox that hides it
+		}
+	}
 	// An earlier command may have kept a second name for the old file.
 	if err := folder.Remove(filepath.Base(at.Path)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	return folder.OpenFile(filepath.Base(at.Path), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	return claim(folder.OpenFile(filepath.Base(at.Path), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666))
+}
+
+var errInUse = errors.New("another egressbox is using it; choose another file")
+
+// claim locks a regular file that has just been opened, and empties it.
+func claim(file *os.File, err error) (*os.File, error) {
+	if err != nil {
+		return nil, err
+	}
+	info, err := file.Stat()
+	if err == nil && info.Mode().IsRegular() {
+		if err = errInUse; lock(file) {
+			err = file.Truncate(0)
+		}
+	}
+	if err != nil {
+		file.Close()
+		return nil, err
+	}
+	return file, nil
 }
 
 func openInput(at hosttrust.Resolved, trust hosttrust.Record) (*os.File, error) {
@@ -121,6 +148,13 @@ func openInput(at hosttrust.Resolved, trust hosttrust.Record) (*os.File, error) 
 		return nil, errors.New("it lies where a sandbox could write answers of its own; use /dev/fd/N")
 	}
 	return os.Open(at.Path)
+}
+
+// AnswersComeFrom reports whether --answers is that stream.
+func (f *Files) AnswersComeFrom(stream *os.File) bool {
+	ours, err := f.answers.Stat()
+	theirs, otherErr := stream.Stat()
+	return err == nil && otherErr == nil && os.SameFile(ours, theirs)
 }
 
 // WantsReport reports whether [Files.Write] has anywhere to write.

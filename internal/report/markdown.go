@@ -9,8 +9,8 @@ import (
 	"github.com/egressbox/egressbox/policy"
 )
 
-// maxShownRows keeps the tables within the 1 MiB that GitHub takes for a step's summary.
-const maxShownRows = 200
+// These keep a summary within the 1 MiB that GitHub takes for a step's.
+const maxShownRows, maxShownText = 200, 4096
 
 // Markdown returns the report as a summary for a CI job's page.
 func (r Report) Markdown() string {
@@ -61,5 +61,8 @@ func target(host policy.Host, port uint16) string {
 // code puts text in a code span, the one place where no renderer makes a link, a mention or markup of it.
 func code(text string) string {
 	text = strings.ReplaceAll(printable.Line(text), "`", `\x60`)
+	if len(text) > maxShownText {
+		text = strings.ToValidUTF8(text[:maxShownText], "") + "…"
+	}
 	return "`" + cmp.Or(text, " ") + "`"
 }

@@ -6,3 +6,5 @@ import (
 )
 
 func inherited(int) (*os.File, error) { return nil, errors.ErrUnsupported }
+
+func lock(*os.File) bool { return true }

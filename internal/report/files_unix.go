@@ -26,3 +26,8 @@ func inherited(fd int) (*os.File, error) {
 	unix.CloseOnExec(fd)
 	return os.NewFile(uintptr(fd), "/dev/fd/"+strconv.Itoa(fd)), nil
 }
+
+// lock fails only if another process has the lock. Some file systems have none.
+func lock(file *os.File) bool {
+	return !errors.Is(unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK)
+}
