@@ -3,13 +3,16 @@
 package sandbox
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 )
 
 // standIn writes a sandbox-exec that confines nothing. It keeps the arguments
@@ -106,6 +109,61 @@ func TestSeatbeltPassesSignalsOn(t *testing.T) {
 	}
 	if status := box.Wait(); status != 128+int(syscall.SIGTERM) {
 		t.Errorf("status %d", status)
+	}
+}
+
+func TestSeatbeltRunsManyCommands(t *testing.T) {
+	sandboxExec := standIn(t, `echo >>"$0.calls"`)
+	box, err := openSeatbelt(sandboxExec, Plan{}, Options{ProxyVariables: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer box.Network.Close()
+	defer box.Kill()
+	callsBefore := len(contentOf(t, sandboxExec+".calls"))
+	// The output ends once the command and all that it started have gone.
+	begin := func(script string) (*Process, *bufio.Reader) {
+		output, writer, err := os.Pipe()
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer writer.Close()
+		t.Cleanup(func() { output.Close() })
+		_ = output.SetDeadline(time.Now().Add(time.Minute))
+		process, err := box.Exec(Command{Args: []string{"sh", "-c", `sleep 600 & echo "$HTTPS_PROXY"; ` + script}, Env: []string{"PATH=/usr/bin:/bin"}, Stdout: writer})
+		if err != nil {
+			t.Fatal(err)
+		}
+		lines := bufio.NewReader(output)
+		if line, _ := lines.ReadString('\n'); !strings.Contains(line, box.ProxyPassword) {
+			t.Errorf("the proxy is %q", line)
+		}
+		return process, lines
+	}
+	wantEnd := func(process *Process, output io.Reader, want int) {
+		t.Helper()
+		if _, err := io.ReadAll(output); err != nil || process.Wait() != want {
+			t.Errorf("got %v and status %d, want %d", err, process.Wait(), want)
+		}
+	}
+	ended, leftBehind := begin("exit 3")
+	killed, killedOutput := begin("wait")
+	bystander, bystanderOutput := begin("wait")
+	killed.Kill()
+	wantEnd(killed, killedOutput, statusKilled)
+	if err := bystander.Signal(syscall.SIGHUP); err != nil {
+		t.Fatal(err)
+	}
+	wantEnd(bystander, bystanderOutput, 128+int(syscall.SIGHUP))
+	ended.Wait()
+	box.Kill()
+	box.Wait()
+	wantEnd(ended, leftBehind, 3)
+	if calls := len(contentOf(t, sandboxExec+".calls")) - callsBefore; calls != 3 {
+		t.Errorf("%d of 3 commands went through sandbox-exec", calls)
+	}
+	if _, err := box.Exec(Command{Args: []string{"true"}}); err == nil {
+		t.Error("a command ran after the end")
 	}
 }
 

@@ -47,3 +47,34 @@ func TestSeccompProgram(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyInitCanChangeAMark(t *testing.T) {
+	const allow, pretend = unix.SECCOMP_RET_ALLOW, unix.SECCOMP_RET_ERRNO
+	const locks, pointer = unix.RLIMIT_LOCKS, 0x1000
+	type words = map[int]uint32
+	native := auditArchitectures[runtime.GOARCH]
+	machine, err := bpf.NewVM(seccompProgram(native, false))
+	must(t, err)
+	for name, call := range map[string]struct {
+		number    uint32
+		arguments words
+		want      uint32
+	}{
+		"setrlimit":                   {unix.SYS_SETRLIMIT, words{offsetArgument0: locks, offsetArgument4: markKey}, pretend},
+		"setrlimit of another limit":  {unix.SYS_SETRLIMIT, words{offsetArgument0: unix.RLIMIT_NOFILE}, allow},
+		"prlimit":                     {unix.SYS_PRLIMIT64, words{offsetArgument1: locks, offsetArgument2: pointer, offsetArgument4: ^markKey}, pretend},
+		"a pointer with no low half":  {unix.SYS_PRLIMIT64, words{offsetArgument1: locks, offsetArgument2 + 4: pointer, offsetArgument4: ^markKey}, pretend},
+		"prlimit that only reads":     {unix.SYS_PRLIMIT64, words{offsetArgument1: locks, offsetArgument4: ^markKey}, allow},
+		"prlimit of another limit":    {unix.SYS_PRLIMIT64, words{offsetArgument1: unix.RLIMIT_NOFILE, offsetArgument2: pointer}, allow},
+		"prlimit with init's own key": {unix.SYS_PRLIMIT64, words{offsetArgument1: locks, offsetArgument2: pointer, offsetArgument4: markKey}, allow},
+	} {
+		data := make([]byte, 64)
+		call.arguments[offsetNumber], call.arguments[offsetArchitecture] = call.number, native
+		for offset, word := range call.arguments {
+			binary.BigEndian.PutUint32(data[offset:], word)
+		}
+		if got, err := machine.Run(data); err != nil || uint32(got) != call.want {
+			t.Errorf("%s: got %#x, %v; want %#x", name, got, err, call.want)
+		}
+	}
+}

@@ -20,15 +20,15 @@ func TestTerminal(t *testing.T) {
 	}
 	for backend, account := range map[testnet.Backend]testnet.Account{testnet.Bwrap: testnet.Ordinary, testnet.Builtin: testnet.Root} {
 		cases["a shell inside/"+string(backend)] = func(t *testing.T) {
-			checkShellInside(t, openWindow(t, testnet.NewUser(t, account).WithBackend(backend)))
+			checkShellInside(t, openWindow(t, testnet.NewUser(t, account).WithBackend(backend)), "run")
 		}
 	}
 	together(t, cases)
 }
 
-func checkShellInside(t *testing.T, w *window) {
+func checkShellInside(t *testing.T, w *window, command string) {
 	host := testnet.NewHost(t).Web()
-	w.enter(`stty -g >before; egressbox run -- env 'PS1=[inside $?]' bash --norc && stty -g | cmp before`)
+	w.enter(`stty -g >before; egressbox ` + command + ` -- env 'PS1=[inside $?]' bash --norc && stty -g | cmp before`)
 	w.await(`\[inside 0\]$`)
 	w.enter(`test -c "$(tty)" && sh -c 'echo running; exec sleep 600'`)
 	w.await(`\nrunning$`)
