@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -82,6 +83,11 @@ func defineSandboxFlags(flags *pflag.FlagSet) func() cli.Options {
 			options.Overlay = launch.CopyOverlay
 		} else if *overlay {
 			options.Overlay = launch.AnyOverlay
+		}
+		for _, path := range []*string{&options.Outputs.Report, &options.Outputs.Events, &options.Outputs.Answers} {
+			if *path != "" && !filepath.IsAbs(*path) && options.Dir != "" {
+				*path = filepath.Join(options.Dir, *path)
+			}
 		}
 		return *options
 	}

@@ -91,7 +91,7 @@ func (e *execution) execute(wantsReport bool) error {
 	request := live.Exec{
 		Words: wordsOf(e.Command), Dir: []byte(e.Command.Dir), Env: live.Bytes(e.Command.Env), Timeout: e.Timeout,
 		Quiet: e.Quiet, Verbose: e.Verbose, FailOnBlock: e.FailOnBlock, Report: wantsReport, Events: e.feed.IsOn(),
-		Approves: e.console.Pty() != nil || e.feed.IsOn(), Connected: e.asking.isConnected(),
+		Approves: e.console.Pty() != nil || e.feed.IsOn(), Connected: e.asking.told,
 	}
 	e.signals() // from here on, a signal is the command's
 	if err := e.Send(live.Message{Exec: &request}, stdin, outputs.stdout, outputs.stderr); err != nil {
@@ -99,7 +99,7 @@ func (e *execution) execute(wantsReport bool) error {
 	}
 	outputs.start()
 	if request.Approves {
-		go e.asking.follow(request.Connected)
+		go e.asking.follow()
 	}
 	go e.listen()
 
@@ -129,6 +129,9 @@ func (e *execution) execute(wantsReport bool) error {
 }
 
 func (e *execution) signal(signal os.Signal) error {
+	if signal == stopSignal || signal == continueSignal {
+		e.asking.setAway(signal == stopSignal)
+	}
 	number, _ := signal.(syscall.Signal)
 	return e.Send(live.Message{Signal: int(number)})
 }

@@ -26,11 +26,16 @@ type asking struct {
 	// answering lets one answer wait for its result at a time.
 	answering sync.Mutex
 	results   chan live.Answer
+
+	// telling guards whether the owner counts on us for answers, and whether this process is about to be suspended.
+	telling      sync.Mutex
+	told, isAway bool
 }
 
 func newAsking(owner *call, approvers ...approvals.Approver) *asking {
 	a := &asking{owner: owner, approvers: approvers, withdraw: map[string]context.CancelFunc{}, results: make(chan live.Answer, 1)}
 	a.ctx, a.end = context.WithCancel(context.Background())
+	a.told = a.isConnected()
 	return a
 }
 
@@ -39,17 +44,27 @@ func (a *asking) isConnected() bool {
 }
 
 // follow polls, since a terminal does not say when a job has lost it.
-func (a *asking) follow(told bool) {
+func (a *asking) follow() {
 	for ticks := time.Tick(100 * time.Millisecond); ; {
 		select {
 		case <-a.ctx.Done():
 			return
 		case <-ticks:
 		}
-		if now := a.isConnected(); now != told {
-			told = now
-			_ = a.owner.Send(live.Message{Connected: &now}) // the reader sees that the owner has gone
-		}
+		a.retell(func() {})
+	}
+}
+
+// setAway keeps other commands from waiting for an answer that a suspended exec cannot give.
+func (a *asking) setAway(isAway bool) { a.retell(func() { a.isAway = isAway }) }
+
+func (a *asking) retell(change func()) {
+	a.telling.Lock()
+	defer a.telling.Unlock()
+	change()
+	if now := !a.isAway && a.isConnected(); now != a.told {
+		a.told = now
+		_ = a.owner.Send(live.Message{Connected: &now}) // the reader sees that the owner has gone
 	}
 }
 

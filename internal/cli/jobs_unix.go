@@ -15,6 +15,9 @@ import (
 
 var forwardedSignals = []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM}
 
+// These go to the command as egressbox is suspended, and as it goes on.
+var stopSignal, continueSignal os.Signal = syscall.SIGSTOP, syscall.SIGCONT
+
 // jobControl stops and continues egressbox together with the command.
 type jobControl struct {
 	console *terminal.Console
@@ -51,11 +54,11 @@ func (j *jobControl) followStop() {
 }
 
 // suspendSandbox stops what has left the command's process group too, since nothing would watch over it.
-func (j *jobControl) suspendSandbox() { _ = j.send(syscall.SIGSTOP) }
+func (j *jobControl) suspendSandbox() { _ = j.send(stopSignal) }
 
 func (j *jobControl) resume() {
 	j.requested = false
-	_ = j.send(syscall.SIGCONT) // it fails only once the command has ended
+	_ = j.send(continueSignal) // it fails only once the command has ended
 }
 
 // dieOfCtrlC ends a foreground job by SIGINT, and otherwise returns. A shell

@@ -9,6 +9,8 @@ import (
 
 var forwardedSignals = []os.Signal{os.Interrupt, syscall.SIGTERM}
 
+var stopSignal, continueSignal os.Signal
+
 // Windows has no job control.
 type jobControl struct {
 	send                    func(os.Signal) error

@@ -115,7 +115,7 @@ type Sandbox struct {
 	running map[*Process]bool
 	started int
 
-	blocks                     atomic.Int64
+	blocks, discarding         atomic.Int64
 	hintedAtGit, toldOfDiscard atomic.Bool
 }
 

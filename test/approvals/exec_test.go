@@ -42,7 +42,8 @@ var execScenarios = map[string]func(*testing.T, *testnet.User){
 		w.await(`\nrunning$`)
 		w.press("C-z")
 		w.finish(128 + int(syscall.SIGSTOP))
-		u.Run("exec", "work", "true").WantStatus(0)
+		// It can answer nothing now, so no question waits for it.
+		u.Run("exec", "work", "--", "curl", "-fsS", testnet.NewHost(t).Name).WantStatus(22).WantStderr("(not_listed)")
 		w.enter("fg")
 		w.await(`sleep 600'$`)
 		w.enter("typed")

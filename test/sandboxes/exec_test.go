@@ -145,6 +145,17 @@ func TestATimeoutOrAKillEndsOneCommandsProcesses(t *testing.T) {
 	})
 }
 
+func TestUnderAHardLimitOnLocksATimeoutReachesTheGroup(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	b := box{t, u, strings.TrimSpace(u.Exec("bash", "-c", "ulimit -x 100; egressbox start").WantStatus(0).Stdout)}
+	defer b.stop()
+	b.begin("echo ready; exec sleep 601")
+	b.awaitSleeps("601")
+	b.sh("sleep 602 & sleep 603", "--timeout", "200ms").WantStatus(124)
+	b.awaitSleeps("601")
+}
+
 func TestExecPassesTheCommandGate(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)

@@ -90,6 +90,7 @@ func TestCommandsSideBySideKeepTheirOwnTraffic(t *testing.T) {
 		fmt.Fprintln(quiet.Stdin)
 		quiet.Wait().WantStatus(0).WantAbsent(blocked.Name)
 		wantRows(t, readReport(t, u, "~/quiet"), "[]", "[]")
+		start(t, u, "--fail-on-block").sh(proxied + blocked.Name + "; true").WantStatus(123)
 		busy := readReport(t, u, "~/busy")
 		same(t, [3]int{len(busy.Allowed), len(busy.Blocked), busy.Status}, [3]int{1, 1, 123})
 	})
@@ -142,7 +143,7 @@ func TestTheCommandCannotTouchItsReport(t *testing.T) {
 	testnet.ForEachOnDisk(t, func(t *testing.T, u *testnet.User) {
 		// An earlier command has kept a second name for the file.
 		must(t, os.Link(u.WriteFile("out/report", "old"), u.Path("second")))
-		u.Run("run", "--report", "out/report", "--events", "out/events", "--", "sh", "-c", `
+		u.WithDir("~/").Run("run", "-C", "project", "--report", "out/report", "--events", "out/events", "--", "sh", "-c", `
 			for f in out/report out/events; do
 				cat $f || echo forged >$f || rm $f || mv $f moved || ln $f linked || echo "$f holds"
 			done
