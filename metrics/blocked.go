@@ -22,7 +22,7 @@ const (
 var blockReasons = [...]policy.Reason{
 	policy.ReasonNotListed, policy.ReasonDenylist, policy.ReasonDeclined, policy.ReasonTimeout,
 	policy.ReasonPrivateAddress, policy.ReasonNameMismatch, policy.ReasonInvalidHost,
-	policy.ReasonNetworkOff, policy.ReasonLimit, policy.ReasonRequestRule, other,
+	policy.ReasonNetworkOff, policy.ReasonLimit, policy.ReasonRequestRule, policy.ReasonWrongToken, other,
 }
 
 // blockedDomains counts blocks under a capped set of domain labels.

@@ -30,9 +30,10 @@ type Collector struct {
 	approvals      map[approval]prometheus.Counter
 	sent, received prometheus.Counter
 	dropped        prometheus.Counter
+	reloads        map[bool]prometheus.Counter // by success
 
-	pending, connections, sandboxes prometheus.Gauge
-	approvalWait, dial              prometheus.Histogram
+	pending, connections, sandboxes, stale prometheus.Gauge
+	approvalWait, dial                     prometheus.Histogram
 }
 
 type request struct {
@@ -72,6 +73,10 @@ func New(version string) *Collector {
 	transferred := c.counters("transferred_bytes_total", "Bytes that sandboxes sent and received.", "direction")
 	c.sent, c.received = transferred.WithLabelValues("sent"), transferred.WithLabelValues("received")
 	c.dropped = c.counters("events_dropped_total", "Events that missed the audit log or these metrics.").WithLabelValues()
+
+	reloads := c.counters("reloads_total", "Attempts to put edited settings or tokens in force.", "result")
+	c.reloads = map[bool]prometheus.Counter{true: reloads.WithLabelValues("ok"), false: reloads.WithLabelValues("failed")}
+	c.stale = c.gauge("settings_stale", "1 while the last reload has failed, so that older rules are in force.", nil)
 
 	c.pending = c.gauge("approvals_pending", "Questions that wait for an answer.", nil)
 	c.connections = c.gauge("connections_active", "Open connections from sandboxes.", nil)
@@ -163,3 +168,13 @@ func (c *Collector) Settled(kind, answer string, waited time.Duration) {
 
 // Dropped counts events that were lost on their way to the audit log or to c.
 func (c *Collector) Dropped(count int) { c.dropped.Add(float64(max(count, 0))) }
+
+// Reloaded counts an attempt to put edited settings in force.
+func (c *Collector) Reloaded(succeeded bool) {
+	c.reloads[succeeded].Inc()
+	if succeeded {
+		c.stale.Set(0)
+	} else {
+		c.stale.Set(1)
+	}
+}

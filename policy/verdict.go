@@ -35,6 +35,7 @@ const (
 	ReasonNetworkOff     Reason = "network_off"
 	ReasonLimit          Reason = "limit"
 	ReasonRequestRule    Reason = "request_rule"
+	ReasonWrongToken     Reason = "wrong_token"
 )
 
 // A Verdict is a decision and its reason.

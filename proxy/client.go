@@ -83,6 +83,10 @@ func (c *client) authenticate(user, password string) *Proxy {
 	c.proxy.Store(nil) // A panic in choose is not the last proxy's to hear of.
 	p := c.server.choose(user, password)
 	c.proxy.Store(p)
+	// Many clients first try with no password, to be told that they need one.
+	if p == nil && user+password != "" && c.server.refusedUser != nil {
+		c.server.refusedUser(policy.Event{Time: time.Now(), Via: c.via, Verdict: policy.Block(policy.ReasonWrongToken)}, c.origin(), user)
+	}
 	return p
 }
 

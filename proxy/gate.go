@@ -30,6 +30,17 @@ func NewGate(choose func(user, password string) *Proxy, report func(policy.Event
 	return &Gate{s}
 }
 
+// SetReportFrom replaces NewGate's report with one that also gets the origin, and
+// each user and password that choose refuses, as [policy.ReasonWrongToken]. user
+// is then what the client sent, and else empty. Call it before [Gate.Serve].
+func (g *Gate) SetReportFrom(report func(event policy.Event, from policy.Origin, user string)) {
+	g.server.events = func(event policy.Event, from policy.Origin) Meter {
+		report(event, from, "")
+		return nil
+	}
+	g.server.refusedUser = report
+}
+
 // SetNotify names the function that hears, as [Options.Notify] does, of faults
 // at the gate's listeners and of those met before a client was known. A later
 // fault goes to the client's own proxy. Call it before [Gate.Serve].

@@ -27,8 +27,12 @@ func (s *server) emit(from *client, via policy.Via, target policy.Target, verdic
 	}
 	return s.events(
 		policy.Event{Time: time.Now(), Via: via, Host: target.Host, Port: target.Port, Verdict: verdict, Detail: detail},
-		policy.Origin{Client: relay.AddrPort(from.RemoteAddr()), Server: relay.AddrPort(from.LocalAddr())},
+		from.origin(),
 	)
+}
+
+func (c *client) origin() policy.Origin {
+	return policy.Origin{Client: relay.AddrPort(c.RemoteAddr()), Server: relay.AddrPort(c.LocalAddr())}
 }
 
 // keepWaiting hides the connection's end from the client until release is called, so

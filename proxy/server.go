@@ -22,6 +22,7 @@ const droppedConnection = "the proxy dropped a connection"
 
 // A server owns listeners and the connections that they accept.
 type server struct {
+	refusedUser      func(policy.Event, policy.Origin, string) // may be nil
 	choose           func(user, password string) *Proxy
 	events           reporter
 	notices          notice.Limiter

@@ -2,19 +2,30 @@ package main
 
 import (
 	"os"
+	"strings"
 
 	"github.com/spf13/pflag"
 
 	"github.com/egressbox/egressbox/internal/cli"
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/daemon"
 	"github.com/egressbox/egressbox/internal/workspace"
 )
 
 func configCommand() command {
-	verbs := []string{"show", "check", "path", "schema"}
+	verbs := []string{"show", "check", "path", "schema", "authority"}
 	return command{
-		name: "config", summary: "Show or check the settings, or print their path or JSON Schema",
-		forms: []string{"[flags] show|check|path|schema"}, verbs: verbs, checkArgs: oneVerb(verbs, 0),
+		name: "config", summary: "Show or check the settings, print their path or JSON Schema, or make an authority",
+		forms: []string{"[flags] show|check|path|schema", "[flags] authority FOLDER"}, verbs: verbs,
+		checkArgs: func(args []string) error {
+			if len(args) == 0 || args[0] != "authority" {
+				return oneVerb(verbs, 0)(args)
+			}
+			if len(args) == 1 || args[1] == "" {
+				return usagef("name the folder for the certificate and its key")
+			}
+			return atMost(2)(args)
+		},
 		define: func(flags *pflag.FlagSet) action {
 			var options cli.Options
 			asJSON := flags.Bool("json", false, "with show, print JSON")
@@ -23,6 +34,8 @@ func configCommand() command {
 				switch args[0] {
 				case "schema":
 					return 0, config.WriteSchema(os.Stdout)
+				case "authority":
+					return 0, makeAuthority(options, args[1])
 				case "show":
 					return 0, showConfig(options, *asJSON)
 				}
@@ -63,5 +76,19 @@ func checkConfig(place workspace.Place) error {
 		report("warning: " + warning)
 	}
 	say("the settings are valid")
+	return nil
+}
+
+func makeAuthority(options cli.Options, folder string) error {
+	scope, err := workspace.LoadWithoutProject(options.Flags)
+	if err != nil {
+		return err
+	}
+	files, hosts, err := daemon.MakeAuthority(scope.Settings, folder)
+	if err != nil {
+		return err
+	}
+	report("made an authority for " + strings.Join(hosts, ", ") + "; give clients the certificate, never the key, and add this to the settings:")
+	say(`"authority": {"certificateFile": %q, "keyFile": %q}`, files.CertificateFile, files.KeyFile)
 	return nil
 }

@@ -57,6 +57,7 @@ func TestEverySettingsExampleLoads(t *testing.T) {
 	request := config.Request{
 		Dirs:    dirs.Dirs{Home: home, Config: home, State: home, Cache: home},
 		Project: filepath.Join(home, "project"), WorkDir: home, AdminFile: filepath.Join(home, "absent.json"),
+		Env: []string{"npm_config_registry=https://npm.test", "GOPROXY=https://go.test"},
 	}
 	examples := 0
 	for page, text := range pages(t) {

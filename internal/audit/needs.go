@@ -100,6 +100,8 @@ func whyRefused(event policy.Event, own map[netip.Addr]bool) string {
 		return "the TLS hello or Host header must name the connection's own destination"
 	case policy.ReasonInvalidHost:
 		return "the client sent no plain host name or address"
+	case policy.ReasonWrongToken:
+		return "the client did not sign in, which no rule changes"
 	case policy.ReasonLimit:
 		return "the command was past a limit, which no rule changes"
 	default:

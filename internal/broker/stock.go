@@ -76,7 +76,7 @@ func (b *Broker) makeAuthority() (*authority.Authority, error) {
 func (b *Broker) loadAuthority() (*authority.Authority, error) {
 	settings := b.options.Settings
 	if settings.Authority == nil {
-		return nil, fmt.Errorf(`%s needs egressbox to read inside TLS, and the settings name no "authority"; %s`, whyNeeded(settings), authorityAdvice)
+		return nil, fmt.Errorf(`cannot %s without reading inside TLS, and the settings name no "authority"; %s`, whyNeeded(settings), authorityAdvice)
 	}
 	certificate, certificateErr := secret.ReadFile(settings.Authority.CertificateFile, b.options.Trust)
 	key, keyErr := secret.ReadFile(settings.Authority.KeyFile, b.options.Trust)
@@ -94,11 +94,11 @@ func (b *Broker) loadAuthority() (*authority.Authority, error) {
 func whyNeeded(settings *config.Settings) string {
 	switch {
 	case len(settings.Network.Requests) > 0:
-		return fmt.Sprintf(`"network.requests" (%s)`, settings.Network.Requests[0].Source)
+		return fmt.Sprintf(`enforce "network.requests" (%s)`, settings.Network.Requests[0].Source)
 	case settings.Actions == nil && len(settings.Credentials) > 0:
-		return "the " + describe(settings.Credentials[0])
+		return "use the " + describe(settings.Credentials[0])
 	default:
-		return fmt.Sprintf(`"actions" (%s)`, settings.SourceOf("actions"))
+		return fmt.Sprintf(`enforce "actions" (%s)`, settings.SourceOf("actions"))
 	}
 }
 

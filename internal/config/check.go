@@ -11,7 +11,7 @@ import (
 
 // Check loads the settings, and then every profile and project's entry in turn.
 // It returns the first fault, or else the warnings, with the notices among them.
-// It runs no tool, so the registries of the npm and go presets are not looked at.
+// It runs no tool, so the npm and go presets are looked at only where theirs is missing.
 func Check(request Request) (warnings []string, err error) {
 	in, err := readInputs(request)
 	if err != nil {

@@ -44,6 +44,7 @@ type preset struct {
 	source            Source
 	allowed, registry []policy.Rule
 	notices           []string
+	isEmpty           bool
 }
 
 // agentState is the folder in which an agent keeps its sign-in, history and settings.
@@ -91,8 +92,13 @@ func (store *presetStore) get(name string, request *Request) (*preset, error) {
 	if err != nil {
 		return nil, errorAt(p.source, "%v", err)
 	}
-	if tool, ok := registryTool(name); ok && !store.asksNoTool {
-		p.addRegistries(tool.registries(newToolHost(request, sortedKeys(store.writable))))
+	if tool, ok := registryTool(name); ok {
+		host := newToolHost(request, sortedKeys(store.writable))
+		if program, err := host.Find(tool.program); err != nil {
+			p.addRegistries(tool.registriesInVariables(host))
+		} else if !store.asksNoTool {
+			p.addRegistries(tool.registries(host, program))
+		}
 	}
 	p.allowed = append(p.rules(p.Hosts), p.registry...)
 	if store.loaded == nil {
@@ -104,7 +110,8 @@ func (store *presetStore) get(name string, request *Request) (*preset, error) {
 
 func (p *preset) addRegistries(found registries, err error) {
 	if err != nil {
-		p.notices = append(p.notices, fmt.Sprintf("it allows no registry: %v; name the registry with --allow", err))
+		p.notices = append(p.notices, fmt.Sprintf("it allows no registry: %v; mend that, or put the registry in network.allowedDomains", err))
+		p.isEmpty = true
 		return
 	}
 	p.registry = p.rules(found.Hosts)
@@ -136,7 +143,9 @@ func (m *merger) expandPresets(files ...*contributor) error {
 		if err != nil {
 			return err
 		}
-		m.grantPreset(p)
+		if m.grantPreset(p); p.isEmpty {
+			m.EmptyPresets = append(m.EmptyPresets, name)
+		}
 	}
 	for _, from := range files {
 		if from.strict == "" {

@@ -4,6 +4,7 @@ import (
 	"net/url"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/egressbox/egressbox/policy"
@@ -36,6 +37,31 @@ func TestMissingToolGrantsNoHost(t *testing.T) {
 	s := f.load()
 	equal(t, s.Network.Policy.Allow, nil)
 	contains(t, notices(s), "preset npm: it allows no registry: npm is not on PATH")
+}
+
+func TestMissingToolLeavesItToItsVariables(t *testing.T) {
+	f := newFixture(t)
+	f.Flags.Preset = []string{"npm", "go"}
+	f.Env = append(f.Env, "GOSUMDB=sum.test")
+	equal(t, f.load().EmptyPresets, []string{"npm", "go"})
+	warnings, err := Check(f.Request)
+	f.must(err)
+	contains(t, strings.Join(warnings, "\n"), "npm_config_registry holds no URL", "GOPROXY holds no URL")
+
+	f.Env = append(f.Env, "NPM_CONFIG_REGISTRY=https://me:s3cret@npm.test/", "npm_config_@corp:registry=https://corp.test", "GOPROXY=https://go.test,direct")
+	s := f.load()
+	for _, host := range []string{"npm.test", "corp.test", "go.test", "sum.test"} {
+		equal(t, decision(t, s, host), policy.Allowed)
+	}
+	equal(t, len(s.Network.Policy.Allow), 4)
+	equal(t, s.Environment.Set["npm_config_registry"], "https://npm.test/")
+	warnings, err = Check(f.Request)
+	f.must(err)
+	equal(t, slices.Concat(warnings, s.EmptyPresets), nil)
+
+	// `npm run` takes these from the project's .npmrc.
+	f.Env = append(f.Env, "npm_execpath=/npm")
+	equal(t, f.load().EmptyPresets, []string{"npm"})
 }
 
 func TestGoProxyLists(t *testing.T) {

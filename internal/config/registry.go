@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/egressbox/egressbox/internal/envlist"
 )
 
 // registries is what a package tool says of where it fetches from. It holds no credential.
@@ -32,6 +34,9 @@ type tool struct {
 	// variablePrefixes start the names, in capitals, of the variables that it reads.
 	variablePrefixes []string
 	interpret        func(settings map[string]string) (registries, error)
+	// settingsIn returns what the tool would say, as far as its variables tell. It needs mainVariable.
+	settingsIn   func(environ []string) map[string]string
+	mainVariable string
 }
 
 func registryTool(preset string) (tool, bool) {
@@ -42,6 +47,7 @@ func registryTool(preset string) (tool, bool) {
 			quiet:            []string{"npm_config_update_notifier=false", "npm_config_logs_max=0", "COREPACK_ENABLE_NETWORK=0"},
 			variablePrefixes: []string{"NPM_CONFIG_", "PREFIX", "DESTDIR"},
 			interpret:        interpretNpm,
+			settingsIn:       npmSettingsIn, mainVariable: "npm_config_registry",
 		}, true
 	case "go":
 		return tool{
@@ -49,6 +55,7 @@ func registryTool(preset string) (tool, bool) {
 			quiet:            []string{"GOTOOLCHAIN=local", "GOWORK=off", "GOFLAGS=-mod=mod"},
 			variablePrefixes: []string{"GO", "XDG_CONFIG_HOME"},
 			interpret:        interpretGo,
+			settingsIn:       goSettingsIn, mainVariable: "GOPROXY",
 		}, true
 	}
 	return tool{}, false
@@ -85,6 +92,18 @@ func (r *registries) add(text string) (public string, ok bool) {
 	return (&url.URL{Scheme: address.Scheme, Host: address.Host, Path: address.Path, RawPath: address.RawPath}).String(), true
 }
 
+// npmSettingsIn takes the variables in any case, as npm does.
+func npmSettingsIn(environ []string) map[string]string {
+	settings := map[string]string{}
+	for _, pair := range environ {
+		name, value, _ := strings.Cut(pair, "=")
+		if key, ok := strings.CutPrefix(strings.ToLower(name), "npm_config_"); ok && value != "" {
+			settings[key] = value
+		}
+	}
+	return settings
+}
+
 func interpretNpm(settings map[string]string) (registries, error) {
 	found := registries{Variables: map[string]string{}, Files: []string{settings["userconfig"], settings["globalconfig"]}}
 	registry, ok := found.add(settings["registry"])
@@ -106,6 +125,17 @@ func interpretNpm(settings map[string]string) (registries, error) {
 }
 
 var goFetchVariables = []string{"GOPROXY", "GOSUMDB", "GOPRIVATE", "GONOPROXY", "GONOSUMDB"}
+
+func goSettingsIn(environ []string) map[string]string {
+	settings := map[string]string{}
+	for _, name := range goFetchVariables {
+		settings[name] = envlist.Get(environ, name)
+	}
+	if settings["GOPROXY"] == "" {
+		return nil // The default is the tool's to know.
+	}
+	return settings
+}
 
 func interpretGo(settings map[string]string) (registries, error) {
 	defaults := filepath.Join(settings["GOROOT"], "go.env")
@@ -140,8 +170,10 @@ func interpretGo(settings map[string]string) (registries, error) {
 		name, _, _ := strings.Cut(words[0], "+")
 		found.add(withScheme(name))
 	}
-	shipped, _ := os.ReadFile(defaults) // without it, no proxy counts as the default
-	found.IsDefault = slices.Contains(strings.Fields(string(shipped)), "GOPROXY="+settings["GOPROXY"])
+	if filepath.IsAbs(defaults) {
+		shipped, _ := os.ReadFile(defaults) // without it, no proxy counts as the default
+		found.IsDefault = slices.Contains(strings.Fields(string(shipped)), "GOPROXY="+settings["GOPROXY"])
+	}
 	return found, nil
 }
 

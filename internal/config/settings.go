@@ -29,6 +29,8 @@ type Settings struct {
 	Notices []string
 	// Presets are those in force. Their grants are already in the fields above.
 	Presets []string
+	// EmptyPresets are those of them that allow no host, because they found no registry.
+	EmptyPresets []string
 	// Profile is the one in force, if any, and Profiles are all that could be chosen.
 	Profile  string
 	Profiles []string

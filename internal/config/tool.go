@@ -51,11 +51,17 @@ type savedAnswer struct {
 	registries
 }
 
-func (t tool) registries(host toolHost) (registries, error) {
-	program, err := host.Find(t.program)
-	if err != nil {
-		return registries{}, fmt.Errorf("%s is not on PATH, outside the folders that a sandbox can or once could write", t.program)
+// registriesInVariables is for where the tool is missing, as in the shared proxy's image.
+func (t tool) registriesInVariables(host toolHost) (registries, error) {
+	missing := t.program + " is not on PATH, outside the folders that a sandbox can or once could write"
+	found, err := t.interpret(t.settingsIn(host.Environ))
+	if err != nil || len(found.Hosts) == 0 {
+		return registries{}, fmt.Errorf("%s, and the variable %s holds no URL", missing, t.mainVariable)
 	}
+	return found, nil
+}
+
+func (t tool) registries(host toolHost, program string) (registries, error) {
 	savedAt := filepath.Join(host.dirs.State, "presets", t.program+".json")
 	var answer savedAnswer
 	if content, err := os.ReadFile(savedAt); err != nil || json.Unmarshal(content, &answer) != nil ||

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -29,11 +30,15 @@ type Options struct {
 	// ProxyListen is the shared proxy's address. If it is empty, there is none.
 	ProxyListen string
 	// Drain is how long the shared proxy's transfers may go on after SIGTERM.
-	Drain   time.Duration
-	Flags   config.Flags
-	Version string
+	Drain time.Duration
+	// AuditLines, if set, gets the shared proxy's audit lines too.
+	AuditLines io.Writer
+	Flags      config.Flags
+	Version    string
 	// Notify writes a line for the operator.
 	Notify func(string)
+	// NotifiesTerminal says that a person reads those lines, and not a log.
+	NotifiesTerminal bool
 }
 
 // Run serves until SIGINT or SIGTERM.
@@ -61,14 +66,19 @@ func Run(options Options) error {
 	if err != nil {
 		return err
 	}
+	var auditLines *events.Lines
+	if options.AuditLines != nil {
+		auditLines = events.NewLines(options.AuditLines)
+		defer auditLines.Flush()
+	}
 	var shared *sharedproxy.Server
 	if options.ProxyListen != "" {
-		shared, err = sharedproxy.Listen(options.ProxyListen, scope, server, options.Notify)
+		shared, err = sharedproxy.Listen(options.ProxyListen, sharedproxy.Options{Scope: scope, API: server, Notify: options.Notify, Lines: auditLines})
 	}
 	if err != nil {
 		return errors.Join(err, server.Close())
 	}
-	options.Notify("listening on " + server.URL() + "; sign in at " + server.SignInLink())
+	options.Notify("listening on " + server.URL() + "; sign in at " + whereToSignIn(server, options))
 
 	ctx, stop := context.WithCancelCause(context.Background())
 	defer stop(nil)
@@ -94,6 +104,14 @@ func Run(options Options) error {
 	return errors.Join(err, server.Close())
 }
 
+// whereToSignIn keeps the link from whoever reads a log. A container's terminal is logged too.
+func whereToSignIn(server *api.Server, options Options) string {
+	if options.NotifiesTerminal && options.ProxyListen == "" {
+		return server.SignInLink()
+	}
+	return "the link that `egressbox approvals link` prints"
+}
+
 func answerHangups(hangups <-chan os.Signal, shared *sharedproxy.Server, notify func(string)) {
 	for range hangups {
 		if shared == nil {
@@ -109,9 +127,13 @@ func startAPI(scope *workspace.Scope, options Options) (*api.Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	backend := findBackend(scope)
-	options.Notify(backend.Detail)
-	return api.Start(api.Options{StateDir: scope.Dirs.State, Listen: options.Listen, Version: options.Version, Rules: savedRules{scope, editor}, Backend: backend})
+	backend, isProxy := findBackend(scope), options.ProxyListen != ""
+	if backend.Usable || !isProxy {
+		options.Notify(backend.Detail)
+	}
+	return api.Start(api.Options{
+		StateDir: scope.Dirs.State, Listen: options.Listen, Version: options.Version, Rules: savedRules{scope, editor}, Backend: backend, IsProxy: isProxy,
+	})
 }
 
 // findBackend starts a real sandbox, unless the settings switch it off.

@@ -1,5 +1,4 @@
-# The shared proxy. Untried: a test runs CMD's arguments, but the image has not been built.
-# From the repository's root:
+# The shared proxy. See docs/shared-proxy.md. From the repository's root:
 #   docker build -f packaging/docker/Dockerfile -t egressbox .
 FROM --platform=$BUILDPLATFORM golang:1.26 AS build
 WORKDIR /src
@@ -7,18 +6,20 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 ARG TARGETOS TARGETARCH
-ARG VERSION=unknown
-RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
-    go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o /egressbox ./cmd/egressbox \
+# By default, the version is the commit's.
+ARG VERSION
+RUN VERSION=${VERSION:-$(git describe --tags --always --dirty 2>/dev/null || echo devel)} \
+    && CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
+    go build -trimpath -buildvcs=false -ldflags "-s -w -X main.version=$VERSION" -o /egressbox ./cmd/egressbox \
     && mkdir /state
 
 FROM scratch
-# For a webhook or an upstream proxy over HTTPS.
+# For a webhook, an upstream proxy over HTTPS, and intercepted hosts.
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /egressbox /usr/bin/egressbox
 COPY --from=build --chown=65532:65532 /state /state
 USER 65532:65532
 ENV XDG_STATE_HOME=/state
-EXPOSE 3128
+EXPOSE 3128 7391
 ENTRYPOINT ["/usr/bin/egressbox"]
-CMD ["serve", "--config=/etc/egressbox-proxy/sandbox.json", "--proxy-listen=:3128"]
+CMD ["serve", "--config=/etc/egressbox-proxy/sandbox.json", "--proxy-listen=:3128", "--listen=:7391", "--log-stdout"]

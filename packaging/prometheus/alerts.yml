@@ -30,7 +30,7 @@ groups:
           description: A name led to a private address, or a tunnel named another host than the one allowed. See egressbox log --blocked.
 
       - alert: EgressboxNameFlood
-        expr: sum by (instance) (increase(egressbox_blocked_total{domain="other", reason!="invalid_host"}[10m])) > 100
+        expr: sum by (instance) (increase(egressbox_blocked_total{domain="other", reason!~"invalid_host|wrong_token"}[10m])) > 100
         labels: {severity: warning}
         annotations:
           summary: More than 1,000 different names were blocked on {{ $labels.instance }}
@@ -49,3 +49,18 @@ groups:
         annotations:
           summary: Events on {{ $labels.instance }} missed the audit log or the metrics
           description: A run is over the log's rate limit, the disk is full, or serve has stalled. The rules still hold.
+
+      - alert: EgressboxWrongTokens
+        expr: sum by (instance) (increase(egressbox_blocked_total{reason="wrong_token"}[10m])) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: The shared proxy on {{ $labels.instance }} refuses tokens
+          description: A client has an old token, or somebody is guessing. The audit lines with the reason wrong_token have the address.
+
+      - alert: EgressboxReloadFailed
+        expr: egressbox_settings_stale == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: An edit to the settings or the tokens on {{ $labels.instance }} is not in force
+          description: What it was to deny is still allowed, and a restart may fail. Standard error names the fault.

@@ -13,6 +13,8 @@ tests:
       - {series: 'egressbox_blocked_total{instance="a", domain="example.org", reason="name_mismatch"}', values: 1x30}
       - {series: 'egressbox_approvals_total{instance="a", kind="network", decision="once"}', values: 0+1x30}
       - {series: 'egressbox_events_dropped_total{instance="a"}', values: 7x30}
+      - {series: 'egressbox_blocked_total{instance="a", domain="other", reason="wrong_token"}', values: 0x20 2x10}
+      - {series: 'egressbox_settings_stale{instance="a"}', values: 0x10 1x5 0x15}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 25m, exp_samples: []}
 
@@ -35,3 +37,15 @@ tests:
           - {labels: '{alertname="EgressboxNameFlood"}', value: 1}
           - {labels: '{alertname="EgressboxQuestionsUnanswered"}', value: 1}
           - {labels: '{alertname="EgressboxEventsDropped"}', value: 1}
+
+  - name: wrong tokens are no flood of names, and a failed reload stays an alert
+    interval: 1m
+    input_series:
+      - {series: 'egressbox_blocked_total{instance="a", domain="other", reason="wrong_token"}', values: 0x20 500x10}
+      - {series: 'egressbox_settings_stale{instance="a"}', values: 0 1x30}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{alertname="EgressboxWrongTokens"}', value: 1}
+          - {labels: '{alertname="EgressboxReloadFailed"}', value: 1}

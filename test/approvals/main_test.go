@@ -198,7 +198,8 @@ const anyPort = "127.0.0.1:0"
 func startServe(t *testing.T, u *testnet.User, address string) *serve {
 	t.Helper()
 	s := &serve{t: t, Process: u.Start("serve", "--listen", address)}
-	_, s.link, _ = strings.Cut(s.WaitFor("#code="), "sign in at ")
+	s.WaitFor("; sign in at")
+	s.link = strings.TrimSpace(u.Run("approvals", "link").WantStatus(0).Stdout)
 	s.url, _, _ = strings.Cut(s.link, "/#")
 	s.token = strings.TrimSpace(u.ReadFile(stateDir + "/token"))
 	return s

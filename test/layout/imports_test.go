@@ -75,8 +75,8 @@ var mayImport = map[string]string{
 	"report":             "policy proxy approvals events hosttrust fileview/quarantine",
 	"live":               "policy approvals report",
 	"daemon/api":         "policy approvals metrics daemon/runlink",
-	"daemon/sharedproxy": "policy proxy approvals config egress events workspace daemon/api",
-	"daemon":             "policy config events launch workspace",
+	"daemon/sharedproxy": "policy proxy approvals broker config egress events workspace daemon/api",
+	"daemon":             "policy broker config events launch workspace",
 	"cli": ". policy proxy approvals sandbox metrics config egress events fileview hosttrust launch live report terminal workspace " +
 		"daemon/api daemon/runlink",
 	"cmd/egressbox": "policy approvals audit cli config daemon launch overlay workspace",

@@ -134,6 +134,15 @@ func TestAnApprovalHoldsForItsClientAlone(t *testing.T) {
 	if !strings.Contains(u.ReadFile(u.SettingsFile), asked.Address(echoPort)) {
 		t.Error("the rule was not saved")
 	}
+
+	asked = newOrigin(t)
+	answer(red, "save-project", http.StatusOK)
+	answer(blue, "deny", http.StatusForbidden)
+	r.signal(syscall.SIGTERM)
+	r.Wait()
+	r = start(t, u)
+	r.tunnel(red, asked)
+	r.wantConnect(blue, asked.Address(echoPort), http.StatusForbidden)
 }
 
 func TestOneClientLeavesRoomForTheOthers(t *testing.T) {

@@ -25,7 +25,7 @@ func TestReloadChangesRulesTokensAndClients(t *testing.T) {
 	wantAlive(t, reds)
 	u.WriteFile("~/red.token", strings.TrimPrefix(renewed, "red:"))
 	r.hangUp("reloaded")
-	wantCut(t, reds)
+	wantAlive(t, reds)
 	wantAlive(t, blues)
 	r.wantConnect(red, forRed.Address(echoPort), http.StatusProxyAuthRequired)
 	reds = r.tunnel(renewed, forRed)

@@ -94,7 +94,7 @@ func TestPromtoolAcceptsMetricsAndPackaging(t *testing.T) {
 
 func TestPackagingAndManualNameRealMetrics(t *testing.T) {
 	exposed := start(t).expect(200, "GET", "/metrics", "")
-	selectors, matchers := regexp.MustCompile(`(egressbox_\w+)(\{[^}]*\})?`), regexp.MustCompile(`(\w+)(?:=~|!=|=)"([^"]*)"`)
+	selectors, matchers := regexp.MustCompile(`(egressbox_\w+)(\{[^}]*\})?`), regexp.MustCompile(`(\w+)(?:=~|!~|!=|=)"([^"]*)"`)
 	manual := readFile(t, "../../../docs/metrics.md")
 	for _, text := range []string{readFile(t, packaging+"prometheus/alerts.yml"), readFile(t, packaging+"grafana/dashboard.json"), manual} {
 		found := selectors.FindAllStringSubmatch(strings.ReplaceAll(text, `\"`, `"`), -1)

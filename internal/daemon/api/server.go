@@ -26,6 +26,8 @@ type Options struct {
 	Version  string
 	Rules    Rules
 	Backend  Backend
+	// IsProxy says that serve is there for the shared proxy, which needs no back end.
+	IsProxy bool
 }
 
 // Backend is the state of the sandbox back end, for /healthz.
@@ -43,6 +45,8 @@ type Server struct {
 	hub         *runlink.Hub
 	feed        *feed
 	credentials *credentials
+	collector   *metrics.Collector
+	ailments    ailments
 }
 
 // Start takes the state folder's socket and the port, and serves until Close.
@@ -51,7 +55,7 @@ func Start(options Options) (*Server, error) {
 		return nil, errors.New("the server needs its rules")
 	}
 	collector := metrics.New(options.Version)
-	s := &Server{options: options, feed: newFeed()}
+	s := &Server{options: options, feed: newFeed(), collector: collector}
 	var err error
 	if s.hub, err = runlink.Listen(options.StateDir, collector, s.feed); err != nil {
 		return nil, err
@@ -74,7 +78,7 @@ func (s *Server) AnnounceProxy(port uint16) error { return s.hub.Announce(s.addr
 func (s *Server) Join(sandbox approvals.Sandbox) *runlink.Client { return s.hub.Join(sandbox) }
 
 // SignInLink returns a link to the page that works once, within a quarter of an
-// hour. It does not hold the token, so it may be printed where a log will keep it.
+// hour. Whoever opens it first can use the API.
 func (s *Server) SignInLink() string { return s.URL() + "/#code=" + s.credentials.newCode() }
 
 // Close stops serving. Runs carry on, and link to the next serve.
@@ -126,20 +130,6 @@ func (s *Server) catchUp(r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), catchUpWait)
 	defer cancel()
 	s.hub.CatchUp(ctx)
-}
-
-// health answers 200 even if no sandbox can start: the shared proxy and the API
-// still work, and a restart would mend nothing.
-func (s *Server) health(w http.ResponseWriter, _ *http.Request) error {
-	report := struct {
-		Status  string  `json:"status"`
-		Version string  `json:"version"`
-		Backend Backend `json:"backend"`
-	}{"ok", s.options.Version, s.options.Backend}
-	if !report.Backend.Usable {
-		report.Status = "degraded"
-	}
-	return reply(w, report)
 }
 
 // ListenMetrics serves /metrics alone, for one run that has no serve.

@@ -166,12 +166,12 @@ func (h *Hub) Close() error {
 	return errors.Join(err, h.removeFiles(), h.lock.Close())
 }
 
-// Sandboxes returns the linked runs, oldest first.
+// Sandboxes returns the active runs, oldest first.
 func (h *Hub) Sandboxes() []Sandbox {
 	sandboxes := []Sandbox{}
 	h.mu.Lock()
 	for linked := range h.runs {
-		if linked.greeted {
+		if linked.isActive() {
 			sandboxes = append(sandboxes, linked.sandbox)
 		}
 	}
@@ -231,7 +231,7 @@ func (h *Hub) release(linked *run) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	delete(h.runs, linked)
-	if linked.greeted {
+	if linked.isActive() {
 		h.metrics.Sandboxes(-1)
 	}
 	h.metrics.Connections(-linked.sandbox.Connections)
@@ -244,6 +244,7 @@ func (h *Hub) release(linked *run) {
 func (h *Hub) handle(from *run, received message) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	wasActive := from.isActive()
 	switch {
 	case !from.greeted:
 		if received.Hello == nil || received.Hello.Version != formatVersion {
@@ -251,7 +252,6 @@ func (h *Hub) handle(from *run, received message) bool {
 		}
 		from.greeted = true
 		from.sandbox = Sandbox{Sandbox: received.Hello.Sandbox, StartedAt: received.Hello.StartedAt}
-		h.metrics.Sandboxes(1)
 	case received.Decision != nil:
 		h.count(from, *received.Decision)
 	case received.Usage != nil:
@@ -272,7 +272,18 @@ func (h *Hub) handle(from *run, received message) bool {
 			waiter <- received.Result.err()
 		}
 	}
+	if isActive := from.isActive(); isActive && !wasActive {
+		h.metrics.Sandboxes(1)
+	} else if wasActive && !isActive {
+		h.metrics.Sandboxes(-1)
+	}
 	return true
+}
+
+// isActive reports whether the run counts as a sandbox. A client of the shared proxy is linked even while nothing uses it.
+func (r *run) isActive() bool {
+	_, isClient := r.conn.(pipeConn)
+	return r.greeted && (!isClient || r.sandbox.Connections > 0)
 }
 
 func (h *Hub) count(from *run, decision Decision) {

@@ -5,10 +5,9 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,6 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/egressbox/egressbox/approvals"
+	"github.com/egressbox/egressbox/internal/broker"
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/daemon/api"
 	"github.com/egressbox/egressbox/internal/egress"
@@ -37,8 +37,14 @@ type client struct {
 	wrongToken rate.Sometimes
 }
 
+// A member is a client with the tokens that it has now. It outlives them, and so do its tunnels.
+type member struct {
+	*client
+	tokens []digest
+}
+
 // A clientSet holds the clients by name. It is replaced, never changed.
-type clientSet map[string]*client
+type clientSet map[string]member
 
 // clients keeps the clientSet in step with the settings.
 type clients struct {
@@ -46,46 +52,62 @@ type clients struct {
 	server   *api.Server
 	ownPorts []uint16
 	notify   func(string)
+	lines    *events.Lines
 	current  atomic.Pointer[clientSet]
 
-	mu       sync.Mutex // held across a reload
-	settings *config.Settings
-	notices  []string // given already
+	mu sync.Mutex // held across a reload
+	// settings are in force, and wanted are the last that could be read.
+	settings, wanted *config.Settings
+	unreadable       error    // why the file's present content is not in wanted
+	secrets          stamps   // replaced by each reload, and not changed after it
+	notices          []string // given already
 	// needsTokens stays true once there has been a client, so no edit can open the proxy to all.
 	needsTokens bool
 	closed      bool
 }
 
-func newClients(scope *workspace.Scope, server *api.Server, ownPorts []uint16, notify func(string)) (*clients, error) {
-	c := &clients{scope: scope, server: server, ownPorts: ownPorts, notify: notify, notices: scope.Settings.Notices}
+func newClients(options Options, ownPorts []uint16) (*clients, error) {
+	c := &clients{
+		scope: options.Scope, server: options.API, ownPorts: ownPorts, notify: options.Notify, lines: options.Lines,
+		wanted: options.Scope.Settings, notices: options.Scope.Settings.Notices, secrets: stamps{},
+	}
 	c.current.Store(&clientSet{})
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c, c.apply(scope.Settings)
+	return c, c.apply(c.wanted)
 }
 
 // choose is as in [proxy.NewGate].
 func (c *clients) choose(user, password string) *proxy.Proxy {
 	all := *c.current.Load()
-	if open := all[anyone]; open != nil {
+	if open, ok := all[anyone]; ok {
 		return open.egress.Proxy
 	}
 	// Digests have one length, so the time taken tells nothing of a token's.
-	given := sha256.Sum256([]byte(password))
-	named := all[user]
-	if named == nil {
-		return nil
+	given, named := sha256.Sum256([]byte(password)), all[user]
+	for _, token := range named.tokens {
+		if subtle.ConstantTimeCompare(given[:], token[:]) == 1 {
+			return named.egress.Proxy
+		}
 	}
-	if subtle.ConstantTimeCompare(given[:], named.identity.token[:]) != 1 {
-		named.wrongToken.Do(func() { c.notify(fmt.Sprintf("refused a wrong token for client %q", user)) })
-		return nil
+	return nil
+}
+
+// describeWrongToken never repeats a name that is no client's, which may be a token in the wrong place.
+func (c *clients) describeWrongToken(user string, from policy.Origin) (detail string) {
+	named, known := (*c.current.Load())[user]
+	if !known {
+		return "for an unknown client"
 	}
-	return named.egress.Proxy
+	named.wrongToken.Do(func() {
+		c.notify(fmt.Sprintf("refused a wrong token for client %q, from %s", user, from.Client.Addr()))
+	})
+	return "for client " + strconv.QuoteToASCII(user)
 }
 
 func (c *clients) summary() string {
 	switch all := *c.current.Load(); {
-	case all[anyone] != nil:
+	case all[anyone].client != nil:
 		return "every program on this machine, with no token"
 	case len(all) == 1:
 		return "1 client"
@@ -94,83 +116,28 @@ func (c *clients) summary() string {
 	}
 }
 
-// follow is reload for an edit that nobody has vouched for with a signal.
-func (c *clients) follow() error {
-	if file := c.scope.Settings.Files.User; c.scope.Request.Trust.CouldWrite(file) {
-		return fmt.Errorf("%s lies in a folder that a sandbox could write; check it, and send SIGHUP to load it", file)
-	}
-	return c.reload()
-}
-
-func (c *clients) save(rule policy.Rule, forProject bool) error {
-	if err := c.scope.SaveRule(rule, forProject); err != nil {
-		return err
-	}
-	return c.follow()
-}
-
-// reload reads the settings and the tokens again. After an error nothing has changed.
-func (c *clients) reload() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.closed {
-		return errors.New("the shared proxy has stopped")
-	}
-	settings, err := c.settings.Reload()
-	if err != nil {
-		return err
-	}
-	return c.apply(settings)
-}
-
-func (c *clients) apply(settings *config.Settings) error {
-	// A client that only has addresses is a gateway's, but still shows that not everyone is welcome.
-	needsTokens := c.needsTokens || len(settings.Clients) > 0
-	entries := withTokens(settings.Clients)
-	if !needsTokens {
-		entries = map[string]config.Client{anyone: {Profile: settings.Profile}}
-	}
-	plans, notices, err := planClients(settings, entries, c.ownPorts)
-	if err != nil {
-		return err
-	}
-	before, after := *c.current.Load(), clientSet{}
-	for name, plan := range plans {
-		if known := before[name]; known != nil && known.identity == plan.identity {
-			after[name] = known
-			continue
+// saver returns how a client's answers are saved. Its profile stands for its project.
+func (c *clients) saver(profile string) func(policy.Rule, bool) error {
+	return func(rule policy.Rule, forProject bool) (err error) {
+		if forProject {
+			err = c.scope.SaveToProfile(rule, profile)
+		} else {
+			err = c.scope.SaveRule(rule, false)
 		}
-		started, err := c.start(name, plan)
 		if err != nil {
-			after.closeAllBut(before)
-			return aboutClient(name, err)
+			return err
 		}
-		after[name] = started
+		return c.reload(editedSettings)
 	}
-	for name, kept := range after {
-		kept.egress.Apply(plans[name].rules)
-	}
-	c.current.Store(&after)
-	before.closeAllBut(after)
-	for _, notice := range notices {
-		if !slices.Contains(c.notices, notice) {
-			c.notify(notice)
-		}
-	}
-	c.settings, c.notices, c.needsTokens = settings, notices, needsTokens
-	return nil
-}
-
-func withTokens(all map[string]config.Client) map[string]config.Client {
-	entries := maps.Clone(all)
-	maps.DeleteFunc(entries, func(_ string, entry config.Client) bool { return entry.TokenFile == "" })
-	return entries
 }
 
 func (c *clients) start(name string, plan plan) (_ *client, err error) {
 	options := egress.Options{
 		Rules: plan.rules, Upstream: plan.upstream,
 		IsServePort: func(port uint16) bool { return slices.Contains(c.ownPorts, port) },
+	}
+	if broker.Needed(plan.settings) {
+		options.Broker = &broker.Options{Settings: plan.settings, Shared: true, Trust: c.scope.Trust(), Environ: c.scope.Request.Env}
 	}
 	notify := c.notify
 	if name != anyone {
@@ -180,8 +147,8 @@ func (c *clients) start(name string, plan plan) (_ *client, err error) {
 	shown := cmp.Or(name, "anonymous")
 	recorder, page := c.newRecorder(shown, notify)
 	started := &client{identity: plan.identity, recorder: recorder, wrongToken: rate.Sometimes{Interval: time.Minute}}
-	if options.Questions, err = egress.Questions(describe(shown), plan.approvals, c.scope.Request.Trust, page); err == nil {
-		options.Sink, options.Questions.Save = recorder, c.save
+	if options.Questions, err = egress.Questions(describe(shown), plan.settings.Approvals, c.scope.Request.Trust, page); err == nil {
+		options.Sink, options.Questions.Save = recorder, c.saver(plan.identity.profile)
 		started.egress, err = egress.New(context.Background(), options)
 	}
 	if err != nil {
@@ -193,7 +160,7 @@ func (c *clients) start(name string, plan plan) (_ *client, err error) {
 
 func (c *clients) newRecorder(name string, notify func(string)) (*events.Recorder, approvals.Approver) {
 	link := c.server.Join(describe(name))
-	return events.NewRecorder(events.Options{Run: name, StateDir: c.scope.Dirs.State, Serve: link, Notify: notify}), link
+	return events.NewRecorder(events.Options{Run: name, StateDir: c.scope.Dirs.State, Serve: link, Notify: notify, Peers: true, Lines: c.lines}), link
 }
 
 func describe(name string) approvals.Sandbox { return approvals.Sandbox{ID: name, Name: name} }
@@ -208,7 +175,7 @@ func (c *clients) close() {
 func (r clientSet) closeAllBut(kept clientSet) {
 	var closing sync.WaitGroup
 	for name, each := range r {
-		if kept[name] != each {
+		if kept[name].client != each.client {
 			// Tunnels first: the rest may wait for an approver or the disk.
 			_ = each.egress.Proxy.Close() // it returns nil
 			closing.Go(func() {

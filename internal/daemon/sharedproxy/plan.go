@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/egressbox/egressbox/internal/broker"
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/egress"
 	"github.com/egressbox/egressbox/internal/fsutil"
@@ -31,93 +32,110 @@ func connectionShare() int {
 	return int(max(1, min(fsutil.OpenFileLimit()/descriptorsPerConnection, maxClientConnections)))
 }
 
-// A plan is what the settings say of one client.
+type digest = [sha256.Size]byte
+
+// A plan is what the settings say of one client. All but its tokens is its profile's.
 type plan struct {
-	identity  identity
-	rules     *policy.Rules
-	approvals config.Approvals
-	upstream  egress.Upstream
-	notices   []string
+	identity identity
+	tokens   []digest
+	settings *config.Settings
+	rules    *policy.Rules
+	upstream egress.Upstream
+	notices  []string
 }
 
 // An identity is what cannot change under open connections. A client whose identity
 // changes starts afresh, without its tunnels and its approvals.
 type identity struct {
-	token, webhookSecret         [sha256.Size]byte
+	webhookSecret, broker        digest
 	profile, upstream, approvals string
 }
 
-// planClients checks every entry, and starts nothing.
-func planClients(settings *config.Settings, entries map[string]config.Client, ownPorts []uint16) (map[string]plan, []string, error) {
+// A planner checks every entry, and starts nothing.
+type planner struct {
+	settings *config.Settings
+	ownPorts []uint16
+	// secrets gets each file that is read.
+	secrets stamps
+}
+
+func (p planner) planClients(entries map[string]config.Client) (map[string]plan, error) {
 	if len(entries) > maxClients {
-		return nil, nil, fmt.Errorf("there are %d clients, and the limit is %d; let workloads with one profile share an entry", len(entries), maxClients)
+		return nil, fmt.Errorf("there are %d clients, and the limit is %d; let workloads with one profile share an entry", len(entries), maxClients)
 	}
-	plans, profiles, owners := map[string]plan{}, map[string]plan{}, map[[sha256.Size]byte]string{}
-	notices := slices.Clone(settings.Notices)
+	plans, profiles, owners := map[string]plan{}, map[string]plan{}, map[digest]string{}
+	for _, entry := range entries {
+		p.secrets.note(entry.TokenFile)
+	}
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
 		entry := entries[name]
 		planned, known := profiles[entry.Profile]
+		var err error
 		if !known {
-			var err error
-			if planned, err = planProfile(settings, entry.Profile, ownPorts); err != nil {
-				return nil, nil, aboutClient(name, err)
+			if planned, err = p.planProfile(entry.Profile, name == anyone); err != nil {
+				return nil, aboutClient(name, err)
 			}
 			profiles[entry.Profile] = planned
-			notices = append(notices, planned.notices...)
 		}
+		var tokens []string
 		if name != anyone {
-			token, err := readToken(entry.TokenFile)
-			if err != nil {
-				return nil, nil, aboutClient(name, err)
+			if tokens, err = readTokens(entry.TokenFile); err != nil {
+				return nil, aboutClient(name, err)
 			}
-			planned.identity.token = sha256.Sum256([]byte(token))
-			if other, taken := owners[planned.identity.token]; taken {
-				return nil, nil, fmt.Errorf("clients %q and %q have the same token, so each could pass for the other; give each its own", other, name)
+		}
+		for _, token := range tokens {
+			sum := sha256.Sum256([]byte(token))
+			if other, taken := owners[sum]; taken && other != name {
+				return nil, fmt.Errorf("clients %q and %q have the same token, so each could pass for the other; give each its own", other, name)
 			}
-			owners[planned.identity.token] = name
+			owners[sum], planned.tokens = name, append(planned.tokens, sum)
 		}
 		plans[name] = planned
 	}
-	slices.Sort(notices)
-	return plans, slices.Compact(notices), nil
+	return plans, nil
 }
 
-func planProfile(all *config.Settings, profile string, ownPorts []uint16) (plan, error) {
-	settings, err := all.ForProfile(profile)
+func (p planner) planProfile(profile string, isForAnyone bool) (plan, error) {
+	settings, err := p.settings.ForProfile(profile)
 	if err != nil {
 		return plan{}, err
 	}
 	upstream, err := egress.FindUpstream(settings.Network)
-	if err := errors.Join(checkHonoured(settings), err, checkUpstream(upstream, ownPorts)); err != nil {
+	if err := errors.Join(err, checkUpstream(upstream, p.ownPorts)); err != nil {
 		return plan{}, err
 	}
+	notices := slices.Concat(settings.Notices, withholdCredentials(settings, isForAnyone))
 	asking := settings.Approvals
+	p.secrets.note(asking.WebhookSecretFile)
 	secret, _ := egress.ReadWebhookSecret(asking.WebhookSecretFile) // egress.Questions reports a fault, if the file is needed
-	return plan{rules: policy.Compile(settings.Network.Policy), approvals: asking, upstream: upstream, notices: noticesOf(settings), identity: identity{
+	planned := plan{settings: settings, rules: policy.Compile(settings.Network.Policy), upstream: upstream, notices: notices, identity: identity{
 		profile:       profile,
 		webhookSecret: sha256.Sum256(secret),
 		upstream:      fmt.Sprintf("%v %t", settings.Network.Upstream, settings.Network.UpstreamFromHost),
 		approvals:     fmt.Sprintf("%s %s %v %q", asking.Policy, asking.Timeout, asking.WebhookURL, asking.ReviewerCommand),
-	}}, nil
+	}}
+	if broker.Needed(settings) {
+		for _, path := range broker.Files(settings) {
+			p.secrets.note(path)
+		}
+		planned.identity.broker = broker.Fingerprint(settings)
+	}
+	return planned, nil
 }
 
-// checkHonoured refuses restrictions that only interception could enforce.
-func checkHonoured(settings *config.Settings) error {
-	key := fmt.Sprintf(`"actions" (%s)`, settings.SourceOf("actions"))
-	if len(settings.Network.Requests) > 0 {
-		key = fmt.Sprintf(`"network.requests" (%s)`, settings.Network.Requests[0].Source)
-	} else if settings.Actions == nil {
+// withholdCredentials takes out those that the clients cannot or must not use. That
+// is no error, since the file may be meant for runs too, and a client gains nothing by it.
+func withholdCredentials(settings *config.Settings, isForAnyone bool) (notices []string) {
+	why := `the settings name no "authority"`
+	if isForAnyone {
+		why = "the proxy asks for no token"
+	} else if settings.Authority != nil {
 		return nil
 	}
-	return fmt.Errorf("the shared proxy does not read inside TLS, so it cannot enforce %s; move that to a profile that no client has, or give serve a file of its own with --config", key)
-}
-
-// noticesOf adds what a client goes without, though it gains nothing by that.
-func noticesOf(settings *config.Settings) []string {
-	notices := slices.Clone(settings.Notices)
 	for _, credential := range settings.Credentials {
-		notices = append(notices, fmt.Sprintf("the shared proxy's clients do not get the credential %s (%s), and what they send to its hosts is not read", credential.Env, credential.Source))
+		notices = append(notices, fmt.Sprintf("the shared proxy's clients do not get the credential %s (%s), because %s", credential.Env, credential.Source, why))
 	}
+	settings.Credentials = nil
 	return notices
 }
 

@@ -28,8 +28,19 @@ type Server struct {
 	stopFollowing func()
 }
 
-// Listen takes the port, and follows the settings until [Server.Drain]. notify must not wait.
-func Listen(listen string, scope *workspace.Scope, server *api.Server, notify func(string)) (_ *Server, err error) {
+// Options say what a [Server] works with.
+type Options struct {
+	Scope *workspace.Scope
+	API   *api.Server
+	// Notify must not wait.
+	Notify func(string)
+	// Lines may be nil.
+	Lines *events.Lines
+}
+
+// Listen takes the port, and follows the settings and the tokens until [Server.Drain].
+func Listen(listen string, options Options) (_ *Server, err error) {
+	scope, server, notify := options.Scope, options.API, options.Notify
 	address, err := api.ChooseAddress(listen)
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen on %q: %w; give --proxy-listen a HOST:PORT such as 127.0.0.1:3128", listen, err)
@@ -39,7 +50,7 @@ func Listen(listen string, scope *workspace.Scope, server *api.Server, notify fu
 			address, scope.Settings.Files.User)
 	}
 	s := &Server{notify: notify}
-	if s.clients, err = newClients(scope, server, []uint16{server.Address().Port(), address.Port()}, notify); err != nil {
+	if s.clients, err = newClients(options, []uint16{server.Address().Port(), address.Port()}); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -55,14 +66,23 @@ func Listen(listen string, scope *workspace.Scope, server *api.Server, notify fu
 		return nil, err
 	}
 	s.strangers, _ = s.clients.newRecorder("shared-proxy", notify)
-	s.gate = proxy.NewGate(s.clients.choose, func(event policy.Event) { s.strangers.Record(event, policy.Origin{}) })
+	s.gate = proxy.NewGate(s.clients.choose, nil)
+	s.gate.SetReportFrom(s.recordStranger)
 	s.gate.SetNotify(notify)
 
 	var following context.Context
 	following, s.stopFollowing = context.WithCancel(context.Background())
-	go scope.Settings.Watch(following, func(*config.Settings, error) { s.reportReload(s.clients.follow()) }, notify)
+	go scope.Settings.Watch(following, func(*config.Settings, error) { s.reload(editedSettings) }, notify)
+	go watch(following, s.clients.secretsAsRead, func() { s.reload(editedSecret) })
 	s.notify(fmt.Sprintf("shared proxy on %s for %s", address, s.clients.summary()))
 	return s, nil
+}
+
+func (s *Server) recordStranger(event policy.Event, from policy.Origin, user string) {
+	if event.Reason == policy.ReasonWrongToken {
+		event.Detail = s.clients.describeWrongToken(user, from)
+	}
+	s.strangers.Record(event, from)
 }
 
 // Serve returns nil after [Server.Drain].
@@ -74,10 +94,10 @@ func (s *Server) Serve() error {
 }
 
 // Reload reads the settings and the tokens again, even from where a sandbox could write.
-func (s *Server) Reload() { s.reportReload(s.clients.reload()) }
+func (s *Server) Reload() { s.reload(hangUp) }
 
-func (s *Server) reportReload(err error) {
-	if err != nil {
+func (s *Server) reload(why cause) {
+	if err := s.clients.reload(why); err != nil {
 		s.notify("keeping the last good rules, clients and tokens: " + err.Error())
 	} else {
 		s.notify("reloaded; the shared proxy serves " + s.clients.summary())

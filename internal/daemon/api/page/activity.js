@@ -16,6 +16,7 @@ const reasons = {
   network_off: "network is off",
   limit: "over a limit",
   request_rule: "request rule",
+  wrong_token: "wrong token",
 };
 
 let activity = { recent: [], blocked: [], minutes: [] };
