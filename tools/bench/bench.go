@@ -19,6 +19,7 @@ type bench struct {
 	t         testnet.T
 	user      *testnet.User
 	client    string // a copy of this program that every sandbox can run
+	owner     string // another, outside the project
 	egressbox string
 	load      []byte // the machine's, before the run
 	results   results
@@ -29,7 +30,7 @@ type bench struct {
 func newBench(t testnet.T, chosen options) *bench {
 	b := &bench{options: chosen, t: t, user: testnet.NewUser(t, testnet.Ordinary), results: results{}, standing: map[string]string{}}
 	self, err := os.ReadFile("/proc/self/exe")
-	if err = errors.Join(err, prepareNetwork(), b.install()); err != nil {
+	if err = errors.Join(err, prepareNetwork(), b.install(self)); err != nil {
 		t.Fatalf("bench: %v", err)
 	}
 	b.client = b.user.WriteFile(clientName, string(self))
@@ -56,6 +57,9 @@ func (b *bench) admit() {
 }
 
 func (b *bench) check(c *contestant) (standing string, err error) {
+	if c.holder == goProgram {
+		return "this checkout's Go package", nil
+	}
 	if c.program == "" {
 		return "no sandbox and no proxy", nil
 	}
@@ -132,7 +136,7 @@ func (b *bench) measure() {
 		for round := range b.rounds {
 			for turn := range field {
 				c := field[(turn+round)%len(field)]
-				if b.results[key{r.figures[0].id, c.name}].err == nil && (round == 0 || !r.isSlowForPeers || c.isOurs()) {
+				if b.results[key{r.figures[0].id, c.name}].err == nil && (round == 0 || !r.isSlow && (!r.isSlowForPeers || c.isOurs())) {
 					values, err := r.measure(b, c)
 					b.record(r, c, values, err)
 				}

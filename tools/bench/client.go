@@ -52,6 +52,10 @@ type order struct {
 	Duration time.Duration
 }
 
+func (o order) isOver(done int, started time.Time) bool {
+	return o.Count > 0 && done >= o.Count || o.Count == 0 && time.Since(started) >= o.Duration
+}
+
 type answer struct {
 	Rate  float64
 	Error string
@@ -64,8 +68,8 @@ type client struct {
 	open          []net.Conn
 }
 
-// serveOrders is the program that runs in, or beside, each contestant. Its first answer says that it is ready.
-func serveOrders(way route) error {
+// serveAsClient is the program that runs in, or beside, each contestant.
+func serveAsClient(way route) error {
 	var c client
 	if way == proxied {
 		proxy, err := url.Parse(os.Getenv("HTTP_PROXY"))
@@ -81,6 +85,11 @@ func serveOrders(way route) error {
 			c.authorization = "Proxy-Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(proxy.User.Username()+":"+password)) + "\r\n"
 		}
 	}
+	return serveOrders(c.carryOut)
+}
+
+// serveOrders says with its first answer that it is ready.
+func serveOrders(carryOut func(order) (float64, error)) error {
 	orders, answers := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
 	var last answer
 	for {
@@ -93,9 +102,9 @@ func serveOrders(way route) error {
 		} else if err != nil {
 			return err
 		}
-		rate, err := c.carryOut(next)
+		rate, err := carryOut(next)
 		if last = (answer{Rate: rate}); err != nil {
-			last.Error = err.Error()
+			last = answer{Error: err.Error()}
 		}
 	}
 }
@@ -144,7 +153,7 @@ func repeat(o order, work func(worker, i int) error) (float64, error) {
 		group.Go(func() error {
 			for ctx.Err() == nil {
 				i := int(begun.Add(1)) - 1
-				if o.Count > 0 && i >= o.Count || o.Count == 0 && time.Since(started) >= o.Duration {
+				if o.isOver(i, started) {
 					break
 				}
 				if err := work(worker, i); err != nil {

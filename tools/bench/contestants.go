@@ -9,6 +9,14 @@ import (
 // serverAddress is where Squid and tinyproxy listen, on the test network's own loopback.
 const serverAddress = "127.0.0.1:3128"
 
+// A holder keeps one sandbox for many commands.
+type holder string
+
+const (
+	goProgram    holder = "go"
+	startCommand holder = "start"
+)
+
 // A contestant is a sandbox around the client, a proxy beside it, or nothing at all.
 type contestant struct {
 	name                 string
@@ -16,6 +24,7 @@ type contestant struct {
 	// wrap comes between a sandbox's program and the command; serve starts a proxy, in the user's home.
 	wrap, serve []string
 	route       route // empty: it has no network
+	holder      holder
 	env         []string
 	// The tables in which it appears.
 	starts, carries bool
@@ -32,6 +41,8 @@ func allContestants() []contestant {
 		{name: "egressbox", program: "egressbox", versionFlag: "version", wrap: run("bwrap"), route: proxied, starts: true, carries: true},
 		{name: "egressbox-captured", program: "egressbox", versionFlag: "version", wrap: run("bwrap"), route: straight, carries: true},
 		{name: "egressbox-builtin", program: "egressbox", versionFlag: "version", wrap: run("builtin"), route: proxied, starts: true},
+		{name: "egressbox-go", holder: goProgram},
+		{name: "egressbox-exec", program: "egressbox", versionFlag: "version", wrap: []string{"exec", sandboxName, "--"}, route: proxied, holder: startCommand},
 		{name: "squid", program: "squid", versionFlag: "-v", serve: []string{"-N", "-n", "bench", "-f", "squid.conf"}, route: proxied, carries: true},
 		{name: "tinyproxy", program: "tinyproxy", versionFlag: "-v", serve: []string{"-d", "-c", "tinyproxy.conf"}, route: proxied, carries: true},
 		{name: "srt", program: "srt", versionFlag: "--version", wrap: []string{"--"}, route: proxied, starts: true, carries: true},

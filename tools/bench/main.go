@@ -34,7 +34,11 @@ type options struct {
 
 func main() {
 	if len(os.Args) == 3 && os.Args[1] == "client" {
-		exitOn(serveOrders(route(os.Args[2])))
+		exitOn(serveAsClient(route(os.Args[2])))
+		return
+	}
+	if len(os.Args) == 2 && os.Args[1] == "owner" {
+		exitOn(serveAsOwner())
 		return
 	}
 	chosen, err := parseFlags(os.Args[1:])

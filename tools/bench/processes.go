@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 )
 
 func processes() []int {
@@ -42,22 +43,33 @@ func processName(pid int) string {
 
 // memory returns the proportional set size of all the session's processes but the client, in MiB.
 func (s *session) memory() (float64, error) {
-	total := 0
+	total := 0.0
 	for _, pid := range s.pids() {
 		if processName(pid) == clientName {
 			continue
 		}
-		size, err := field(fmt.Sprintf("/proc/%d/smaps_rollup", pid), "Pss")
-		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH) {
-			continue
-		}
-		kibibytes, parseErr := strconv.Atoi(strings.TrimSuffix(size, " kB"))
-		if err = errors.Join(err, parseErr); err != nil {
+		size, err := memoryOf(pid)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ESRCH) {
 			return 0, err
 		}
-		total += kibibytes
+		total += size
 	}
-	return float64(total) / 1024, nil
+	return total, nil
+}
+
+func (s *session) memoryAtRest(b *bench) (float64, error) {
+	b.announce(s.pids())
+	time.Sleep(b.duration)
+	return s.memory()
+}
+
+func memoryOf(pid int) (float64, error) {
+	size, err := field(fmt.Sprintf("/proc/%d/smaps_rollup", pid), "Pss")
+	if err != nil {
+		return 0, err
+	}
+	kibibytes, err := strconv.Atoi(strings.TrimSuffix(size, " kB"))
+	return float64(kibibytes) / 1024, err
 }
 
 // announce prints pids under -hold, as they are known outside the test network.

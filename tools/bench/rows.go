@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -14,6 +15,7 @@ type table string
 const (
 	startTable   table = "Start-up"
 	trafficTable table = "Traffic and memory"
+	stayingTable table = "Sandboxes that stay"
 	growthTable  table = "Ten times the work"
 )
 
@@ -28,9 +30,9 @@ type row struct {
 	table   table
 	figures []figure
 	measure measurement
-	// isSlowForPeers gives them one round only.
-	isSlowForPeers bool
-	suits          func(contestant) bool
+	// isSlow gives all one round only, and isSlowForPeers them.
+	isSlow, isSlowForPeers bool
+	suits                  func(contestant) bool
 }
 
 // allRows divides every count by divisor.
@@ -47,7 +49,7 @@ func allRows(divisor int) []row {
 		r.isSlowForPeers, r.suits = true, func(c contestant) bool { return c.carries && c.program != "" }
 		return r
 	}
-	return append([]row{
+	return slices.Concat([]row{
 		start("start", "`true` in an empty project, ms", startIn(0)),
 		start("start-big", fmt.Sprintf("`true` in a project of %d files, ms", files), startIn(files)),
 		traffic("stream", "One stream, MiB/s", rateOf(download, 0, 1<<20)),
@@ -56,7 +58,7 @@ func allRows(divisor int) []row {
 		traffic("http", fmt.Sprintf("Small keep-alive HTTP requests, %d at a time, per second", atOnce), rateOf(request, 0, 1)),
 		memory("memory", "PSS when idle, MiB", 0),
 		memory("memory-tunnels", fmt.Sprintf("PSS with %d tunnels, MiB", tunnels), tunnels),
-	}, growthRows(divisor)...)
+	}, stayingRows(divisor), growthRows(divisor))
 }
 
 func milliseconds(since time.Time) float64 { return time.Since(since).Seconds() * 1000 }
@@ -68,31 +70,47 @@ func startIn(files int) measurement {
 		if err != nil {
 			return nil, err
 		}
-		// A file, since a pipe would wait for whatever the tool leaves running.
-		stderr, err := os.Create(b.user.Path("~/stderr"))
-		if err != nil {
-			return nil, err
-		}
-		defer stderr.Close()
 		defer (&session{others: processes()}).stop()
 		b.announce([]int{os.Getpid()}) // perf follows its children
-		var times []float64
-		for first := time.Now(); len(times) == 0 || time.Since(first) < b.duration; {
-			cmd := b.command(c, "true")
-			cmd.Dir, cmd.Stderr, cmd.Env = project, stderr, append(cmd.Env, "PWD="+project)
-			started := time.Now()
-			if err := cmd.Start(); err != nil {
-				return nil, err
-			}
-			watchdog := time.AfterFunc(patience, func() { _ = cmd.Process.Kill() })
-			err := cmd.Wait()
-			times = append(times, milliseconds(started))
-			if watchdog.Stop(); err != nil {
-				return nil, fmt.Errorf("%w: %s", err, b.user.ReadFile(stderr.Name()))
-			}
-		}
-		return []float64{median(times)}, nil
+		typical, err := b.launchTrue(c, project, order{Duration: b.duration})
+		return []float64{typical}, err
 	}
+}
+
+// launchTrue returns the median time from a launch to its end, in ms.
+func (b *bench) launchTrue(c contestant, project string, o order) (float64, error) {
+	// A file, since a pipe would wait for whatever the tool leaves running.
+	stderr, err := os.Create(b.user.Path("~/stderr"))
+	if err != nil {
+		return 0, err
+	}
+	defer stderr.Close()
+	return medianTime(o, func() (float64, error) {
+		cmd := b.command(c, "true")
+		cmd.Dir, cmd.Stderr, cmd.Env = project, stderr, append(cmd.Env, "PWD="+project)
+		started := time.Now()
+		if err := cmd.Start(); err != nil {
+			return 0, err
+		}
+		defer time.AfterFunc(patience, func() { _ = cmd.Process.Kill() }).Stop()
+		if err := cmd.Wait(); err != nil {
+			return 0, fmt.Errorf("%w: %s", err, b.user.ReadFile(stderr.Name()))
+		}
+		return milliseconds(started), nil
+	})
+}
+
+// medianTime runs timed at least once, and one call after another.
+func medianTime(o order, timed func() (float64, error)) (float64, error) {
+	var times []float64
+	for first := time.Now(); len(times) == 0 || !o.isOver(len(times), first); {
+		taken, err := timed()
+		if err != nil {
+			return 0, err
+		}
+		times = append(times, taken)
+	}
+	return median(times), nil
 }
 
 // project returns a folder of so many files, a hundred to a subfolder.
@@ -157,9 +175,7 @@ func memoryWith(tunnels int) measurement {
 				return err
 			}
 			return s.amidTunnels(tunnels, func() (err error) {
-				b.announce(s.pids())
-				time.Sleep(b.duration)
-				size, err = s.memory()
+				size, err = s.memoryAtRest(b)
 				return err
 			})
 		})

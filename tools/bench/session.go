@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -28,6 +29,7 @@ type session struct {
 	client  *testnet.Process
 	output  *os.File
 	answers *bufio.Reader
+	undo    []func() // for when the client has ended
 }
 
 // inSession starts the contestant afresh for work, and leaves none of its processes behind.
@@ -56,6 +58,15 @@ func (s *session) start(b *bench, c contestant) error {
 		}
 		cmd.Env = append(cmd.Env, "HTTP_PROXY=http://"+serverAddress)
 	}
+	if c.holder != "" {
+		if _, err := s.hold(b, c); err != nil {
+			return err
+		}
+	}
+	return s.launchClient(b, cmd)
+}
+
+func (s *session) launchClient(b *bench, cmd *exec.Cmd) error {
 	if err := s.launch(b, cmd); err != nil {
 		return err
 	}
@@ -75,9 +86,21 @@ func (s *session) launch(b *bench, cmd *exec.Cmd) error {
 }
 
 func awaitServer(server *testnet.Process) error {
+	return awaitReady(server, func() bool {
+		conn, err := net.Dial("tcp", serverAddress)
+		return err == nil && conn.Close() == nil
+	})
+}
+
+// awaitLine is for egressbox, which prints one once it is ready.
+func awaitLine(server *testnet.Process) error {
+	return awaitReady(server, func() bool { return strings.Contains(server.Stdout(), "\n") })
+}
+
+func awaitReady(server *testnet.Process, isReady func() bool) error {
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
-		if conn, err := net.Dial("tcp", serverAddress); err == nil {
-			return conn.Close()
+		if isReady() {
+			return nil
 		}
 		select {
 		case <-server.Ended():
@@ -85,7 +108,7 @@ func awaitServer(server *testnet.Process) error {
 		case <-time.After(5 * time.Millisecond):
 		}
 	}
-	return fmt.Errorf("it did not listen within %v", patience)
+	return fmt.Errorf("it was not ready within %v", patience)
 }
 
 // ask returns the rate at which the client carried out an order.
@@ -134,6 +157,9 @@ func (s *session) stop() {
 		s.client.Stdin.Close()
 		awaitEnd(s.client)
 		s.output.Close()
+	}
+	for _, undo := range slices.Backward(s.undo) {
+		undo()
 	}
 	if s.server != nil {
 		_ = s.server.Signal(syscall.SIGKILL) // a proxy is slow to leave, and its files go with the test network

@@ -71,6 +71,9 @@ type target struct {
 // noise is allowed where two times would be equal, or exactly tenfold, on a quiet machine.
 const noise = 1.2
 
+// drift, in MiB, is allowed where memory must not grow, since it moves with each garbage collection.
+const drift = 1
+
 func allTargets() []target {
 	var targets []target
 	for _, ours := range []string{"egressbox", "egressbox-builtin"} {
@@ -87,6 +90,17 @@ func allTargets() []target {
 			target{key{"http", ours}, atLeast, 1, key{"http", "squid"}},
 			target{key{"memory", ours}, atMost, 20, key{}},
 			target{key{"memory-tunnels", ours}, atMost, 100, key{}})
+	}
+	targets = append(targets,
+		target{key{"command", "egressbox-go"}, atMost, 0.5, key{"command", "bwrap"}},
+		target{key{"command", "egressbox-exec"}, atMost, 1.2, key{"command", "bwrap"}},
+		target{key{"sandboxes", "egressbox-go"}, atMost, 5, key{}})
+	for _, ours := range []string{"egressbox-go", "egressbox-exec"} {
+		for _, who := range []string{"owner", "init"} {
+			targets = append(targets,
+				target{key{who + " memory growth", ours}, atMost, drift, key{}},
+				target{key{who + " descriptors", ours}, atMost, 1, key{who + " descriptors at first", ours}})
+		}
 	}
 	for _, r := range growthRows(1) {
 		for _, c := range allContestants() {
