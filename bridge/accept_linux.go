@@ -8,6 +8,8 @@ import (
 	"net/netip"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/egressbox/egressbox/internal/netsetup"
 )
 
 // Our ports lie below 1024, where no program inside can listen. 1021 and 1022
@@ -28,7 +30,6 @@ type family struct {
 	// machine to be offline. Both are dummy addresses (RFC 7600, RFC 9780).
 	own                             netip.Addr
 	level, transparent              int
-	destinationOffset               uint32
 	capture, dnsPackets, dnsStreams role
 }
 
@@ -36,7 +37,7 @@ func ipv4() family {
 	return family{
 		domain: unix.AF_INET, loopback: netip.MustParsePrefix("127.0.0.0/8"),
 		localhost: loopback4, wildcard: netip.IPv4Unspecified(), own: netip.MustParseAddr("192.0.0.8"),
-		level: unix.SOL_IP, transparent: unix.IP_TRANSPARENT, destinationOffset: 16,
+		level: unix.SOL_IP, transparent: unix.IP_TRANSPARENT,
 		capture: roleCapture4, dnsPackets: roleDNSPackets4, dnsStreams: roleDNSStreams4,
 	}
 }
@@ -45,7 +46,7 @@ func ipv6() family {
 	return family{
 		domain: unix.AF_INET6, loopback: netip.MustParsePrefix("::1/128"),
 		localhost: netip.IPv6Loopback(), wildcard: netip.IPv6Unspecified(), own: netip.MustParseAddr("100:0:0:1::8"),
-		level: unix.SOL_IPV6, transparent: unix.IPV6_TRANSPARENT, destinationOffset: 24,
+		level: unix.SOL_IPV6, transparent: unix.IPV6_TRANSPARENT,
 		capture: roleCapture6, dnsPackets: roleDNSPackets6, dnsStreams: roleDNSStreams6,
 	}
 }
@@ -70,7 +71,7 @@ func Accept(conn *net.UnixConn, hostPorts []PortRange) (*Network, error) {
 	network := &Network{inside: servers, closers: []io.Closer{servers}}
 	routes, routesErr := received.takeNetlink(roleRoutes)
 	if routesErr == nil {
-		defer routes.close()
+		defer routes.Close()
 		enableBigTCP(routes)
 		routesErr = setLoopbackUp(routes)
 	}
@@ -92,10 +93,10 @@ func (n *Network) openProxy(received sockets) error {
 		return err
 	}
 	defer unix.Close(fd)
-	listener, err := listen(fd, netip.AddrPortFrom(loopback4, proxyPort))
+	listener, err := netsetup.Listen(fd, netip.AddrPortFrom(loopback4, proxyPort))
 	if errors.Is(err, unix.EACCES) {
 		// A setuid bwrap owns the namespace, so we have no more rights there than the command.
-		listener, err = listen(fd, netip.AddrPortFrom(loopback4, 0))
+		listener, err = netsetup.Listen(fd, netip.AddrPortFrom(loopback4, 0))
 	}
 	if err != nil {
 		return err
@@ -107,7 +108,7 @@ func (n *Network) openProxy(received sockets) error {
 
 // openCapture adds the routes last, so that after a failure a connection to the
 // outside is told at once that the network is unreachable.
-func (n *Network) openCapture(received sockets, routes netlinkSocket, rules ruleset) error {
+func (n *Network) openCapture(received sockets, routes netsetup.Netlink, rules ruleset) error {
 	if err := addAddress(routes, ipv4()); err != nil {
 		return err
 	}
@@ -134,12 +135,12 @@ func (n *Network) openCapture(received sockets, routes netlinkSocket, rules rule
 	return nil
 }
 
-func installCapture(received sockets, routes netlinkSocket, rules ruleset) error {
+func installCapture(received sockets, routes netsetup.Netlink, rules ruleset) error {
 	netfilter, err := received.takeNetlink(roleNetfilter)
 	if err == nil {
-		err = netfilter.exchange(rules.batch, nil)
+		err = netfilter.Exchange(rules.batch, nil)
 		// Closing this socket can wait for milliseconds in the kernel.
-		go netfilter.close()
+		go netfilter.Close()
 	}
 	if err != nil {
 		return fmt.Errorf("cannot add an nftables tproxy rule (kernel modules nf_tables and nft_tproxy): %w", err)
@@ -153,20 +154,20 @@ func installCapture(received sockets, routes netlinkSocket, rules ruleset) error
 }
 
 func (n *Network) openFamily(received sockets, f family) error {
-	captured, err := openSocket(received, f.capture, f, netip.AddrPortFrom(f.localhost, capturePort), listen)
+	captured, err := openSocket(received, f.capture, f, netip.AddrPortFrom(f.localhost, capturePort), netsetup.Listen)
 	if err != nil {
 		return err
 	}
 	n.Captured, n.closers = append(n.Captured, captured), append(n.closers, captured)
 
 	anyResolver := netip.AddrPortFrom(f.wildcard, dnsPort)
-	streams, err := openSocket(received, f.dnsStreams, f, anyResolver, listen)
+	streams, err := openSocket(received, f.dnsStreams, f, anyResolver, netsetup.Listen)
 	if err != nil {
 		return err
 	}
 	n.DNSStreams, n.closers = append(n.DNSStreams, streams), append(n.closers, streams)
 
-	packets, err := openSocket(received, f.dnsPackets, f, anyResolver, listenUDP)
+	packets, err := openSocket(received, f.dnsPackets, f, anyResolver, netsetup.ListenUDP)
 	if err != nil {
 		return err
 	}

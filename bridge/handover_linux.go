@@ -9,6 +9,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/egressbox/egressbox/internal/netsetup"
 )
 
 // A role is what one of the handed-over sockets is for.
@@ -154,4 +156,9 @@ func connFrom[C net.Conn](fd int) (C, error) {
 		return none, fmt.Errorf("got a %T in place of a %T", conn, none)
 	}
 	return typed, nil
+}
+
+func (s sockets) takeNetlink(r role) (netsetup.Netlink, error) {
+	fd, err := s.take(r)
+	return netsetup.Netlink(fd), err
 }

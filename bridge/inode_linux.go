@@ -9,6 +9,8 @@ import (
 
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/egressbox/egressbox/internal/netsetup"
 )
 
 // diagRequest is the kernel's inet_diag_req_v2.
@@ -46,11 +48,11 @@ func (s *servers) socketInode(client, server netip.AddrPort, datagram bool) (uin
 	if datagram {
 		query.Protocol, query.Socket = unix.IPPROTO_UDP, newDiagSocket(server, client) // udp_diag has them the other way round.
 	}
-	request := netlink.Message{Header: netlink.Header{Type: unix.SOCK_DIAG_BY_FAMILY}, Data: encode(query)}
+	request := netlink.Message{Header: netlink.Header{Type: unix.SOCK_DIAG_BY_FAMILY}, Data: netsetup.Encode(query)}
 	var inode uint32
 	s.querying.Lock()
 	defer s.querying.Unlock()
-	err := s.diagnostics.exchange([]netlink.Message{request}, func(socket []byte) {
+	err := s.diagnostics.Exchange([]netlink.Message{request}, func(socket []byte) {
 		// Where the connection is gone, the kernel offers whoever listens on its port.
 		if len(socket) >= inodeOffset+4 && socket[stateOffset] != stateListen {
 			inode = binary.NativeEndian.Uint32(socket[inodeOffset:])

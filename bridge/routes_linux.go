@@ -6,14 +6,16 @@ import (
 
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/egressbox/egressbox/internal/netsetup"
 )
 
 // loopbackIndex is lo's number in every network namespace.
 const loopbackIndex uint32 = 1
 
-func setLoopbackUp(routes netlinkSocket) error {
+func setLoopbackUp(routes netsetup.Netlink) error {
 	link := unix.IfInfomsg{Index: int32(loopbackIndex), Flags: unix.IFF_UP, Change: unix.IFF_UP}
-	if err := routes.request(unix.RTM_NEWLINK, 0, encode(link)); err != nil {
+	if err := routes.Request(unix.RTM_NEWLINK, 0, netsetup.Encode(link)); err != nil {
 		return fmt.Errorf("cannot configure the sandbox's loopback: %w", err)
 	}
 	return nil
@@ -21,15 +23,15 @@ func setLoopbackUp(routes netlinkSocket) error {
 
 // enableBigTCP lets IPv4 carry bulk data in packets of up to 512 KiB (BIG TCP),
 // since the cost of a download is nearly all per packet. Before Linux 6.3 it does nothing.
-func enableBigTCP(routes netlinkSocket) {
+func enableBigTCP(routes netsetup.Netlink) {
 	const largest uint32 = 8 * math.MaxUint16
-	_ = routes.request(unix.RTM_NEWLINK, 0, encode(unix.IfInfomsg{Index: int32(loopbackIndex)}),
-		netlink.Attribute{Type: unix.IFLA_GSO_IPV4_MAX_SIZE, Data: encode(largest)})
+	_ = routes.Request(unix.RTM_NEWLINK, 0, netsetup.Encode(unix.IfInfomsg{Index: int32(loopbackIndex)}),
+		netlink.Attribute{Type: unix.IFLA_GSO_IPV4_MAX_SIZE, Data: netsetup.Encode(largest)})
 }
 
-func addAddress(routes netlinkSocket, f family) error {
+func addAddress(routes netsetup.Netlink, f family) error {
 	address := unix.IfAddrmsg{Family: f.domain, Prefixlen: uint8(f.own.BitLen()), Flags: unix.IFA_F_NODAD, Index: loopbackIndex}
-	err := routes.request(unix.RTM_NEWADDR, netlink.Create|netlink.Excl, encode(address),
+	err := routes.Request(unix.RTM_NEWADDR, netlink.Create|netlink.Excl, netsetup.Encode(address),
 		netlink.Attribute{Type: unix.IFA_LOCAL, Data: f.own.AsSlice()})
 	if err != nil {
 		return fmt.Errorf("cannot give the sandbox an address: %w", err)
@@ -39,13 +41,13 @@ func addAddress(routes netlinkSocket, f family) error {
 
 // routeAllToLoopback makes every address local. Clients speak as our own
 // address, so that replies to them are not captured in turn.
-func routeAllToLoopback(routes netlinkSocket, f family) error {
+func routeAllToLoopback(routes netsetup.Netlink, f family) error {
 	route := unix.RtMsg{
 		Family: f.domain, Table: unix.RT_TABLE_MAIN, Protocol: unix.RTPROT_BOOT,
 		Scope: unix.RT_SCOPE_HOST, Type: unix.RTN_LOCAL,
 	}
-	err := routes.request(unix.RTM_NEWROUTE, netlink.Create|netlink.Excl, encode(route),
-		netlink.Attribute{Type: unix.RTA_OIF, Data: encode(loopbackIndex)},
+	err := routes.Request(unix.RTM_NEWROUTE, netlink.Create|netlink.Excl, netsetup.Encode(route),
+		netlink.Attribute{Type: unix.RTA_OIF, Data: netsetup.Encode(loopbackIndex)},
 		netlink.Attribute{Type: unix.RTA_PREFSRC, Data: f.own.AsSlice()})
 	if err != nil {
 		return fmt.Errorf("cannot add the sandbox's default route: %w", err)

@@ -13,6 +13,8 @@ import (
 
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/egressbox/egressbox/internal/netsetup"
 )
 
 // dialTimeout is reached only when a server's backlog is full.
@@ -27,7 +29,7 @@ type servers struct {
 	init    *net.UnixConn
 
 	querying    sync.Mutex
-	diagnostics netlinkSocket // -1 if closed or missing
+	diagnostics netsetup.Netlink // -1 if closed or missing
 }
 
 // belongsToCommand reports whether a connection to port would reach the command's own server.
@@ -107,10 +109,10 @@ func (s *servers) listening() ([]uint16, error) {
 	for _, domain := range []uint8{unix.AF_INET, unix.AF_INET6} {
 		request := netlink.Message{
 			Header: netlink.Header{Type: unix.SOCK_DIAG_BY_FAMILY, Flags: netlink.Dump},
-			Data:   encode(diagRequest{Family: domain, Protocol: unix.IPPROTO_TCP, States: 1 << stateListen}),
+			Data:   netsetup.Encode(diagRequest{Family: domain, Protocol: unix.IPPROTO_TCP, States: 1 << stateListen}),
 		}
 		// A kernel without IPv6 refuses the second request.
-		if err := s.diagnostics.exchange([]netlink.Message{request}, found); err != nil && domain == unix.AF_INET {
+		if err := s.diagnostics.Exchange([]netlink.Message{request}, found); err != nil && domain == unix.AF_INET {
 			return nil, fmt.Errorf("cannot list the sandbox's ports (kernel module tcp_diag): %w", err)
 		}
 	}
@@ -122,7 +124,7 @@ func (s *servers) Close() error {
 	s.querying.Lock()
 	defer s.querying.Unlock()
 	if s.diagnostics >= 0 {
-		s.diagnostics.close()
+		s.diagnostics.Close()
 		s.diagnostics = -1
 	}
 	return s.init.Close()

@@ -112,7 +112,7 @@ func TestEveryFlagIsDocumented(t *testing.T) {
 func TestDocumentedCommandLinesUseRealFlags(t *testing.T) {
 	for page, text := range pages(t) {
 		for _, line := range captures("(?m)(?:^|`|\\$ |bin/)egressbox ([a-z]+ [^`\n|;&#]*)", onlyCode(text)) {
-			words := strings.Fields(regexp.MustCompile(`'[^']*'?|"[^"]*"?`).ReplaceAllString(line, "WORD"))
+			words := strings.Fields(regexp.MustCompile(`'[^']*'?|"[^"]*"?|\$\([^)]*\)?`).ReplaceAllString(line, "1"))
 			chosen, err := findCommand(words[0])
 			if err == nil {
 				flags, _ := chosen.flags()

@@ -34,7 +34,7 @@ type action func(args []string) (int, error)
 func allCommands() []command {
 	return []command{
 		runCommand(), startCommand(), execCommand(), psCommand(), publishCommand(), stopCommand(),
-		serveCommand(), approvalsCommand(), allowCommand(), denyCommand(), forgetCommand(), modeCommand(),
+		attachCommand(), serveCommand(), approvalsCommand(), allowCommand(), denyCommand(), forgetCommand(), modeCommand(),
 		explainCommand(), logCommand(), configCommand(), changesCommand(), doctorCommand(),
 		connectCommand(), completionCommand(), manCommand(), versionCommand(),
 	}

@@ -102,16 +102,20 @@ func defineReportingFlags(flags *pflag.FlagSet, options *cli.Reporting) {
 	flags.BoolVarP(&options.Verbose, "verbose", "v", false, "also show the back end, allowed hosts and dropped variables")
 }
 
-func defineSettingsFlags(flags *pflag.FlagSet, options *cli.Options) {
-	settings := &options.Flags
+func defineNetworkFlags(flags *pflag.FlagSet, settings *config.Flags) {
 	flags.StringArrayVar(&settings.Allow, "allow", nil, "allow the hosts that `RULE` matches, such as example.com or *.example.com:443")
 	flags.StringArrayVar(&settings.Deny, "deny", nil, "deny the hosts that `RULE` matches; deny wins")
 	flags.StringArrayVar(&settings.Preset, "preset", nil, "add the preset `NAME`: "+strings.Join(config.PresetNames(), ", "))
 	flags.StringVar(&settings.Profile, "profile", "", "use the profile `NAME` of the settings")
-	flags.StringVar(&settings.Sandbox, "sandbox", "", "the `MODE`: read-only, workspace-write or full-access")
 	flags.StringVar(&settings.Network, "network", "", "the network's `MODE`: filtered, off or open")
 	flags.StringVar(&settings.Ask, "ask", "", "the approval `POLICY`: on-request, untrusted or never")
 	flags.StringVar(&settings.Webhook, "webhook", "", "post questions to `URL`")
+}
+
+func defineSettingsFlags(flags *pflag.FlagSet, options *cli.Options) {
+	settings := &options.Flags
+	defineNetworkFlags(flags, settings)
+	flags.StringVar(&settings.Sandbox, "sandbox", "", "the `MODE`: read-only, workspace-write or full-access")
 	flags.StringArrayVar(&settings.Read, "read", nil, "let the command read `PATH`")
 	flags.StringArrayVar(&settings.Write, "write", nil, "let the command write `PATH`")
 	flags.BoolVar(&settings.GitWrite, "git-write", false, "let the command commit; hooks and config stay read-only")

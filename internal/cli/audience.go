@@ -33,3 +33,13 @@ func (a *audience) tell(level launch.Level, line string) {
 		a.tally.Notice(line)
 	}
 }
+
+// newAudience is for the process that holds the files.
+func newAudience(files *report.Files, options Reporting, print func(string)) (audience, *report.Feed) {
+	a := audience{notices: newNotices(print, options)}
+	feed := files.Feed(func(line string) { a.notices.tell(launch.Warning, line) })
+	if a.feed = feed; files.WantsReport() {
+		a.tally = &report.Tally{}
+	}
+	return a, feed
+}

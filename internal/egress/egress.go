@@ -51,6 +51,8 @@ type Options struct {
 	// Search and SearchUpstream are as in [dnsfilter.Options] and [proxy.Options].
 	Search         []string
 	SearchUpstream bool
+	// SearchIsHostile says that a client chose the list, which must then not loosen the name check.
+	SearchIsHostile bool
 	// MaxConnections is as in [proxy.Options].
 	MaxConnections int
 	Sink           Sink
@@ -94,6 +96,9 @@ func New(ctx context.Context, options Options) (*Egress, error) {
 		Search: options.Search, SearchUpstream: options.SearchUpstream,
 	}
 	record := func(event policy.Event, from policy.Origin) { sink.Record(event, from) }
+	if options.SearchIsHostile {
+		proxying.Search = nil
+	}
 	if options.Broker != nil {
 		brokering := *options.Broker
 		brokering.Confirm, brokering.Report, brokering.Notify, brokering.Transport = e.decider.desk.Confirm, record, sink.Notify, options.Upstream.transport()

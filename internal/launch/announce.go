@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 
+	"github.com/egressbox/egressbox/internal/egress"
 	"github.com/egressbox/egressbox/policy"
 	"github.com/egressbox/egressbox/sandbox"
 )
@@ -23,7 +24,7 @@ func (s *Sandbox) announce() {
 	}
 	if box.Network.HasOwnLoopback() && box.Network.CaptureErr != nil {
 		s.warn("only programs that obey the proxy variables have a network, because capture is off: " + box.Network.CaptureErr.Error())
-		if len(hostPorts(s.Settings.Network.Policy)) > 0 {
+		if len(egress.HostPorts(s.Settings.Network.Policy)) > 0 {
 			s.warn("without capture, a localhost rule works only as " + policy.HostAlias + ":PORT")
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/egressbox/egressbox/bridge"
 	"github.com/egressbox/egressbox/internal/broker"
 	"github.com/egressbox/egressbox/internal/daemon/runlink"
 	"github.com/egressbox/egressbox/internal/egress"
@@ -149,7 +148,7 @@ func (s *Sandbox) startBehindProxy(ctx context.Context, plan sandbox.Plan, bundl
 	s.bundle = bundle
 	network := s.Settings.Network
 	options := sandbox.Options{
-		Backend: s.Settings.Isolation.Backend, Untrusted: s.trust.CouldWrite, ProxyVariables: network.ProxyEnv, HostPorts: hostPorts(network.Policy),
+		Backend: s.Settings.Isolation.Backend, Untrusted: s.trust.CouldWrite, ProxyVariables: network.ProxyEnv, HostPorts: egress.HostPorts(network.Policy),
 		OpenFolders: scratch,
 	}
 	if s.hasOwnNetwork() {
@@ -165,17 +164,4 @@ func (s *Sandbox) startBehindProxy(ctx context.Context, plan sandbox.Plan, bundl
 		s.detail("left out for looking secret (pass one with --env NAME): " + strings.Join(dropped, ", "))
 	}
 	return err
-}
-
-func hostPorts(settings policy.Settings) []bridge.PortRange {
-	if settings.Mode == policy.Off {
-		return nil
-	}
-	var ports []bridge.PortRange
-	for _, rule := range settings.Allow {
-		if first, last, ok := rule.LocalhostPorts(); ok {
-			ports = append(ports, bridge.PortRange{First: first, Last: last})
-		}
-	}
-	return ports
 }

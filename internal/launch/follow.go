@@ -10,6 +10,7 @@ import (
 
 	"github.com/egressbox/egressbox/bridge"
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/egress"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -73,7 +74,7 @@ func (f *follower) reload() error {
 // localhostLags words what follows from the ports that lead to the host being fixed at
 // launch. Where connections to them are direct, no proxy can close them either.
 func localhostLags(atLaunch, now policy.Settings, areDirect bool) (warnings []string) {
-	fixed := hostPorts(atLaunch)
+	fixed := egress.HostPorts(atLaunch)
 	for _, rule := range now.Allow {
 		first, last, ok := rule.LocalhostPorts()
 		if ok && now.Mode != policy.Off && !slices.ContainsFunc(fixed, func(ports bridge.PortRange) bool { return ports.First <= first && last <= ports.Last }) {

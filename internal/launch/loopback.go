@@ -12,6 +12,7 @@ import (
 
 	"github.com/egressbox/egressbox/bridge"
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/egress"
 	"github.com/egressbox/egressbox/internal/envlist"
 	"github.com/egressbox/egressbox/policy"
 	"github.com/egressbox/egressbox/sandbox"
@@ -44,7 +45,7 @@ func withSSHThroughProxy(env []string) []string {
 // seatbeltPorts returns the host's ports that the command may connect to and
 // listen on. Those connections pass no proxy, so each port is judged here, once.
 func seatbeltPorts(network config.Network, stateDir string) (reach []bridge.PortRange, listen sandbox.Listen, err error) {
-	named := hostPorts(network.Policy)
+	named := egress.HostPorts(network.Policy)
 	if len(named)+len(network.Publish) == 0 && !network.AllowLocalBinding {
 		return nil, listen, nil
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/egressbox/egressbox/bridge"
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/daemon/runlink"
+	"github.com/egressbox/egressbox/internal/egress"
 	"github.com/egressbox/egressbox/internal/publish"
 	"github.com/egressbox/egressbox/sandbox"
 )
@@ -45,7 +46,7 @@ func (s *Sandbox) Publish(port config.PublishedPort) (uint16, error) {
 		return 0, errors.New("port 0 cannot be published; name the one that the server listens on")
 	case !s.isBuilt.Load() || s.egress == nil:
 		return 0, errors.New("the sandbox is switched off, so its ports are the host's own")
-	case s.hasOwnNetwork() && slices.ContainsFunc(hostPorts(network.Policy), leadsToHost):
+	case s.hasOwnNetwork() && slices.ContainsFunc(egress.HostPorts(network.Policy), leadsToHost):
 		return 0, fmt.Errorf("port %d cannot be published, since a localhost rule leads that port to the host", port.Sandbox)
 	case s.box.Backend == sandbox.Seatbelt && !network.AllowLocalBinding && !slices.ContainsFunc(network.Publish, isInside):
 		return 0, fmt.Errorf("on macOS the ports that a sandbox may listen on are fixed as it starts; start it with --publish %d", port.Sandbox)

@@ -42,7 +42,7 @@ func isAmong(name, list string) bool {
 }
 
 // helpers know nothing of the product, and any package may use them.
-const helpers = "fsutil envlist printable hostdial hostlookup relay notice dirwatch fdpass unixsock output"
+const helpers = "fsutil envlist printable hostdial hostlookup relay notice dirwatch fdpass unixsock output netsetup"
 
 // mayImport gives each package's imports beside the helpers and its own folders, with "internal/" left out.
 // A package without a row has that of the folder above it.
@@ -51,7 +51,7 @@ var mayImport = map[string]string{
 	"approvals": "policy hosttrust",
 	"sandbox":   "bridge hosttrust",
 
-	"fsutil": "", "envlist": "", "printable": "", "hostdial": "", "hostlookup": "", "relay": "", "notice": "", "dirwatch": "", "fdpass": "", "unixsock": "", "output": "", "hosttrust": "",
+	"fsutil": "", "envlist": "", "printable": "", "hostdial": "", "hostlookup": "", "relay": "", "notice": "", "dirwatch": "", "fdpass": "", "netsetup": "", "unixsock": "", "output": "", "hosttrust": "",
 	"procscan":          "",
 	"earlyinit":         "sandbox",
 	"workspace/dirs":    "",
@@ -72,14 +72,15 @@ var mayImport = map[string]string{
 	"launch": "policy proxy approvals bridge sandbox broker commandgate config egress events fileview hosttrust overlay procscan publish workspace " +
 		"daemon/runlink",
 	".":                  "policy proxy approvals sandbox config earlyinit events launch",
+	"attach":             "policy proxy approvals bridge broker config egress events workspace daemon/runlink",
 	"report":             "policy proxy approvals events hosttrust fileview/quarantine",
 	"live":               "policy approvals report",
 	"daemon/api":         "policy approvals metrics daemon/runlink",
 	"daemon/sharedproxy": "policy proxy approvals broker config egress events workspace daemon/api",
 	"daemon":             "policy broker config events launch workspace",
-	"cli": ". policy proxy approvals sandbox metrics config egress events fileview hosttrust launch live report terminal workspace " +
+	"cli": ". policy proxy approvals sandbox metrics attach config egress events fileview hosttrust launch live report terminal workspace " +
 		"daemon/api daemon/runlink",
-	"cmd/egressbox": "policy approvals audit cli config daemon launch overlay workspace",
+	"cmd/egressbox": "policy approvals attach audit cli config daemon launch overlay workspace",
 }
 
 func short(name string) string {

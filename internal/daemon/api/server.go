@@ -138,7 +138,8 @@ func ListenMetrics(address string, collector *metrics.Collector) (*Endpoint, err
 	if err != nil {
 		return nil, err
 	}
-	endpoint.serve([]route{endpoint.metricsRoute(func(*http.Request) {})})
+	isAlive := func(w http.ResponseWriter, _ *http.Request) error { return reply(w, map[string]string{"status": "ok"}) }
+	endpoint.serve([]route{endpoint.metricsRoute(func(*http.Request) {}), {method: "GET", path: "/healthz", probe: true, handle: isAlive}})
 	return endpoint, nil
 }
 

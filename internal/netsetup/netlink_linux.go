@@ -1,4 +1,4 @@
-package bridge
+package netsetup
 
 import (
 	"encoding/binary"
@@ -12,19 +12,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A netlinkSocket was made by init, and speaks to the kernel about the
-// sandbox's network namespace.
-type netlinkSocket int
+// A Netlink socket speaks to the kernel about the namespace in which it was made.
+type Netlink int
 
-func (s sockets) takeNetlink(r role) (netlinkSocket, error) {
-	fd, err := s.take(r)
-	return netlinkSocket(fd), err
-}
+// Close closes the socket.
+func (s Netlink) Close() { unix.Close(int(s)) }
 
-func (s netlinkSocket) close() { unix.Close(int(s)) }
-
-// exchange sends the messages as one batch, and passes the data of each reply to found.
-func (s netlinkSocket) exchange(messages []netlink.Message, found func(data []byte)) error {
+// Exchange sends the messages as one batch, and passes the data of each reply to found.
+func (s Netlink) Exchange(messages []netlink.Message, found func(data []byte)) error {
 	var batch []byte
 	for _, message := range messages {
 		// Errors are reported without being asked for, and acknowledgements could overflow the socket.
@@ -34,7 +29,7 @@ func (s netlinkSocket) exchange(messages []netlink.Message, found func(data []by
 			Type: uint16(message.Header.Type), Flags: uint16(flags),
 		}
 		padding := make([]byte, -len(message.Data)&(unix.NLMSG_ALIGNTO-1))
-		batch = append(batch, slices.Concat(encode(header), message.Data, padding)...)
+		batch = append(batch, slices.Concat(Encode(header), message.Data, padding)...)
 	}
 	// Only with an explicit destination does the kernel judge the sender's rights,
 	// and not those of the socket's maker.
@@ -50,7 +45,7 @@ type replyBuffer = [8 << 10]byte
 var replyBuffers = sync.Pool{New: func() any { return new(replyBuffer) }}
 
 // drain never waits: the kernel has answered by the time that sendto returns.
-func (s netlinkSocket) drain(found func(data []byte)) error {
+func (s Netlink) drain(found func(data []byte)) error {
 	var first error
 	buffer := replyBuffers.Get().(*replyBuffer)
 	defer replyBuffers.Put(buffer)
@@ -87,20 +82,18 @@ func statusOf(data []byte) error {
 	return nil
 }
 
-func (s netlinkSocket) request(kind netlink.HeaderType, flags netlink.HeaderFlags, head []byte, attributes ...netlink.Attribute) error {
+// Request sends one message that gets no reply but an error.
+func (s Netlink) Request(kind netlink.HeaderType, flags netlink.HeaderFlags, head []byte, attributes ...netlink.Attribute) error {
 	tail, err := netlink.MarshalAttributes(attributes)
 	if err != nil {
 		return err
 	}
 	message := netlink.Message{Header: netlink.Header{Type: kind, Flags: flags}, Data: append(head, tail...)}
-	return s.exchange([]netlink.Message{message}, nil)
+	return s.Exchange([]netlink.Message{message}, nil)
 }
 
-type kernelStruct interface {
-	unix.NlMsghdr | unix.IfInfomsg | unix.IfAddrmsg | unix.RtMsg | diagRequest | uint32
-}
-
-func encode[T kernelStruct](value T) []byte {
-	encoded, _ := binary.Append(nil, binary.NativeEndian, value) // every kernelStruct has a fixed size
+// Encode takes a number or a kernel's struct, whose size is fixed.
+func Encode[Fixed comparable](value Fixed) []byte {
+	encoded, _ := binary.Append(nil, binary.NativeEndian, value)
 	return encoded
 }

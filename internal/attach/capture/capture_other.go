@@ -1,0 +1,23 @@
+//go:build !linux
+
+package capture
+
+import (
+	"context"
+	"errors"
+)
+
+// A Network cannot be had on this system.
+type Network struct{ Warnings []string }
+
+var errLinuxOnly = errors.New("attach works only on Linux; run it inside the virtual machine that holds the containers")
+
+// Open fails.
+func Open(Target) (*Network, error) { return nil, errLinuxOnly }
+
+func (*Network) Install([]PortRange) (*Sockets, error) { return nil, errLinuxOnly }
+func (*Network) Remove() (bool, error)                 { return false, errLinuxOnly }
+func (*Network) Names() ([]Name, error)                { return nil, errLinuxOnly }
+func (*Network) AddName(Name) error                    { return errLinuxOnly }
+func (*Network) Wait(context.Context) error            { return errLinuxOnly }
+func (*Network) Close()                                {}

@@ -1,0 +1,246 @@
+package capture
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/google/nftables"
+	"github.com/mdlayher/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/egressbox/egressbox/internal/netsetup"
+)
+
+// A Network is a target that this process alone holds.
+type Network struct {
+	// Warnings say what could not be checked.
+	Warnings []string
+
+	target    Target
+	namespace *os.File
+	process   int // a pidfd, or -1
+	sockets   socketSet
+	table     *nftables.Table
+
+	netfilterMu sync.Mutex
+}
+
+const rightsAdvice = "run it as root, give the container NET_ADMIN, or for a rootless container run it as the user who started that"
+
+// Open changes nothing that outlasts [Network.Close].
+func Open(target Target) (_ *Network, err error) {
+	n := &Network{target: target, process: -1, sockets: noSockets(), table: &nftables.Table{Family: nftables.TableFamilyINet, Name: "egressbox"}}
+	defer func() {
+		if err != nil {
+			n.Close()
+		}
+	}()
+	if target.Interface != "" {
+		n.table.Name += "-" + target.Interface
+	}
+	if err := n.openNamespace(); err != nil {
+		return nil, err
+	}
+	if n.isOwn() {
+		n.sockets, err = makeSockets()
+	} else {
+		n.sockets, err = makeSocketsIn(n.namespace)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return n, n.lock()
+}
+
+func (n *Network) isOwn() bool { return n.target.Self || n.target.Interface != "" }
+
+func (n *Network) openNamespace() (err error) {
+	const own = "/proc/self/ns/net"
+	path := own
+	switch {
+	case n.target.Netns != "":
+		path = n.target.Netns
+	case !n.isOwn():
+		if n.process, err = unix.PidfdOpen(n.target.PID, 0); err != nil {
+			return fmt.Errorf("cannot find the process %d: %w", n.target.PID, err)
+		}
+		path = "/proc/" + strconv.Itoa(n.target.PID) + "/ns/net"
+	}
+	if n.namespace, err = os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0); errors.Is(err, os.ErrPermission) {
+		return fmt.Errorf("%w; %s", err, rightsAdvice)
+	} else if err != nil {
+		return err
+	}
+	if kind, _ := unix.IoctlRetInt(int(n.namespace.Fd()), unix.NS_GET_NSTYPE); kind != unix.CLONE_NEWNET {
+		return fmt.Errorf("%s is not a network namespace; give one such as /run/netns/NAME", path)
+	}
+	if !n.isOwn() && n.isAt(own) {
+		return fmt.Errorf("%s is egressbox's own network, as for a container with --network host; to filter all of it, use --self", path)
+	}
+	return nil
+}
+
+func (n *Network) isAt(path string) bool {
+	held, _ := n.namespace.Stat()
+	found, _ := os.Stat(path)
+	return os.SameFile(held, found)
+}
+
+func (n *Network) netfilter(messages []netlink.Message, found func([]byte)) error {
+	n.netfilterMu.Lock()
+	defer n.netfilterMu.Unlock()
+	return netsetup.Netlink(n.sockets[roleNetfilter]).Exchange(messages, found)
+}
+
+func (n *Network) commit(build func(*nftables.Conn) error) error {
+	batch, err := netsetup.Batch(build)
+	if err != nil {
+		return err
+	}
+	return n.netfilter(batch, nil)
+}
+
+func nftMessage(kind int, flags netlink.HeaderFlags, attributes ...netlink.Attribute) netlink.Message {
+	data, _ := netlink.MarshalAttributes(attributes) // ours are short
+	header := netlink.Header{Type: netlink.HeaderType(unix.NFNL_SUBSYS_NFTABLES<<8 | kind), Flags: flags}
+	return netlink.Message{Header: header, Data: append([]byte{unix.NFPROTO_INET, unix.NFNETLINK_V0, 0, 0}, data...)}
+}
+
+// lock makes a table that the kernel removes with our socket. Unlike a port, no client can take it first.
+func (n *Network) lock() error {
+	switch err := n.netfilter([]netlink.Message{nftMessage(unix.NFT_MSG_GETGEN, 0)}, nil); {
+	case errors.Is(err, unix.EPERM):
+		return errors.New("there is no right to change this network (NET_ADMIN); " + rightsAdvice)
+	case err != nil:
+		return fmt.Errorf("cannot use nftables (kernel module nf_tables): %w", err)
+	}
+	batch, err := netsetup.Batch(func(builder *nftables.Conn) error {
+		builder.AddTable(&nftables.Table{Family: n.table.Family, Name: n.table.Name + ".held"})
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	// The library knows no flag for an owner. Of two attributes the kernel takes the last.
+	const ownedFlag = 2
+	owned, _ := netlink.MarshalAttributes([]netlink.Attribute{{Type: unix.NFTA_TABLE_FLAGS, Data: []byte{0, 0, 0, ownedFlag}}})
+	batch[1].Data = append(batch[1].Data, owned...)
+	switch err := n.netfilter(batch, nil); {
+	case errors.Is(err, unix.EPERM):
+		return errors.New("another egressbox attach is filtering this network; end that one first")
+	case err != nil:
+		return fmt.Errorf("cannot add an nftables table with an owner, which takes Linux 5.13: %w", err)
+	}
+	return nil
+}
+
+// Install puts the rules in force, in one step and in place of an earlier process's.
+// Connections to hostPorts on another namespace's localhost are captured too.
+func (n *Network) Install(hostPorts []PortRange) (_ *Sockets, err error) {
+	routes := netsetup.Netlink(n.sockets[roleRoutes])
+	found, err := survey(routes)
+	if err != nil {
+		return nil, fmt.Errorf("cannot list the network's interfaces and routes: %w", err)
+	}
+	if err := n.check(found); err != nil {
+		return nil, err
+	}
+	sockets, ports, err := n.sockets.listen(n.target.Interface)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			sockets.Close()
+		}
+	}()
+	wasFiltered := n.hasTable()
+	var chains []chain
+	if n.target.Interface != "" {
+		chains = gatewayChains(n.target.Interface, found.prefixesOf(n.target.Interface), ports)
+	} else if chains, err = namespaceChains(n.target.Self, found.isLoopbackOnly(), hostPorts, ports); err != nil {
+		return nil, err
+	}
+	if err := n.commit(func(builder *nftables.Conn) error { return build(builder, n.table, chains) }); err != nil {
+		return nil, fmt.Errorf("cannot add the nftables rules (kernel modules nf_conntrack, nft_ct, nft_chain_nat, nft_redir and nft_fib_inet): %w", err)
+	}
+	if n.target.Interface == "" {
+		if err = addFallbacks(routes, found, n.target.Self); err != nil && !wasFiltered {
+			_, _ = n.Remove() // the first error says more
+		}
+	}
+	return sockets, err
+}
+
+func (n *Network) check(found layout) (err error) {
+	switch name := n.target.Interface; {
+	case name != "" && len(found.prefixesOf(name)) == 0:
+		return fmt.Errorf("there is no interface %q with an address; name the bridge or tap device on which this machine is the clients' gateway", name)
+	case name == "lo":
+		return errors.New("lo has no clients behind it; to filter this machine's own programs, use --self")
+	case name == "" && !found.isLoopbackOnly() && !n.target.SkipProcessCheck:
+		n.Warnings, err = checkProcesses(n.namespace, n.target.Self)
+	}
+	return err
+}
+
+func (n *Network) hasTable() bool {
+	return n.netfilter([]netlink.Message{nftMessage(unix.NFT_MSG_GETTABLE, 0, textAttribute(unix.NFTA_TABLE_NAME, n.table.Name))}, nil) == nil
+}
+
+func textAttribute(kind uint16, text string) netlink.Attribute {
+	return netlink.Attribute{Type: kind, Data: append([]byte(text), 0)}
+}
+
+// Remove takes off all that Install has ever added, and reports whether there was any.
+func (n *Network) Remove() (wasFiltered bool, err error) {
+	if !n.hasTable() {
+		return false, nil
+	}
+	if n.target.Interface == "" {
+		if err := removeFallbacks(netsetup.Netlink(n.sockets[roleRoutes])); err != nil {
+			return true, err
+		}
+	}
+	return true, n.commit(func(builder *nftables.Conn) error { builder.DelTable(n.table); return nil })
+}
+
+// ErrRulesGone is the end of [Network.Wait] after somebody else has removed the rules.
+var ErrRulesGone = errors.New("the nftables rules were removed, as by `nft flush ruleset`, so the network is no longer filtered; start attach again")
+
+// Wait returns nil once ctx or the target has ended.
+func (n *Network) Wait(ctx context.Context) error {
+	const interval = 250 * time.Millisecond
+	for ctx.Err() == nil {
+		// The kernel skips a descriptor of -1.
+		if ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(n.process), Events: unix.POLLIN}}, int(interval.Milliseconds())); ready > 0 {
+			return nil
+		}
+		if n.target.Netns != "" && !n.isAt(n.target.Netns) {
+			return nil
+		}
+		if !n.hasTable() {
+			return ErrRulesGone
+		}
+	}
+	return nil
+}
+
+// Close leaves the rules in force, so nothing gets out.
+func (n *Network) Close() {
+	n.namespace.Close()
+	n.netfilterMu.Lock()
+	defer n.netfilterMu.Unlock()
+	for _, fd := range slices.Concat(n.sockets[:], []int{n.process}) {
+		if fd >= 0 {
+			unix.Close(fd)
+		}
+	}
+	n.sockets, n.process = noSockets(), -1
+}

@@ -1,0 +1,121 @@
+package capture
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/google/nftables"
+	"github.com/google/nftables/expr"
+	"golang.org/x/sys/unix"
+
+	"github.com/egressbox/egressbox/internal/netsetup"
+)
+
+// natPriority is just before an engine's own DNAT, such as Docker's for its resolver.
+const natPriority = -110
+
+// maxHostPortRanges keeps the rules within one netlink batch.
+const maxHostPortRanges = 128
+
+// A chain accepts what no rule decides.
+type chain struct {
+	name     string
+	kind     nftables.ChainType
+	hook     *nftables.ChainHook
+	priority nftables.ChainPriority
+	rules    []match
+}
+
+func filter(name string, hook *nftables.ChainHook, rules ...[]match) chain {
+	return chain{name, nftables.ChainTypeFilter, hook, *nftables.ChainPriorityFilter, slices.Concat(rules...)}
+}
+
+func build(builder *nftables.Conn, table *nftables.Table, chains []chain) error {
+	builder.AddTable(table)
+	builder.FlushTable(table) // of its rules; the names stay
+	for _, c := range chains {
+		added := builder.AddChain(&nftables.Chain{Table: table, Name: c.name, Type: c.kind, Hooknum: c.hook, Priority: &c.priority})
+		for _, rule := range c.rules {
+			builder.AddRule(&nftables.Rule{Table: table, Chain: added, Exprs: rule})
+		}
+	}
+	return builder.AddSet(nameSet(table), nil)
+}
+
+func redirectDNS(families []ports) (rules []match) {
+	for _, f := range families {
+		rules = append(rules, all(familyIs(f.is4), toPort(unix.IPPROTO_UDP, 53), redirect(f.dnsPackets)), all(familyIs(f.is4), toPort(unix.IPPROTO_TCP, 53), redirect(f.dnsStream)))
+	}
+	return rules
+}
+
+func redirectTCP(families []ports, when ...match) (rules []match) {
+	for _, f := range families {
+		rules = append(rules, all(familyIs(f.is4), netsetup.ProtocolIs(unix.IPPROTO_TCP), all(when...), redirect(f.capture)))
+	}
+	return rules
+}
+
+// namespaceChains lets out only our own traffic, and replies to what came in.
+func namespaceChains(isSidecar, isLoopbackOnly bool, hostPorts []PortRange, families []ports) ([]chain, error) {
+	if len(hostPorts) > maxHostPortRanges {
+		return nil, fmt.Errorf("there are more than %d localhost rules; join them into port ranges", maxHostPortRanges)
+	}
+	var own, toHost []match
+	if isSidecar {
+		own, hostPorts = accept(markIs(OwnMark)), nil
+	}
+	for _, f := range families {
+		localhost := map[bool]string{true: "127.0.0.1/32", false: "::1/128"}[f.is4]
+		for _, open := range hostPorts {
+			toHost = append(toHost, redirectTCP([]ports{f}, to(netip.MustParsePrefix(localhost)), netsetup.PortIn(open.First, open.Last))...)
+		}
+	}
+	local := accept(to(netip.MustParsePrefix("127.0.0.0/8")), to(netip.MustParsePrefix("::1/128")), isLocal(expr.CmpOpEq))
+	if isLoopbackOnly {
+		// Our route makes every IPv6 address a local one.
+		local = append(local[:2], accept(all(familyIs(true), isLocal(expr.CmpOpEq)), to(netip.PrefixFrom(dummy6, 128)))...)
+	}
+	// Docker's resolver listens on another port there too, and would pass any name on.
+	dockerResolver := drop(to(netip.MustParsePrefix("127.0.0.11/32")))
+	mayLeave := accept(append(neighbourDiscovery(), isReplyToInbound())...)
+	return []chain{
+		{"capture", nftables.ChainTypeNAT, nftables.ChainHookOutput, natPriority, slices.Concat(own, redirectDNS(families), toHost, local, redirectTCP(families))},
+		filter("refuse", nftables.ChainHookOutput, own, dockerResolver, local, mayLeave, drop(nil)),
+		// For what is forwarded, or sent by a socket that is bound to a device.
+		filter("leave", nftables.ChainHookPostrouting, own, accept(interfaceIs(expr.MetaKeyOIFNAME, expr.CmpOpEq, "lo")), mayLeave, drop(nil)),
+		// Not from lo, where IPv6 lets any program send from a foreign address, and then "reply" to it.
+		filter("inbound", nftables.ChainHookInput, accept(interfaceIs(expr.MetaKeyIIFNAME, expr.CmpOpEq, "lo")), markInbound()),
+	}, nil
+}
+
+// gatewayChains leaves alone all that does not come from the device. Its clients still reach each other.
+func gatewayChains(device string, prefixes []netip.Prefix, families []ports) []chain {
+	fromElsewhere := interfaceIs(expr.MetaKeyIIFNAME, expr.CmpOpNeq, device)
+	var toPeers, ourPorts []match
+	for _, prefix := range append(slices.Clone(prefixes), netip.MustParsePrefix("fe80::/10"), netip.MustParsePrefix("ff02::/16"),
+		netip.MustParsePrefix("224.0.0.0/24"), netip.MustParsePrefix("255.255.255.255/32")) {
+		toPeers = append(toPeers, all(to(prefix), isLocal(expr.CmpOpNeq)))
+	}
+	for _, f := range families {
+		for _, port := range []match{toPort(unix.IPPROTO_TCP, f.capture), toPort(unix.IPPROTO_TCP, f.dnsStream), toPort(unix.IPPROTO_UDP, f.dnsPackets)} {
+			ourPorts = append(ourPorts, all(familyIs(f.is4), port, directionIs(original)))
+		}
+	}
+	dhcp := []match{toPort(unix.IPPROTO_UDP, 67), toPort(unix.IPPROTO_UDP, 547)}
+	joining := accept(append(neighbourDiscovery(), dhcp...)...)
+	// Our answer to a forged source would carry the name that was asked to any address.
+	forged := filter("source", nftables.ChainHookPrerouting, accept(fromElsewhere), joining, drop(hasNoWayBack()))
+	forged.priority = *nftables.ChainPriorityMangle
+	return []chain{
+		forged,
+		{"capture", nftables.ChainTypeNAT, nftables.ChainHookPrerouting, natPriority, slices.Concat(accept(fromElsewhere), redirectDNS(families), accept(toPeers...), redirectTCP(families))},
+		filter("input", nftables.ChainHookInput,
+			drop(each(ourPorts, fromElsewhere)...), accept(fromElsewhere), accept(each(ourPorts, wasRedirected())...),
+			joining, accept(isReplyToInbound(), isICMPError()), drop(nil)),
+		filter("forward", nftables.ChainHookForward,
+			accept(fromElsewhere, isReplyToInbound()), accept(each(toPeers, interfaceIs(expr.MetaKeyOIFNAME, expr.CmpOpEq, device))...), drop(nil)),
+		filter("inbound", nftables.ChainHookPostrouting, accept(interfaceIs(expr.MetaKeyOIFNAME, expr.CmpOpNeq, device)), markInbound()),
+	}
+}
