@@ -28,6 +28,9 @@ type server struct {
 	// groups are the commands' process groups that have members, where there is no namespace to end them all.
 	groups  map[int]bool
 	pruning bool
+	// resume is set while the main command has the whole sandbox suspended. Stops of the others wait in paused.
+	resume func()
+	paused []*job
 
 	isOver bool
 	status int
@@ -41,7 +44,6 @@ type job struct {
 	// isOrphan says that no shell or session leader stands above its group, so the kernel would ignore SIGTSTP.
 	isOrphan bool
 	pid      int // 0 until it is known
-	resume   func()
 	// isEnding is set once its end is seen to: it has exited, or is being killed.
 	isEnding bool
 }
@@ -141,7 +143,7 @@ func (s *server) start(request launch, host *os.File, signals *bufio.Reader, fil
 				s.work <- func() { s.kill(j) }
 				return
 			}
-			s.work <- func() { j.signal(syscall.Signal(number)) }
+			s.work <- func() { s.signal(j, syscall.Signal(number)) }
 		}
 	}()
 }
@@ -187,8 +189,15 @@ func (s *server) hear(j *job, news report) {
 		}
 		_ = news.send(j.host)
 	case j.isEnding:
+	case news.kind == reportStopped && s.resume != nil && !j.isMain:
+		if !slices.Contains(s.paused, j) {
+			s.paused = append(s.paused, j)
+		}
 	case news.kind == reportStopped:
-		_ = news.send(j.host)
+		// A suspension that is over must not stop the exec of a command that it paused.
+		if j.isMain || os.Getpid() != 1 || isStopped(j.pid) {
+			_ = news.send(j.host)
+		}
 	case news.kind == reportExited && j.isMain:
 		s.end(number)
 	case news.kind == reportExited && s.watch != nil && s.watch.hasLostEssential():
@@ -237,17 +246,21 @@ func (s *server) prune() {
 var groupSignals = []syscall.Signal{unix.SIGINT, unix.SIGQUIT, unix.SIGHUP, unix.SIGTSTP, unix.SIGSTOP, unix.SIGCONT, unix.SIGWINCH}
 
 // signal ignores failures, which mean that the command has just ended.
-func (j *job) signal(signal syscall.Signal) {
-	if signal == unix.SIGCONT && j.resume != nil {
-		j.resume()
-		j.resume = nil
+func (s *server) signal(j *job, signal syscall.Signal) {
+	if signal == unix.SIGCONT && j.isMain && s.resume != nil {
+		s.resume()
+		paused := s.paused
+		s.resume, s.paused = nil, nil
+		for _, other := range paused {
+			s.hear(other, report{kind: reportStopped})
+		}
 	}
 	switch {
 	case j.isEnding || j.pid == 0:
-	case signal == unix.SIGSTOP && j.isMain && os.Getpid() == 1 && j.resume == nil:
-		j.resume = suspendAll()
+	case signal == unix.SIGSTOP && j.isMain && os.Getpid() == 1 && s.resume == nil:
+		s.resume = suspendAll()
 	case signal == unix.SIGTSTP && j.isOrphan:
-		j.signal(unix.SIGSTOP)
+		s.signal(j, unix.SIGSTOP)
 	case !slices.Contains(groupSignals, signal) || unix.Kill(-j.pid, signal) != nil:
 		_ = unix.Kill(j.pid, signal)
 	}

@@ -33,6 +33,7 @@ func (*mountWatch) start(io.Writer) <-chan struct{}         { return nil }
 func (*mountWatch) hasLostEssential() bool                  { return false }
 func (*mountWatch) finish() bool                            { return false }
 func suspendAll() func()                                    { return nil }
+func isStopped(int) bool                                    { return true }
 func killAll()                                              {}
 func killMarked(uint64)                                     {}
 func markChildren(uint64) (uint64, func())                  { return 0, func() {} }

@@ -13,8 +13,7 @@ import (
 func suspendAll() (resume func()) {
 	stopped := map[int]bool{}
 	for _, pid := range processes() {
-		stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat") // it may have ended
-		stopped[pid] = bytes.HasPrefix(stat[bytes.LastIndexByte(stat, ')')+1:], []byte(" T"))
+		stopped[pid] = isStopped(pid)
 	}
 	signalAll(unix.SIGSTOP)
 	return func() {
@@ -25,6 +24,11 @@ func suspendAll() (resume func()) {
 			}
 		}
 	}
+}
+
+func isStopped(pid int) bool {
+	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat") // it may have ended
+	return bytes.HasPrefix(stat[bytes.LastIndexByte(stat, ')')+1:], []byte(" T"))
 }
 
 func processes() (pids []int) {

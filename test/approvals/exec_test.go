@@ -91,7 +91,8 @@ var execScenarios = map[string]func(*testing.T, *testnet.User){
 		u.WriteSettings(`{"commands": {"rules": [{"prefix": ["tail"], "decision": "allow", "outside": true}]}}`)
 		u.WriteFile("notes", "running\n")
 		w := openSandbox(t, u)
-		for command, isInside := range map[string]bool{"tail -f notes": false, "cat notes -": true} {
+		for _, command := range []string{"tail -f notes", "cat notes -"} {
+			isInside := command == "cat notes -"
 			w.enter("egressbox exec $box " + command)
 			w.await(`\nrunning$`)
 			if terminals := u.Run("exec", "work", "ls", "/dev/pts").WantStatus(0).Stdout; (terminals != "ptmx\n") != isInside {
@@ -107,9 +108,13 @@ var execScenarios = map[string]func(*testing.T, *testnet.User){
 		w := openWindow(t, u)
 		w.enter(`egressbox exec agent -- sh -c 'echo running; read line; echo "<$line>"'`)
 		w.await(`\nrunning$`)
-		must(t, run.Signal(syscall.SIGTSTP))
-		awaitSuspended(t, u, run.Pid)
-		must(t, run.Signal(syscall.SIGCONT))
+		// The command's own stop is seen only some of the time.
+		for range 20 {
+			must(t, run.Signal(syscall.SIGTSTP))
+			awaitSuspended(t, u, run.Pid)
+			must(t, run.Signal(syscall.SIGCONT))
+			u.Run("exec", "agent", "true").WantStatus(0)
+		}
 		w.enter("typed")
 		if screen := w.finish(0); !strings.Contains(screen, "<typed>") {
 			t.Errorf("the screen shows:\n%s", screen)
