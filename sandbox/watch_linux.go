@@ -54,7 +54,10 @@ func newMountWatch(watched []Watch, host io.Writer) (*mountWatch, error) {
 	}
 	if err := w.hearOfRenames(); err != nil {
 		w.interval = urgentInterval
-		cause := fmt.Sprintf("if the host renames a denied file, that is noticed only within %v (%v); raise the fs.inotify limits", urgentInterval, err)
+		cause := fmt.Sprintf("if the host renames a denied file, that is noticed only within %v (%v)", urgentInterval, err)
+		if !errors.Is(err, os.ErrPermission) {
+			cause += "; raise the fs.inotify limits"
+		}
 		if err := (report{reportRenamesGap, cause}).send(host); err != nil {
 			return nil, err
 		}
