@@ -18,7 +18,7 @@ const resolvConf = "/etc/resolv.conf"
 
 // searchList returns the domains that the clients put after a name, as far as they can be known. Engines give a container the host's.
 func searchList(options Options) []string {
-	folder, name := filepath.Split(resolvConf)
+	folder, name := "", filepath.Base(resolvConf)
 	switch target := options.Target; {
 	case options.ResolvConf != "":
 		folder, name = filepath.Split(options.ResolvConf)
@@ -26,8 +26,6 @@ func searchList(options Options) []string {
 		folder, name = "/proc/"+strconv.Itoa(target.PID)+"/root", resolvConf[1:]
 	case target.Netns != "":
 		folder = filepath.Join("/etc/netns", filepath.Base(target.Netns)) // as for `ip netns exec`
-	default:
-		folder = ""
 	}
 	if root, err := os.OpenRoot(folder); err == nil {
 		defer root.Close()

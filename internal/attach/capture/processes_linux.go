@@ -43,6 +43,9 @@ func checkProcesses(namespace *os.File, isSidecar bool) (warnings []string, _ er
 		if unix.Stat("/proc/"+pid+"/ns/user", &users) != nil || !slices.Contains(owners, users.Ino) {
 			continue
 		}
+		if isPortForwarder(pid) {
+			continue
+		}
 		status := statusOf(pid)
 		has := func(set string) bool {
 			bits, _ := strconv.ParseUint(status[set], 16, 64)
@@ -58,6 +61,14 @@ func checkProcesses(namespace *os.File, isSidecar bool) (warnings []string, _ er
 		warnings = append(warnings, "egressbox cannot see all that will run in this network; a process with NET_RAW or NET_ADMIN gets round the filter, so drop both there")
 	}
 	return warnings, nil
+}
+
+// isPortForwarder knows rootless podman's helper for published ports. A container's process can take its name, but not our process namespace.
+func isPortForwarder(pid string) bool {
+	command, _ := os.ReadFile("/proc/" + pid + "/cmdline")
+	ours, _ := os.Stat("/proc/self/ns/pid")
+	theirs, _ := os.Stat("/proc/" + pid + "/ns/pid")
+	return strings.HasPrefix(string(command), "rootlessport") && os.SameFile(ours, theirs)
 }
 
 // ownersOf returns the user namespace that owns a namespace, and those above it as far as we may look.

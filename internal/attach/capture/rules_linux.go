@@ -80,9 +80,11 @@ func namespaceChains(isSidecar, isLoopbackOnly bool, hostPorts []PortRange, fami
 	// Docker's resolver listens on another port there too, and would pass any name on.
 	dockerResolver := drop(to(netip.MustParsePrefix("127.0.0.11/32")))
 	mayLeave := accept(append(neighbourDiscovery(), isReplyToInbound())...)
+	// Our replies may go to an IPv6 address that the engine added after these rules.
+	fromUs := accept(all(directionIs(reply), wasRedirected(), isLocal(expr.CmpOpEq)))
 	return []chain{
 		{"capture", nftables.ChainTypeNAT, nftables.ChainHookOutput, natPriority, slices.Concat(own, redirectDNS(families), toHost, local, redirectTCP(families))},
-		filter("refuse", nftables.ChainHookOutput, own, dockerResolver, local, mayLeave, drop(nil)),
+		filter("refuse", nftables.ChainHookOutput, own, dockerResolver, local, fromUs, mayLeave, drop(nil)),
 		// For what is forwarded, or sent by a socket that is bound to a device.
 		filter("leave", nftables.ChainHookPostrouting, own, accept(interfaceIs(expr.MetaKeyOIFNAME, expr.CmpOpEq, "lo")), mayLeave, drop(nil)),
 		// Not from lo, where IPv6 lets any program send from a foreign address, and then "reply" to it.
