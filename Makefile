@@ -80,6 +80,8 @@ install-files:
 	install -m 644 README.md "$(SHARE)/doc/egressbox"
 	install -m 644 docs/* "$(SHARE)/doc/egressbox/docs"
 	cp -R packaging "$(SHARE)/doc/egressbox"
+	install -d "$(SHARE)/containers/oci/hooks.d"
+	umask 022; sed 's|/usr/bin/|$(PREFIX)/bin/|' packaging/podman/egressbox.json > "$(SHARE)/containers/oci/hooks.d/egressbox.json"
 	umask 022; bin/egressbox man | gzip -9n > "$(SHARE)/man/man1/egressbox.1.gz"
 	umask 022; bin/egressbox completion bash > "$(SHARE)/bash-completion/completions/egressbox"
 	umask 022; bin/egressbox completion zsh > "$(SHARE)/zsh/$(ZSH_FOLDER)/_egressbox"

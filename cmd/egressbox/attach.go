@@ -10,7 +10,7 @@ import (
 func attachCommand() command {
 	return command{
 		name: "attach", summary: "Filter the network of a container, a pod or a virtual machine", checkArgs: atMost(0),
-		forms: []string{"(--pid PID | --netns PATH | --self | --interface NAME) [flags]"},
+		forms: []string{"(--pid PID | --netns PATH | --self | --interface NAME) [flags]", "--oci-hook [flags]"},
 		define: func(flags *pflag.FlagSet) action {
 			options := cli.AttachOptions{Version: currentVersion()}
 			target := &options.Target
@@ -18,6 +18,8 @@ func attachCommand() command {
 			flags.StringVar(&target.Netns, "netns", "", "the network namespace at `PATH`, until that is removed")
 			flags.BoolVar(&target.Self, "self", false, "this process's own network, as a sidecar")
 			flags.StringVar(&target.Interface, "interface", "", "the clients behind the bridge or tap device `NAME`")
+			isHook := flags.Bool("oci-hook", false, "the container that a runtime describes on standard input, in the background")
+			check := flags.Bool("check", false, "only exit with 0 if another attach is filtering that network, and 1 if not")
 			remove := flags.Bool("remove", false, "take the rules off, so that the network is open again")
 			defineNetworkFlags(flags, &options.Flags)
 			flags.StringVar(&options.Flags.Config, "config", "", "use `FILE` in place of the user's settings")
@@ -27,7 +29,7 @@ func attachCommand() command {
 			defineReportingFlags(flags, &options.Reporting)
 			return func([]string) (int, error) {
 				chosen := 0
-				for _, isGiven := range []bool{target.PID != 0, target.Netns != "", target.Self, target.Interface != ""} {
+				for _, isGiven := range []bool{target.PID != 0, target.Netns != "", target.Self, target.Interface != "", *isHook} {
 					if isGiven {
 						chosen++
 					}
@@ -35,6 +37,14 @@ func attachCommand() command {
 				switch {
 				case chosen != 1 || target.PID < 0:
 					return 0, usageError("give one of --pid (of a container that is running), --netns, --self and --interface")
+				case *isHook && (*remove || *check || options.Flags.Profile != ""):
+					return 0, usageError("--oci-hook takes its profile from the container, and goes with neither --remove nor --check")
+				case *isHook:
+					return cli.OCIHook(options)
+				case *remove && *check:
+					return 0, usageError("give only one of --remove and --check")
+				case *check:
+					return checkFilter(*target)
 				case *remove:
 					return 0, removeRules(*target)
 				}
@@ -54,4 +64,17 @@ func removeRules(target attach.Target) error {
 		say("there were no rules for %s", cli.DescribeTarget(target))
 	}
 	return nil
+}
+
+func checkFilter(target attach.Target) (int, error) {
+	switch isFiltering, err := attach.IsFiltering(target); {
+	case err != nil:
+		return 0, err
+	case isFiltering:
+		say("filtering %s", cli.DescribeTarget(target))
+		return 0, nil
+	default:
+		say("nothing is filtering %s", cli.DescribeTarget(target))
+		return 1, nil
+	}
 }

@@ -168,3 +168,6 @@ func Remove(target Target) (wasFiltered bool, _ error) {
 	defer network.Close()
 	return network.Remove()
 }
+
+// IsFiltering reports whether a filter holds the network, with its rules in force. It changes nothing.
+func IsFiltering(target Target) (bool, error) { return capture.IsFiltering(target) }

@@ -17,20 +17,25 @@ import (
 
 // startOwner returns once the new process has a sandbox ready, or has said why not. If we die first, it gives up.
 func startOwner() (int, error) {
+	return startDetached(detachedVariable+"=1", "the sandbox's process", os.Stdout, os.Stderr)
+}
+
+// startDetached starts this program again, which is ready once it writes a byte to its standard input.
+func startDetached(variable, what string, stdout, stderr *os.File) (int, error) {
 	ours, theirs, err := fdpass.Pair()
 	if err != nil {
 		return 0, err
 	}
 	defer ours.Close()
-	process, err := hosttrust.StartSelf(detachedVariable+"=1", theirs, os.Stdout, os.Stderr)
+	process, err := hosttrust.StartSelf(variable, theirs, stdout, stderr)
 	if theirs.Close(); err != nil {
-		return 0, fmt.Errorf("cannot start the sandbox's process: %w", err)
+		return 0, fmt.Errorf("cannot start %s: %w", what, err)
 	}
 	if n, _ := ours.Read(make([]byte, 1)); n == 1 {
 		return 0, nil
 	}
 	if state, err := process.Wait(); err != nil || state.ExitCode() != StatusFailed {
-		return 0, errors.Join(errors.New("the sandbox's process ended before it was ready"), err)
+		return 0, errors.Join(errors.New(what+" ended before it was ready"), err)
 	}
 	return StatusFailed, nil
 }

@@ -36,7 +36,7 @@ func TestDebianPackage(t *testing.T) {
 	testneed.Program(t, "dpkg-deb", "dpkg")
 	u := testnet.NewUser(t, testnet.Ordinary)
 	u.Exec("dpkg-deb", "--contents", packed(t, "*.deb")).WantStatus(0).
-		WantStdout("man1/egressbox.1.gz", "completions/egressbox", "_egressbox", "egressbox.fish", "docs/security.md")
+		WantStdout("man1/egressbox.1.gz", "completions/egressbox", "_egressbox", "egressbox.fish", "docs/security.md", "./usr/share/containers/oci/hooks.d/egressbox.json")
 	u.Exec("dpkg-deb", "--extract", packed(t, "*.deb"), u.Path("~/root")).WantStatus(0)
 	wantMainJob(t, u, u.Path("~/root/usr/bin/egressbox"))
 }
@@ -48,5 +48,7 @@ func TestTarball(t *testing.T) {
 }
 
 func TestInstallFromAClone(t *testing.T) {
-	wantMainJob(t, testnet.NewUser(t, testnet.Ordinary), packed(t, "installed/bin/egressbox"))
+	u, binary := testnet.NewUser(t, testnet.Ordinary), packed(t, "installed/bin/egressbox")
+	wantMainJob(t, u, binary)
+	u.Exec("cat", packed(t, "installed/share/containers/oci/hooks.d/egressbox.json")).WantStdout(`"path": "` + binary + `"`)
 }

@@ -54,7 +54,7 @@ func newEngine(t *testing.T, account testnet.Account) engine {
 		testneed.Program(t, program, debianPackage)
 	}
 	if !testnet.UsersAreDistinct() {
-		testneed.Missing(t, "podman needs many user ids, which the test network has only if root starts the tests")
+		t.Skip("podman needs many user ids, which the test network has only if root starts the tests")
 	}
 	testnet.Binary(t)
 	variables, err := installations[account]()

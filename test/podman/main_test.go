@@ -68,8 +68,14 @@ var prepareMachine = sync.OnceValue(func() error {
 			return fmt.Errorf("covering %s: %w", dir, err)
 		}
 	}
+	hook, err := os.ReadFile("../../packaging/podman/egressbox.json")
+	if err != nil {
+		return err
+	}
 	const ids = "tester:100000:65536\n"
 	return errors.Join(
+		os.Mkdir(hooksDir, 0o755),
+		os.WriteFile(hooksDir+"/egressbox.json", []byte(strings.Replace(string(hook), "/usr/bin/egressbox", binary, 1)), 0o644),
 		os.WriteFile("/etc/subuid", []byte(ids), 0o644),
 		os.WriteFile("/etc/subgid", []byte(ids), 0o644),
 		unix.Mount("", "/", "", unix.MS_REC|unix.MS_SHARED, ""))

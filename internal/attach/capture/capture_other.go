@@ -15,6 +15,9 @@ var errLinuxOnly = errors.New("attach works only on Linux; run it inside the vir
 // Open fails.
 func Open(Target) (*Network, error) { return nil, errLinuxOnly }
 
+// IsFiltering fails.
+func IsFiltering(Target) (bool, error) { return false, errLinuxOnly }
+
 func (*Network) Install([]PortRange) (*Sockets, error) { return nil, errLinuxOnly }
 func (*Network) Remove() (bool, error)                 { return false, errLinuxOnly }
 func (*Network) Names() ([]Name, error)                { return nil, errLinuxOnly }

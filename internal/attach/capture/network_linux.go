@@ -34,7 +34,30 @@ type Network struct {
 const rightsAdvice = "run it as root, give the container NET_ADMIN, or for a rootless container run it as the user who started that"
 
 // Open changes nothing that outlasts [Network.Close].
-func Open(target Target) (_ *Network, err error) {
+func Open(target Target) (*Network, error) {
+	n, err := reach(target)
+	if err != nil {
+		return nil, err
+	}
+	if err := n.lock(); err != nil {
+		n.Close()
+		return nil, err
+	}
+	return n, nil
+}
+
+// IsFiltering reports whether a process holds the network, and its rules are in force.
+func IsFiltering(target Target) (bool, error) {
+	n, err := reach(target)
+	if err != nil {
+		return false, err
+	}
+	defer n.Close()
+	return n.hasTable() && n.hasTableNamed(n.table.Name+heldSuffix), nil
+}
+
+// reach returns a network whose tables we may read and change.
+func reach(target Target) (_ *Network, err error) {
 	n := &Network{target: target, process: -1, sockets: noSockets(), table: &nftables.Table{Family: nftables.TableFamilyINet, Name: "egressbox"}}
 	defer func() {
 		if err != nil {
@@ -55,7 +78,13 @@ func Open(target Target) (_ *Network, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return n, n.lock()
+	switch err := n.netfilter([]netlink.Message{nftMessage(unix.NFT_MSG_GETGEN, 0)}, nil); {
+	case errors.Is(err, unix.EPERM):
+		return nil, errors.New("there is no right to change this network (NET_ADMIN); " + rightsAdvice)
+	case err != nil:
+		return nil, fmt.Errorf("cannot use nftables (kernel module nf_tables): %w", err)
+	}
+	return n, nil
 }
 
 func (n *Network) isOwn() bool { return n.target.Self || n.target.Interface != "" }
@@ -112,16 +141,12 @@ func nftMessage(kind int, flags netlink.HeaderFlags, attributes ...netlink.Attri
 	return netlink.Message{Header: header, Data: append([]byte{unix.NFPROTO_INET, unix.NFNETLINK_V0, 0, 0}, data...)}
 }
 
+const heldSuffix = ".held"
+
 // lock makes a table that the kernel removes with our socket. Unlike a port, no client can take it first.
 func (n *Network) lock() error {
-	switch err := n.netfilter([]netlink.Message{nftMessage(unix.NFT_MSG_GETGEN, 0)}, nil); {
-	case errors.Is(err, unix.EPERM):
-		return errors.New("there is no right to change this network (NET_ADMIN); " + rightsAdvice)
-	case err != nil:
-		return fmt.Errorf("cannot use nftables (kernel module nf_tables): %w", err)
-	}
 	batch, err := netsetup.Batch(func(builder *nftables.Conn) error {
-		builder.AddTable(&nftables.Table{Family: n.table.Family, Name: n.table.Name + ".held"})
+		builder.AddTable(&nftables.Table{Family: n.table.Family, Name: n.table.Name + heldSuffix})
 		return nil
 	})
 	if err != nil {
@@ -190,8 +215,10 @@ func (n *Network) check(found layout) (err error) {
 	return err
 }
 
-func (n *Network) hasTable() bool {
-	return n.netfilter([]netlink.Message{nftMessage(unix.NFT_MSG_GETTABLE, 0, textAttribute(unix.NFTA_TABLE_NAME, n.table.Name))}, nil) == nil
+func (n *Network) hasTable() bool { return n.hasTableNamed(n.table.Name) }
+
+func (n *Network) hasTableNamed(name string) bool {
+	return n.netfilter([]netlink.Message{nftMessage(unix.NFT_MSG_GETTABLE, 0, textAttribute(unix.NFTA_TABLE_NAME, name))}, nil) == nil
 }
 
 func textAttribute(kind uint16, text string) netlink.Attribute {
