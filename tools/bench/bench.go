@@ -18,8 +18,9 @@ type bench struct {
 	options
 	t         testnet.T
 	user      *testnet.User
-	client    string // a copy of this program that every sandbox can run
-	owner     string // another, outside the project
+	root      *testnet.User // runs attach
+	client    string        // a copy of this program that every sandbox can run
+	owner     string        // another, outside the project
 	egressbox string
 	load      []byte // the machine's, before the run
 	results   results
@@ -29,6 +30,7 @@ type bench struct {
 
 func newBench(t testnet.T, chosen options) *bench {
 	b := &bench{options: chosen, t: t, user: testnet.NewUser(t, testnet.Ordinary), results: results{}, standing: map[string]string{}}
+	b.root = testnet.NewUser(t, testnet.Root)
 	self, err := os.ReadFile("/proc/self/exe")
 	if err = errors.Join(err, prepareNetwork(), b.install(self)); err != nil {
 		t.Fatalf("bench: %v", err)

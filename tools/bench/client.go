@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/base64"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -36,12 +37,13 @@ const (
 type load string
 
 const (
-	download   load = "download"
-	connect    load = "connect"
-	visitNames load = "names" // each connection goes to a new name
-	keepOpen   load = "tunnels"
-	checkOpen  load = "check" // the tunnels that were kept open still work
-	request    load = "request"
+	download      load = "download"
+	connect       load = "connect"
+	visitNames    load = "names" // each connection goes to a new name
+	keepOpen      load = "tunnels"
+	keepOpenApart load = "clients" // each looks the host up, and connects, from an address of its own
+	checkOpen     load = "check"   // the tunnels that were kept open still work
+	request       load = "request"
 )
 
 // An order runs for Count times if that is set, else for Duration.
@@ -111,7 +113,7 @@ func serveOrders(carryOut func(order) (float64, error)) error {
 
 func (c *client) carryOut(o order) (float64, error) {
 	c.deadline = time.Now().Add(o.Duration + patience)
-	to, err := c.prepare(o.Host)
+	to, err := c.prepare(o.Host, nil)
 	if err != nil {
 		return 0, err
 	}
@@ -122,7 +124,7 @@ func (c *client) carryOut(o order) (float64, error) {
 		return repeat(o, func(_, _ int) error { return c.visit(to) })
 	case visitNames:
 		return repeat(o, func(_, i int) error {
-			named, err := c.prepare(fmt.Sprintf("name%d.%s", i, o.Host))
+			named, err := c.prepare(fmt.Sprintf("name%d.%s", i, o.Host), nil)
 			if err != nil {
 				return err
 			}
@@ -132,6 +134,17 @@ func (c *client) carryOut(o order) (float64, error) {
 		c.open = make([]net.Conn, o.Count)
 		return repeat(o, func(_, i int) (err error) {
 			c.open[i], err = c.tunnel(to, stayOpen)
+			return err
+		})
+	case keepOpenApart:
+		c.open = make([]net.Conn, o.Count)
+		return repeat(o, func(_, i int) error {
+			source := sources.Addr().As4()
+			binary.BigEndian.PutUint16(source[2:], uint16(i+1))
+			own, err := c.prepare(o.Host, source[:])
+			if err == nil {
+				c.open[i], err = c.tunnel(own, stayOpen)
+			}
 			return err
 		})
 	case checkOpen:

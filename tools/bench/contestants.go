@@ -25,6 +25,7 @@ type contestant struct {
 	wrap, serve []string
 	route       route // empty: it has no network
 	holder      holder
+	way         way
 	env         []string
 	// The tables in which it appears.
 	starts, carries bool
@@ -41,6 +42,9 @@ func allContestants() []contestant {
 		{name: "egressbox", program: "egressbox", versionFlag: "version", wrap: run("bwrap"), route: proxied, starts: true, carries: true},
 		{name: "egressbox-captured", program: "egressbox", versionFlag: "version", wrap: run("bwrap"), route: straight, carries: true},
 		{name: "egressbox-builtin", program: "egressbox", versionFlag: "version", wrap: run("builtin"), route: proxied, starts: true},
+		{name: "egressbox-outside", program: "egressbox", versionFlag: "version", route: straight, way: fromOutside},
+		{name: "egressbox-self", program: "egressbox", versionFlag: "version", route: straight, way: asSidecar},
+		{name: "egressbox-gateway", program: "egressbox", versionFlag: "version", route: straight, way: asGateway},
 		{name: "egressbox-go", holder: goProgram},
 		{name: "egressbox-exec", program: "egressbox", versionFlag: "version", wrap: []string{"exec", sandboxName, "--"}, route: proxied, holder: startCommand},
 		{name: "squid", program: "squid", versionFlag: "-v", serve: []string{"-N", "-n", "bench", "-f", "squid.conf"}, route: proxied, carries: true},
@@ -117,6 +121,7 @@ allow_local_binding = true
 
 func (b *bench) writeSettings() {
 	b.user.WriteSettings(egressboxSettings(0))
+	b.root.WriteSettings(egressboxSettings(0))
 	ip, port, _ := strings.Cut(serverAddress, ":")
 	fill := strings.NewReplacer("{host}", allowedHost, "{home}", b.user.Home, "{address}", serverAddress, "{ip}", ip, "{port}", port)
 	for path, content := range peerSettings {

@@ -19,16 +19,22 @@ type destination struct {
 	host    string
 	address netip.Addr // zero on the proxied route
 	hello   []byte
+	source  net.IP // nil: the kernel chooses
 }
 
-func (c *client) prepare(host string) (destination, error) {
+func (c *client) prepare(host string, source net.IP) (destination, error) {
 	var recorder helloRecorder
 	_ = tls.Client(&recorder, &tls.Config{ServerName: host}).Handshake() // the recorder ends it
-	to := destination{host: host, hello: recorder.hello}
+	to := destination{host: host, hello: recorder.hello, source: source}
 	if c.proxy.IsValid() {
 		return to, nil
 	}
-	addresses, err := net.DefaultResolver.LookupNetIP(context.Background(), "ip4", host)
+	resolver := net.DefaultResolver
+	if source != nil {
+		dialer := net.Dialer{LocalAddr: &net.UDPAddr{IP: source}}
+		resolver = &net.Resolver{PreferGo: true, Dial: dialer.DialContext}
+	}
+	addresses, err := resolver.LookupNetIP(context.Background(), "ip4", host)
 	if err == nil {
 		to.address = addresses[0]
 	}
@@ -51,6 +57,9 @@ func (c *client) dial(to destination, port uint16) (net.Conn, error) {
 		address = netip.AddrPortFrom(to.address, port)
 	}
 	dialer := net.Dialer{Deadline: c.deadline, KeepAlive: -1}
+	if to.source != nil {
+		dialer.LocalAddr = &net.TCPAddr{IP: to.source}
+	}
 	conn, err := dialer.Dial("tcp", address.String())
 	if err != nil {
 		return nil, err

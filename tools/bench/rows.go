@@ -37,13 +37,19 @@ type row struct {
 
 // allRows divides every count by divisor.
 func allRows(divisor int) []row {
-	files, idle, tunnels := 200_000/divisor, 1000/divisor, 5000/divisor
+	files, idle, tunnels, clients := 200_000/divisor, 1000/divisor, 5000/divisor, 1000/divisor
 	start := func(name, label string, measure measurement) row {
 		return row{name: name, table: startTable, figures: []figure{{name, label}}, measure: measure, suits: func(c contestant) bool { return c.starts }}
 	}
 	traffic := func(name, label string, measure measurement) row {
 		return row{name: name, table: trafficTable, figures: []figure{{name, label}}, measure: measure, suits: func(c contestant) bool { return c.carries }}
 	}
+	attachedToo := func(r row) row {
+		r.suits = func(c contestant) bool { return c.carries || c.way != "" }
+		return r
+	}
+	gateway := traffic("clients", fmt.Sprintf("PSS with %d clients, MiB", clients), memoryWithClients(clients))
+	gateway.suits = func(c contestant) bool { return c.way == asGateway }
 	memory := func(name, label string, tunnels int) row {
 		r := traffic(name, label, memoryWith(tunnels))
 		r.isSlowForPeers, r.suits = true, func(c contestant) bool { return c.carries && c.program != "" }
@@ -52,12 +58,13 @@ func allRows(divisor int) []row {
 	return slices.Concat([]row{
 		start("start", "`true` in an empty project, ms", startIn(0)),
 		start("start-big", fmt.Sprintf("`true` in a project of %d files, ms", files), startIn(files)),
-		traffic("stream", "One stream, MiB/s", rateOf(download, 0, 1<<20)),
+		attachedToo(traffic("stream", "One stream, MiB/s", rateOf(download, 0, 1<<20))),
 		traffic("stream-idle", fmt.Sprintf("One stream beside %d idle tunnels, MiB/s", idle), rateOf(download, idle, 1<<20)),
-		traffic("connections", fmt.Sprintf("New connections, %d at a time, per second", atOnce), rateOf(connect, 0, 1)),
+		attachedToo(traffic("connections", fmt.Sprintf("New connections, %d at a time, per second", atOnce), rateOf(connect, 0, 1))),
 		traffic("http", fmt.Sprintf("Small keep-alive HTTP requests, %d at a time, per second", atOnce), rateOf(request, 0, 1)),
 		memory("memory", "PSS when idle, MiB", 0),
 		memory("memory-tunnels", fmt.Sprintf("PSS with %d tunnels, MiB", tunnels), tunnels),
+		gateway,
 	}, stayingRows(divisor), growthRows(divisor))
 }
 
@@ -132,11 +139,11 @@ func (b *bench) project(files int) (string, error) {
 }
 
 // amidTunnels runs work while tunnels are idle, and then makes sure that the tool has kept them all.
-func (s *session) amidTunnels(tunnels int, work func() error) error {
+func (s *session) amidTunnels(opening load, tunnels int, work func() error) error {
 	if tunnels == 0 {
 		return work()
 	}
-	if _, err := s.ask(order{Load: keepOpen, Host: allowedHost, Count: tunnels}); err != nil {
+	if _, err := s.ask(order{Load: opening, Host: allowedHost, Count: tunnels}); err != nil {
 		return fmt.Errorf("opening tunnels: %w", err)
 	}
 	if err := work(); err != nil {
@@ -153,7 +160,7 @@ func rateOf(work load, idleTunnels int, unit float64) measurement {
 	return func(b *bench, c contestant) ([]float64, error) {
 		var rate float64
 		err := b.inSession(c, func(s *session) error {
-			return s.amidTunnels(idleTunnels, func() (err error) {
+			return s.amidTunnels(keepOpen, idleTunnels, func() (err error) {
 				if _, err = s.ask(order{Load: work, Host: allowedHost, Duration: min(b.duration/5, time.Second)}); err != nil {
 					return err
 				}
@@ -174,7 +181,7 @@ func memoryWith(tunnels int) measurement {
 			if _, err := s.ask(order{Load: connect, Host: allowedHost, Count: 1}); err != nil {
 				return err
 			}
-			return s.amidTunnels(tunnels, func() (err error) {
+			return s.amidTunnels(keepOpen, tunnels, func() (err error) {
 				size, err = s.memoryAtRest(b)
 				return err
 			})

@@ -51,6 +51,9 @@ func (b *bench) command(c contestant, args ...string) *exec.Cmd {
 
 func (s *session) start(b *bench, c contestant) error {
 	cmd := b.command(c, b.client, "client", string(c.route))
+	if c.way != "" {
+		return s.attach(b, c, cmd)
+	}
 	if c.serve != nil {
 		s.server = b.user.Launch(b.user.WithDir("~/").Command(c.program, c.serve...))
 		if err := awaitServer(s.server); err != nil {

@@ -30,11 +30,15 @@ func outerPid(pid int) (string, error) {
 	return field(fmt.Sprintf("/proc/self/fd/%d/self/fdinfo/%d", outerProc, pidfd), "Pid")
 }
 
+// skipTimeWait keeps the tunnels of earlier samples from using up the ports.
+func skipTimeWait() error {
+	return os.WriteFile("/proc/sys/net/ipv4/tcp_max_tw_buckets", []byte("0"), 0)
+}
+
 // prepareNetwork settles what the contestants find in the test network's namespaces.
 func prepareNetwork() error {
 	unix.CloseOnExec(outerProc)
-	// The tunnels of earlier samples would otherwise use up the ports, in TIME_WAIT.
-	if err := os.WriteFile("/proc/sys/net/ipv4/tcp_max_tw_buckets", []byte("0"), 0); err != nil {
+	if err := skipTimeWait(); err != nil {
 		return err
 	}
 	// Squid leaves files there.

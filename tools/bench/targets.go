@@ -102,6 +102,12 @@ func allTargets() []target {
 				target{key{who + " descriptors", ours}, atMost, 1, key{who + " descriptors at first", ours}})
 		}
 	}
+	for _, ours := range []string{"egressbox-outside", "egressbox-self", "egressbox-gateway"} {
+		for _, figure := range []string{"stream", "connections"} {
+			targets = append(targets, target{key{figure, ours}, atLeast, 0.9, key{figure, "egressbox-captured"}})
+		}
+	}
+	targets = append(targets, target{key{"clients", "egressbox-gateway"}, atMost, 150, key{}})
 	for _, r := range growthRows(1) {
 		for _, c := range allContestants() {
 			if r.suits(c) {
