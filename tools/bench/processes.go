@@ -72,6 +72,16 @@ func memoryOf(pid int) (float64, error) {
 	return float64(kibibytes) / 1024, err
 }
 
+// descriptorsOf prefers the folder's size, which is the count since Linux 6.2: only root may list init's.
+func descriptorsOf(pid int) (int, error) {
+	folder := fmt.Sprintf("/proc/%d/fd", pid)
+	if info, err := os.Stat(folder); err == nil && info.Size() > 0 {
+		return int(info.Size()), nil
+	}
+	open, err := os.ReadDir(folder)
+	return len(open), err
+}
+
 // announce prints pids under -hold, as they are known outside the test network.
 func (b *bench) announce(pids []int) {
 	if !b.hold {

@@ -28,7 +28,7 @@ func (b *bench) report() string {
 	load, _, _ := strings.Cut(string(b.load), " ")
 	fmt.Fprintf(&out, "%d cores of %s, %s of memory, Linux %s; load average %s at the start.\n",
 		runtime.NumCPU(), cmp.Or(cpu, runtime.GOARCH), memory, strings.TrimSpace(string(kernel)), load)
-	fmt.Fprintf(&out, "Medians ± half the range; rounds: %d (1 where there is no ±), of %v each.\n", b.rounds, b.duration)
+	fmt.Fprintf(&out, "Medians ± half the range; rounds: %d, of %v each. A figure without ± was measured once.\n", b.rounds, b.duration)
 	if b.quick {
 		out.WriteString("A quick run: every count is a tenth, so no verdict holds for the real targets.\n")
 	}

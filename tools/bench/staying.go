@@ -20,9 +20,9 @@ func stayingRows(divisor int) []row {
 	var growth []figure
 	for _, who := range []string{"owner", "init"} {
 		growth = append(growth,
-			figure{who + " memory", fmt.Sprintf("PSS of the %s after %d commands, MiB", who, warmUp)},
+			figure{who + " memory", fmt.Sprintf("The %s process's PSS after %d commands, MiB", who, warmUp)},
 			figure{who + " memory growth", fmt.Sprintf("Its growth over %d more, MiB", commands)},
-			figure{who + " descriptors at first", fmt.Sprintf("Descriptors of the %s after %d commands", who, warmUp)},
+			figure{who + " descriptors at first", fmt.Sprintf("Its descriptors after %d commands", warmUp)},
 			figure{who + " descriptors", fmt.Sprintf("The same after %d more", commands)})
 	}
 	return []row{{
@@ -91,8 +91,8 @@ type footprint struct{ mebibytes, descriptors float64 }
 
 func footprintOf(pid int) (footprint, error) {
 	size, sizeErr := memoryOf(pid)
-	open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))
-	return footprint{size, float64(len(open))}, errors.Join(sizeErr, err)
+	open, err := descriptorsOf(pid)
+	return footprint{size, float64(open)}, errors.Join(sizeErr, err)
 }
 
 // init finds the one process that is the first of a sandbox's process table.
