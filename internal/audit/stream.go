@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
@@ -63,7 +64,7 @@ func (s *Stream) add(batch []entry) (dropped int) {
 func (s *Stream) take(lastWrite error) (batch []entry) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	batch, s.queue, s.broken = append(s.queue, s.leftOut.take()...), nil, lastWrite != nil
+	batch, s.queue, s.broken = slices.Concat(s.queue, s.leftOut.take()), nil, lastWrite != nil
 	if len(batch) == 0 || s.broken {
 		close(s.idle)
 		s.idle = nil

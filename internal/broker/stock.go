@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/egressbox/egressbox/internal/broker/authority"
@@ -69,7 +70,7 @@ func (b *Broker) makeAuthority() (*authority.Authority, error) {
 	if !found {
 		b.options.Notify("found no bundle of root certificates, so clients may trust only the intercepted hosts; set SSL_CERT_FILE to one")
 	}
-	b.bundle = append(roots, made.PEM()...)
+	b.bundle = slices.Concat(roots, made.PEM())
 	return made, nil
 }
 

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/egressbox/egressbox/internal/testkit"
+	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 	"github.com/egressbox/egressbox/policy"
 )
@@ -68,8 +69,8 @@ func TestAFailedReloadShowsUntilItIsMended(t *testing.T) {
 	u, origin := newOperator(t), newOrigin(t)
 	u.WriteSettings(twoClients(origin, origin, ""))
 	r := start(t, u)
-	u.WriteSettings(twoClients(origin, origin, `"netwrok": {},`))
-	if health := r.awaitReply("/healthz", `"degraded"`); strings.Contains(health, "netwrok") {
+	u.WriteSettings(twoClients(origin, origin, `"nosuchkey": {},`))
+	if health := r.awaitReply("/healthz", `"degraded"`); strings.Contains(health, "nosuchkey") {
 		t.Errorf("anyone can read this, and it quotes the file: %s", health)
 	}
 	r.awaitReply("/metrics", `egressbox_reloads_total{result="failed"} 1`)
@@ -149,5 +150,17 @@ func TestAClientWithOnlyAddressesOpensNothing(t *testing.T) {
 	r.tunnel(red, origin)
 	for _, login := range []string{"", "vm:"} {
 		r.wantConnect(login, origin.Address(echoPort), http.StatusProxyAuthRequired)
+	}
+}
+
+func TestOnlyATerminalGetsTheSignInLink(t *testing.T) {
+	t.Parallel()
+	testneed.Program(t, "script", "bsdutils")
+	for flags, want := range map[string]bool{"": true, "2>&1 | cat": false, "--proxy-listen 127.0.0.1:0": false} {
+		u := testnet.NewUser(t, testnet.Ordinary)
+		serve := u.Launch(u.Command("script", "-qc", "egressbox serve --listen 127.0.0.1:0 "+flags, "/dev/null"))
+		if line := serve.WaitFor("; sign in at"); strings.Contains(line, "#code=") != want {
+			t.Errorf("serve %s prints %s", flags, line)
+		}
 	}
 }
