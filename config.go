@@ -8,6 +8,7 @@ import (
 	"github.com/egressbox/egressbox/approvals"
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/events"
+	"github.com/egressbox/egressbox/internal/events/queue"
 	"github.com/egressbox/egressbox/internal/launch"
 	"github.com/egressbox/egressbox/internal/printable"
 	"github.com/egressbox/egressbox/policy"
@@ -60,22 +61,22 @@ type Config struct {
 	OnNotice func(string)
 }
 
-func (c Config) options(queue *events.Queue) launch.Options {
+func (c Config) options(calls *queue.Queue) launch.Options {
 	options := launch.Options{
 		Dir: c.Dir, Name: c.Name,
 		Flags: config.Flags{
 			Allow: c.Allow, Deny: c.Deny, Preset: c.Presets, Read: c.Read, Write: c.Write, GitWrite: c.GitWrite, Env: c.Env,
 			Settings: slices.Clone(c.Settings), SkipUser: !c.UserSettings,
 		},
-		Observe: queuing(queue, c.OnEvent),
+		Observe: queuing(calls, c.OnEvent),
 		Notify: func(level launch.Level, line string) {
 			if c.OnNotice != nil && level != launch.Detail {
-				queue.Add(events.Notice, func() { c.OnNotice(printable.Line(line)) })
+				calls.Add(queue.Notice, func() { c.OnNotice(printable.Line(line)) })
 			}
 		},
 	}
 	if c.OnNotice != nil {
-		queue.Dropped = func(count int) {
+		calls.Dropped = func(count int) {
 			c.OnNotice(fmt.Sprintf("%d events were dropped, because OnEvent was too slow", count))
 		}
 	}
@@ -85,10 +86,10 @@ func (c Config) options(queue *events.Queue) launch.Options {
 	return options
 }
 
-func queuing(queue *events.Queue, onEvent func(Event)) launch.Observer {
+func queuing(calls *queue.Queue, onEvent func(Event)) launch.Observer {
 	return func(event Event) proxy.Meter {
 		if onEvent != nil {
-			queue.Add(events.PriorityOf(event), func() { onEvent(event) })
+			calls.Add(events.PriorityOf(event), func() { onEvent(event) })
 		}
 		return nil
 	}

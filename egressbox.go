@@ -28,7 +28,7 @@ import (
 
 	"github.com/egressbox/egressbox/internal/config"
 	_ "github.com/egressbox/egressbox/internal/earlyinit" // makes this program a sandbox's init
-	"github.com/egressbox/egressbox/internal/events"
+	"github.com/egressbox/egressbox/internal/events/queue"
 	"github.com/egressbox/egressbox/internal/launch"
 )
 
@@ -44,7 +44,7 @@ var live atomic.Int32
 // processes and answers, and are not isolated from each other. Its methods are safe for concurrent use.
 type Sandbox struct {
 	inner *launch.Sandbox
-	queue events.Queue // of the calls to OnEvent and OnNotice
+	queue queue.Queue // of the calls to OnEvent and OnNotice
 	ctx   context.Context
 	close func() error
 

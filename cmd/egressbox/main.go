@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/egressbox/egressbox/internal/cli"
+	_ "github.com/egressbox/egressbox/internal/cli/earlyexec" // takes a plain exec over
 	"github.com/egressbox/egressbox/internal/printable"
 )
 

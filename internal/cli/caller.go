@@ -9,10 +9,10 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"syscall"
 	"text/tabwriter"
 	"time"
 
+	"github.com/egressbox/egressbox/internal/cli/caller"
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/fileview"
 	"github.com/egressbox/egressbox/internal/live"
@@ -21,9 +21,6 @@ import (
 )
 
 // What follows is the caller's side of ps, publish and stop, and what exec shares with them.
-
-// answerTime is how long an owner has for a reply that takes no work.
-const answerTime = 10 * time.Second
 
 // survey lists the sandboxes, and finishes for those that have ended.
 func survey() (registry live.Registry, alive []live.Info, ended []live.Ended, err error) {
@@ -43,13 +40,7 @@ func survey() (registry live.Registry, alive []live.Info, ended []live.Ended, er
 	return registry, alive, ended, err
 }
 
-// A call is a connection to the owner of a sandbox.
-type call struct {
-	*live.Conn
-	info live.Info
-}
-
-func dial(sandbox string) (*call, error) {
+func dial(sandbox string) (*caller.Call, error) {
 	registry, alive, ended, err := survey()
 	if err != nil {
 		return nil, err
@@ -58,35 +49,7 @@ func dial(sandbox string) (*call, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn, err := registry.Dial(info)
-	return &call{conn, info}, err
-}
-
-// ask returns the one reply to a message. A refusal is an error.
-func (c *call) ask(message live.Message) (reply live.Message, files []*os.File, err error) {
-	_ = c.Send(message) // an owner that has hung up may have said why
-	return c.reply(answerTime)
-}
-
-func (c *call) reply(within time.Duration) (reply live.Message, files []*os.File, err error) {
-	c.SetDeadline(time.Now().Add(within))
-	defer c.SetDeadline(time.Time{})
-	switch reply, files, err = c.Receive(); {
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		err = fmt.Errorf("the sandbox %s is suspended or still starting; its process is %d: %w", c.info.Label(), c.info.PID, os.ErrDeadlineExceeded)
-	case err != nil:
-		err = c.lost(err)
-	case reply.Done != nil && reply.Done.Error != "":
-		err = errors.New(reply.Done.Error)
-	}
-	return reply, files, err
-}
-
-func (c *call) lost(err error) error {
-	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
-		return fmt.Errorf("the sandbox %s is gone, because its process has ended or was killed", c.info.Label())
-	}
-	return fmt.Errorf("cannot hear from the sandbox %s: %w", c.info.Label(), err)
+	return caller.Dial(registry, info)
 }
 
 // PrintSandboxes is `egressbox ps`.
@@ -117,12 +80,12 @@ func Publish(sandbox string, port config.PublishedPort) (uint16, error) {
 		return 0, err
 	}
 	defer c.Close()
-	reply, _, err := c.ask(live.Message{Hello: true})
+	reply, _, err := c.Ask(live.Message{Hello: true})
 	if err == nil {
-		reply, _, err = c.ask(live.Message{Publish: &[2]uint16{port.Host, port.Sandbox}})
+		reply, _, err = c.Ask(live.Message{Publish: &[2]uint16{port.Host, port.Sandbox}})
 	}
 	if err != nil || reply.Done == nil {
-		return 0, cmp.Or(err, c.lost(errors.New("its reply names no port")))
+		return 0, cmp.Or(err, c.Lost(errors.New("its reply names no port")))
 	}
 	return reply.Done.Port, nil
 }
@@ -135,11 +98,11 @@ func Stop(sandbox string) error {
 	}
 	defer c.Close()
 	_ = c.Send(live.Message{Stop: true}) // an owner that has hung up may have said why
-	if _, _, err = c.reply(time.Second); errors.Is(err, os.ErrDeadlineExceeded) {
+	if _, _, err = c.Reply(time.Second); errors.Is(err, os.ErrDeadlineExceeded) {
 		if pid := c.PID(); pid > 0 {
 			continueProcess(pid) // a run that Ctrl-Z has suspended
 		}
-		_, _, err = c.reply(answerTime)
+		_, _, err = c.Reply(caller.AnswerTime)
 	}
 	if err != nil {
 		return err
@@ -149,7 +112,7 @@ func Stop(sandbox string) error {
 		case err != nil && isDone:
 			return nil
 		case err != nil:
-			return c.lost(err)
+			return c.Lost(err)
 		case message.Line != "":
 			fmt.Fprintln(os.Stderr, printable.Line(message.Line))
 		case message.Done != nil:

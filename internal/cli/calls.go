@@ -8,7 +8,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/egressbox/egressbox/internal/events"
+	"github.com/egressbox/egressbox/internal/cli/job"
+	"github.com/egressbox/egressbox/internal/events/queue"
 	"github.com/egressbox/egressbox/internal/fdpass"
 	"github.com/egressbox/egressbox/internal/launch"
 	"github.com/egressbox/egressbox/internal/live"
@@ -154,12 +155,12 @@ func (o *owner) serveExec(g *guest, files []*os.File) {
 	fdpass.Close(files)
 	done := live.Done{Status: statusOfFailure(err)}
 	if err == nil {
-		g.send(2*events.Notice, live.Message{Started: true})
+		g.send(2*queue.Notice, live.Message{Started: true})
 		go func() {
 			for {
 				select {
 				case <-stopped:
-					g.send(events.Notice, live.Message{Stopped: true})
+					g.send(queue.Notice, live.Message{Stopped: true})
 				case <-hungUp:
 					return
 				}
@@ -200,7 +201,7 @@ func (o *owner) obey(g *guest, signal func(syscall.Signal)) {
 // answerExec takes the error of a command that did not start, or the cause for which it was killed.
 func (o *owner) answerExec(g *guest, done live.Done, err error) {
 	if signal, was := errors.AsType[interruption](err); was {
-		done.Status, err = statusAfter(signal.Signal), nil
+		done.Status, err = job.StatusAfter(signal.Signal), nil
 	} else if errors.Is(err, errTimedOut) {
 		done.Status, err = statusTimedOut, fmt.Errorf("the command was killed after its --timeout of %v", g.request.Timeout)
 	} else if done.Status == 0 && (g.request.FailOnBlock || o.FailOnBlock) && g.notices.sawBlock() {
@@ -214,7 +215,7 @@ func (o *owner) answerExec(g *guest, done live.Done, err error) {
 	o.guests.change(func() { g.isLeaving = true })
 	defer o.guests.remove(g)
 	if done.Error = textOf(err); g.tally != nil {
-		done.Report = new(report.Report{}.With(g.tally))
+		done.Report = live.Encode(report.Report{}.With(g.tally))
 	}
 	g.sendLast(done)
 	g.notices.queue.Flush(context.Background(), patience)

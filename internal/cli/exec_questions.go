@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,12 +11,13 @@ import (
 	"time"
 
 	"github.com/egressbox/egressbox/approvals"
+	"github.com/egressbox/egressbox/internal/cli/caller"
 	"github.com/egressbox/egressbox/internal/live"
 )
 
 // asking puts a sandbox's questions to an exec's own approvers.
 type asking struct {
-	owner     *call
+	owner     *caller.Call
 	approvers []approvals.Approver
 	ctx       context.Context
 	end       context.CancelFunc
@@ -32,7 +34,7 @@ type asking struct {
 	told, isAway bool
 }
 
-func newAsking(owner *call, approvers ...approvals.Approver) *asking {
+func newAsking(owner *caller.Call, approvers ...approvals.Approver) *asking {
 	a := &asking{owner: owner, approvers: approvers, withdraw: map[string]context.CancelFunc{}, results: make(chan live.Answer, 1)}
 	a.ctx, a.end = context.WithCancel(context.Background())
 	a.told = a.isConnected()
@@ -69,9 +71,9 @@ func (a *asking) retell(change func()) {
 }
 
 func (a *asking) hear(message live.Message) {
+	var question approvals.Question
 	switch {
-	case message.Question != nil:
-		question := *message.Question
+	case json.Unmarshal(message.Question, &question) == nil:
 		ctx, withdraw := context.WithCancel(a.ctx)
 		a.withdraw[question.ID] = withdraw
 		for _, approver := range a.approvers {
@@ -94,7 +96,7 @@ func (a *asking) hear(message live.Message) {
 func (a *asking) settle(id string, answer approvals.Answer) error {
 	a.answering.Lock()
 	defer a.answering.Unlock()
-	if err := a.owner.Send(live.Message{Answer: &live.Answer{ID: id, Decision: answer}}); err != nil {
+	if err := a.owner.Send(live.Message{Answer: &live.Answer{ID: id, Decision: string(answer)}}); err != nil {
 		return err
 	}
 	var result live.Answer

@@ -12,6 +12,7 @@ import (
 
 	"github.com/egressbox/egressbox/approvals"
 	"github.com/egressbox/egressbox/internal/events"
+	"github.com/egressbox/egressbox/internal/events/queue"
 	"github.com/egressbox/egressbox/internal/launch"
 	"github.com/egressbox/egressbox/internal/live"
 	"github.com/egressbox/egressbox/internal/report"
@@ -56,41 +57,41 @@ func newGuest(conn *live.Conn, request live.Exec) *guest {
 }
 
 // send never waits for the caller.
-func (g *guest) send(priority events.Priority, message live.Message) {
+func (g *guest) send(priority queue.Priority, message live.Message) {
 	g.notices.queue.Add(priority, func() { _ = g.conn.Send(message) })
 }
 
 // sendLast has room where notices have none.
-func (g *guest) sendLast(done live.Done) { g.send(2*events.Notice, live.Message{Done: &done}) }
+func (g *guest) sendLast(done live.Done) { g.send(2*queue.Notice, live.Message{Done: &done}) }
 
 func (g *guest) Decision(event policy.Event) {
 	if g.request.Events {
-		g.send(events.PriorityOf(event), live.Message{Event: &event})
+		g.send(events.PriorityOf(event), live.Message{Event: live.Encode(event)})
 	}
 }
 
 func (g *guest) Notice(line string) {
 	if g.request.Events {
-		g.send(events.Notice, live.Message{Notice: line})
+		g.send(queue.Notice, live.Message{Notice: line})
 	}
 }
 
 func (g *guest) show(ctx context.Context, question approvals.Question, settle approvals.Settle) {
 	g.questions.Store(question.ID, settle)
-	g.send(events.Notice, live.Message{Question: &question})
+	g.send(queue.Notice, live.Message{Question: live.Encode(question)})
 	context.AfterFunc(ctx, func() {
 		g.questions.Delete(question.ID)
-		g.send(events.Notice, live.Message{Closed: question.ID})
+		g.send(queue.Notice, live.Message{Closed: question.ID})
 	})
 }
 
 func (g *guest) answer(given live.Answer) {
 	err := approvals.ErrSettled
 	if settle, isOpen := g.questions.Load(given.ID); isOpen {
-		err = settle.(approvals.Settle)(given.Decision)
+		err = settle.(approvals.Settle)(approvals.Answer(given.Decision))
 	}
 	given.Error = textOf(err)
-	g.send(2*events.Notice, live.Message{Settled: &given})
+	g.send(2*queue.Notice, live.Message{Settled: &given})
 }
 
 // change runs an edit of the set, and wakes whoever waits on it.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/egressbox/egressbox/internal/events"
+	"github.com/egressbox/egressbox/internal/events/queue"
 	"github.com/egressbox/egressbox/internal/launch"
 	"github.com/egressbox/egressbox/policy"
 )
@@ -17,7 +17,7 @@ type notices struct {
 	print          func(line string)
 	remedy         func(policy.Event) string
 	quiet, verbose bool
-	queue          events.Queue
+	queue          queue.Queue
 
 	mu      sync.Mutex
 	blocked bool
@@ -42,7 +42,7 @@ func newNotices(print func(string), options Reporting) *notices {
 // tell never waits for the reader. Nothing silences a warning.
 func (n *notices) tell(level launch.Level, line string) {
 	if level == launch.Warning || level == launch.Hint && !n.quiet || level == launch.Detail && n.verbose {
-		n.queue.Add(events.Notice, func() { n.print("egressbox: " + line) })
+		n.queue.Add(queue.Notice, func() { n.print("egressbox: " + line) })
 	}
 }
 

@@ -47,11 +47,7 @@ type owner struct {
 func newOwner(options Options, files *report.Files, print func(string)) *owner {
 	o := &owner{Options: options, files: files, ready: make(chan struct{})}
 	o.markReady = sync.OnceFunc(func() { close(o.ready) })
-	o.notices = newNotices(print, options.Reporting)
-	o.events = files.Feed(func(line string) { o.notices.tell(launch.Warning, line) })
-	if o.feed = o.events; files.WantsReport() {
-		o.tally = &report.Tally{}
-	}
+	o.audience, o.events = newAudience(files, options.Reporting, print)
 	return o
 }
 

@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/egressbox/egressbox/internal/cli/job"
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/launch"
 	"github.com/egressbox/egressbox/internal/report"
@@ -62,41 +63,41 @@ func Run(options Options) (int, error) {
 	if err != nil {
 		return failEarly(files, options.Name, err)
 	}
-	f := newForeground(console)
+	f := job.New(console)
 	o := newOwner(options, files, console.Notice)
-	status, killedBy, err := o.run(f)
+	status, killedBy, err := o.run(f, console)
 	if errors.Is(killedBy, errStopped) { // any other cause has had its notice
 		o.notices.tell(launch.Warning, "this run was ended by egressbox stop")
 	}
 	status = o.finish(status, killedBy, err)
-	f.close(o.notices)
+	f.Close(&o.notices.queue)
 	return status, err
 }
 
-func (o *owner) run(f *foreground) (status int, killedBy, err error) {
+func (o *owner) run(f *job.Foreground, console *terminal.Console) (status int, killedBy, err error) {
 	launching, giveUp := context.WithCancel(context.Background())
 	defer giveUp()
 	err = o.open(func(options *launch.Options) {
-		options.Main, options.Approvers = &o.Command, append(options.Approvers, f.console)
+		options.Main, options.Approvers = &o.Command, append(options.Approvers, console)
 		options.Launching = func(box *launch.Sandbox) (context.Context, error) {
 			o.register(box)
-			f.signals()
+			f.Signals()
 			return launching, nil
 		}
 	})
 	if err != nil {
 		return 0, nil, err
 	}
-	cmd := o.command(context.Background(), o.Command, func(command *launch.Command) { command.Terminal, command.Stopped = f.console.Pty(), f.stopped })
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = f.console.Files()
-	switch early, err := f.untilSignal(cmd.Start, giveUp); {
+	cmd := o.command(context.Background(), o.Command, func(command *launch.Command) { command.Terminal, command.Stopped = console.Pty(), f.Stopped })
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = console.Files()
+	switch early, err := f.UntilSignal(cmd.Start, giveUp); {
 	case err == nil:
 		o.markReady()
-		status = f.supervise(cmd.Signal, func() int { status, killedBy = await(cmd); return status }, early)
+		status = f.Supervise(cmd.Signal, func() int { status, killedBy = await(cmd); return status }, early)
 		return status, killedBy, nil
 	case early != nil:
-		f.byCtrlC = early == os.Interrupt
-		return statusAfter(early), nil, nil
+		f.ByCtrlC = early == os.Interrupt
+		return job.StatusAfter(early), nil, nil
 	default:
 		return 0, nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"github.com/egressbox/egressbox/internal/cli/job"
 	"github.com/egressbox/egressbox/internal/launch"
 	"github.com/egressbox/egressbox/internal/live"
 	"github.com/egressbox/egressbox/internal/printable"
@@ -91,7 +92,7 @@ func (o *owner) stay(isDetached bool) (status int, killedBy, err error) {
 	if errors.Is(cause, errStopped) || errors.Is(cause, errIdle) {
 		return 0, nil, nil
 	}
-	return statusAfter(os.Kill), cause, nil
+	return job.StatusAfter(os.Kill), cause, nil
 }
 
 // endOnSignals catches even those that the caller ignores, or every later command would inherit that.

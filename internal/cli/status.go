@@ -2,10 +2,9 @@ package cli
 
 import (
 	"errors"
-	"os"
-	"syscall"
 
 	"github.com/egressbox/egressbox"
+	"github.com/egressbox/egressbox/internal/cli/job"
 	"github.com/egressbox/egressbox/sandbox"
 )
 
@@ -13,16 +12,10 @@ import (
 const (
 	statusBlocked  = 123
 	statusTimedOut = 124
-	StatusFailed   = 125
+	StatusFailed   = job.StatusFailed
 	statusRefused  = 126
 	statusNotFound = 127
-	statusSignaled = 128
 )
-
-func statusAfter(caught os.Signal) int {
-	number, _ := caught.(syscall.Signal)
-	return statusSignaled + int(number)
-}
 
 // statusOfFailure is for a command that has not started.
 func statusOfFailure(err error) int {

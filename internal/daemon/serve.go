@@ -15,6 +15,7 @@ import (
 	"github.com/egressbox/egressbox/internal/daemon/api"
 	"github.com/egressbox/egressbox/internal/daemon/sharedproxy"
 	"github.com/egressbox/egressbox/internal/events"
+	"github.com/egressbox/egressbox/internal/events/queue"
 	"github.com/egressbox/egressbox/internal/launch"
 	"github.com/egressbox/egressbox/internal/workspace"
 )
@@ -49,10 +50,10 @@ func Run(options Options) error {
 	// Losing the reader of standard error is no reason to cut every tunnel.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	// Nor may a reader that stalls hold up a reload or a connection.
-	var lines events.Queue
+	var lines queue.Queue
 	defer lines.Flush(context.Background(), stderrPatience)
 	write := options.Notify
-	options.Notify = func(line string) { lines.Add(events.Notice, func() { write(line) }) }
+	options.Notify = func(line string) { lines.Add(queue.Notice, func() { write(line) }) }
 	lines.Dropped = func(count int) { write(fmt.Sprintf("%d lines were dropped, because nothing read them", count)) }
 
 	scope, err := workspace.LoadWithoutProject(options.Flags)

@@ -1,11 +1,8 @@
 package live
 
 import (
+	"encoding/json"
 	"time"
-
-	"github.com/egressbox/egressbox/approvals"
-	"github.com/egressbox/egressbox/internal/report"
-	"github.com/egressbox/egressbox/policy"
 )
 
 // A Message has one field set. A call ends with the owner's Done.
@@ -31,18 +28,18 @@ type Message struct {
 
 	// From the owner.
 
-	OK       bool                `json:"ok,omitempty"`
-	PtyName  string              `json:"ptyName,omitempty"`
-	Started  bool                `json:"started,omitempty"`
-	Stopped  bool                `json:"stopped,omitempty"`
-	Line     string              `json:"line,omitempty"`   // for standard error
-	Notice   string              `json:"notice,omitempty"` // for the events
-	Event    *policy.Event       `json:"event,omitempty"`
-	Dropped  int                 `json:"dropped,omitempty"` // events
-	Question *approvals.Question `json:"question,omitempty"`
-	Closed   string              `json:"closed,omitempty"` // a question's id
-	Settled  *Answer             `json:"settled,omitempty"`
-	Done     *Done               `json:"done,omitempty"`
+	OK       bool            `json:"ok,omitempty"`
+	PtyName  string          `json:"ptyName,omitempty"`
+	Started  bool            `json:"started,omitempty"`
+	Stopped  bool            `json:"stopped,omitempty"`
+	Line     string          `json:"line,omitempty"`   // for standard error
+	Notice   string          `json:"notice,omitempty"` // for the events
+	Event    json.RawMessage `json:"event,omitempty"`
+	Dropped  int             `json:"dropped,omitempty"` // events
+	Question json.RawMessage `json:"question,omitempty"`
+	Closed   string          `json:"closed,omitempty"` // a question's id
+	Settled  *Answer         `json:"settled,omitempty"`
+	Done     *Done           `json:"done,omitempty"`
 }
 
 // Words are what a command runs. Text is bytes here, which JSON would otherwise force into UTF-8.
@@ -70,17 +67,23 @@ type Exec struct {
 
 // An Answer goes to the owner, and comes back with what became of it.
 type Answer struct {
-	ID       string           `json:"id"`
-	Decision approvals.Answer `json:"decision"`
-	Error    string           `json:"error,omitempty"`
+	ID       string `json:"id"`
+	Decision string `json:"decision"`
+	Error    string `json:"error,omitempty"`
 }
 
 // Done is how a call ended.
 type Done struct {
-	Status int            `json:"status"`
-	Error  string         `json:"error,omitempty"`
-	Port   uint16         `json:"port,omitempty"`
-	Report *report.Report `json:"report,omitempty"`
+	Status int             `json:"status"`
+	Error  string          `json:"error,omitempty"`
+	Port   uint16          `json:"port,omitempty"`
+	Report json.RawMessage `json:"report,omitempty"`
+}
+
+// Encode prepares an event, a question or a report, whose packages are too slow to load for a plain exec.
+func Encode[Plain any](value Plain) json.RawMessage {
+	encoded, _ := json.Marshal(value) // they hold nothing but text, numbers and times
+	return encoded
 }
 
 // Bytes prepares a list of text for a message.

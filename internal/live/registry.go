@@ -58,7 +58,16 @@ type Ended struct {
 }
 
 // List returns the live sandboxes, the oldest first. It removes what is left of the others, which no later call returns.
-func (r Registry) List() (alive []Info, ended []Ended, _ error) {
+func (r Registry) List() (alive []Info, ended []Ended, _ error) { return r.list(true) }
+
+// Peek changes nothing. It finds no sandbox while another has ended, since [Registry.List] is then due.
+func (r Registry) Peek(wanted string) (_ Info, found bool) {
+	alive, ended, listErr := r.list(false)
+	info, err := Choose(wanted, alive, nil)
+	return info, err == nil && listErr == nil && len(ended) == 0
+}
+
+func (r Registry) list(tidies bool) (alive []Info, ended []Ended, _ error) {
 	entries, err := os.ReadDir(string(r))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, fmt.Errorf("cannot list the sandboxes: %w", err)
@@ -75,7 +84,9 @@ func (r Registry) List() (alive []Info, ended []Ended, _ error) {
 		case lockErr != nil:
 		case !isFree && ok:
 			alive = append(alive, info)
-		case isFree && (ok || isOld(entry)) && os.Remove(lock.Path()) == nil:
+		case isFree && ok && !tidies:
+			ended = append(ended, Ended{Info: info})
+		case isFree && tidies && (ok || isOld(entry)) && os.Remove(lock.Path()) == nil:
 			if died := os.Remove(r.path(id, socketSuffix)) == nil; ok {
 				ended = append(ended, Ended{info, died, notices})
 			}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/egressbox/egressbox/approvals"
 	"github.com/egressbox/egressbox/internal/events"
+	"github.com/egressbox/egressbox/internal/events/queue"
 	"github.com/egressbox/egressbox/internal/printable"
 	"github.com/egressbox/egressbox/policy"
 )
@@ -24,7 +25,7 @@ const maxAnswer = 4096
 // A Feed writes --events, and is an [approvals.Approver] for as long as --answers is open.
 // No method waits for the reader, and without --events none does anything.
 type Feed struct {
-	Queue  events.Queue
+	Queue  queue.Queue
 	output *os.File
 	warn   func(string)
 	failed bool // belongs to the queue's goroutine
@@ -88,7 +89,7 @@ func writeLine[Line any](f *Feed, line Line) {
 // IsOn reports whether there is an --events file.
 func (f *Feed) IsOn() bool { return f.output != nil }
 
-func (f *Feed) add(priority events.Priority, write func()) {
+func (f *Feed) add(priority queue.Priority, write func()) {
 	if f.IsOn() && !f.hasExited.Load() {
 		f.Queue.Add(priority, write)
 	}
@@ -96,7 +97,7 @@ func (f *Feed) add(priority events.Priority, write func()) {
 
 func (f *Feed) tell(kind string, rest fields) {
 	rest.Time = time.Now()
-	f.add(events.Notice, func() { f.write(kind, rest) })
+	f.add(queue.Notice, func() { f.write(kind, rest) })
 }
 
 // Started says that the sandbox takes commands.
@@ -111,7 +112,7 @@ func (f *Feed) Dropped(count int) { f.tell("dropped", fields{Count: count}) }
 // Exit is the last line, whatever is told later. It has room where notices have none.
 func (f *Feed) Exit(status int, why string) {
 	last := fields{Time: time.Now(), Status: &status, Error: why}
-	f.add(2*events.Notice, func() {
+	f.add(2*queue.Notice, func() {
 		if count := f.Queue.Close(); count > 0 {
 			f.write("dropped", fields{Count: count})
 		}
@@ -146,7 +147,7 @@ func (f *Feed) Present(ctx context.Context, question approvals.Question, settle 
 	f.mu.Lock()
 	f.questions[question.ID] = settle
 	f.mu.Unlock()
-	f.add(events.Notice, func() {
+	f.add(queue.Notice, func() {
 		writeLine(f, struct {
 			head
 			approvals.Question

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/egressbox/egressbox/approvals"
-	"github.com/egressbox/egressbox/internal/events"
+	"github.com/egressbox/egressbox/internal/events/queue"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -44,7 +44,7 @@ func linesOf(t *testing.T, output io.Reader) (all []line) {
 func TestASlowReaderLearnsWhatItMissedBeforeTheExit(t *testing.T) {
 	output, writer := pipe(t)
 	feed := (&Files{events: writer}).Feed(func(line string) { t.Error(line) })
-	const sent = 2 * int(events.Routine)
+	const sent = 2 * int(queue.Routine)
 	for range sent {
 		feed.Decision(eventOf("a.test:443", policy.Allowed))
 	}

@@ -42,7 +42,7 @@ func isAmong(name, list string) bool {
 }
 
 // helpers know nothing of the product, and any package may use them.
-const helpers = "fsutil envlist printable hostdial hostlookup relay notice dirwatch fdpass unixsock output netsetup"
+const helpers = "fsutil envlist printable hostdial hostlookup relay notice dirwatch fdpass unixsock output events/queue netsetup"
 
 // mayImport gives each package's imports beside the helpers and its own folders, with "internal/" left out.
 // A package without a row has that of the folder above it.
@@ -51,7 +51,7 @@ var mayImport = map[string]string{
 	"approvals": "policy hosttrust",
 	"sandbox":   "bridge hosttrust",
 
-	"fsutil": "", "envlist": "", "printable": "", "hostdial": "", "hostlookup": "", "relay": "", "notice": "", "dirwatch": "", "fdpass": "", "netsetup": "", "unixsock": "", "output": "", "hosttrust": "",
+	"fsutil": "", "envlist": "", "printable": "", "hostdial": "", "hostlookup": "", "relay": "", "notice": "", "dirwatch": "", "fdpass": "", "events/queue": "", "netsetup": "", "unixsock": "", "output": "", "hosttrust": "",
 	"procscan":          "",
 	"earlyinit":         "sandbox",
 	"workspace/dirs":    "",
@@ -74,7 +74,10 @@ var mayImport = map[string]string{
 	".":                  "policy proxy approvals sandbox config earlyinit events launch",
 	"attach":             "policy proxy approvals bridge broker config egress events workspace daemon/runlink",
 	"report":             "policy proxy approvals events hosttrust fileview/quarantine",
-	"live":               "policy approvals report",
+	"live":               "",
+	"cli/job":            "",
+	"cli/caller":         "cli/job live",
+	"cli/earlyexec":      "cli/caller cli/job live workspace/dirs",
 	"daemon/api":         "policy approvals metrics daemon/runlink",
 	"daemon/sharedproxy": "policy proxy approvals broker config egress events workspace daemon/api",
 	"daemon":             "policy broker config events launch workspace",
@@ -136,5 +139,19 @@ func TestTheRootPackageStaysOutOfItsProgramsWay(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+// These take the process over from their init functions, before the slow ones have run.
+func TestEarlyPackagesStayLight(t *testing.T) {
+	slow := map[string]string{"./internal/earlyinit": "net/http", "./internal/cli/earlyexec": "net/url"}
+	for _, p := range productPackages(t, "linux") {
+		if slices.Contains(p.deps, slow[p.name]) {
+			t.Errorf("%s depends on %s", p.name, slow[p.name])
+		}
+		delete(slow, p.name)
+	}
+	if len(slow) > 0 {
+		t.Errorf("not found: %v", slow)
 	}
 }

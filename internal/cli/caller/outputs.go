@@ -1,4 +1,4 @@
-package cli
+package caller
 
 import (
 	"io/fs"

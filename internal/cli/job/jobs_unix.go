@@ -1,6 +1,6 @@
 //go:build unix
 
-package cli
+package job
 
 import (
 	"os"
@@ -9,25 +9,23 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/egressbox/egressbox/internal/terminal"
 )
 
 var forwardedSignals = []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM}
 
 // These go to the command as egressbox is suspended, and as it goes on.
-var stopSignal, continueSignal os.Signal = syscall.SIGSTOP, syscall.SIGCONT
+var StopSignal, ContinueSignal os.Signal = syscall.SIGSTOP, syscall.SIGCONT
 
 // jobControl stops and continues egressbox together with the command.
 type jobControl struct {
-	console *terminal.Console
+	console Console
 	send    func(os.Signal) error
 	// These get SIGTSTP and SIGCONT, unless the console relays job control to a pty.
 	stopRequests, continued chan os.Signal
 	requested               bool
 }
 
-func newJobControl(console *terminal.Console) *jobControl {
+func newJobControl(console Console) *jobControl {
 	jobs := &jobControl{console: console, stopRequests: make(chan os.Signal, 1), continued: make(chan os.Signal, 1)}
 	if console.Pty() == nil && !signal.Ignored(syscall.SIGTSTP) {
 		signal.Notify(jobs.continued, syscall.SIGCONT)
@@ -54,11 +52,11 @@ func (j *jobControl) followStop() {
 }
 
 // suspendSandbox stops what has left the command's process group too, since nothing would watch over it.
-func (j *jobControl) suspendSandbox() { _ = j.send(stopSignal) }
+func (j *jobControl) suspendSandbox() { _ = j.send(StopSignal) }
 
 func (j *jobControl) resume() {
 	j.requested = false
-	_ = j.send(continueSignal) // it fails only once the command has ended
+	_ = j.send(ContinueSignal) // it fails only once the command has ended
 }
 
 // dieOfCtrlC ends a foreground job by SIGINT, and otherwise returns. A shell

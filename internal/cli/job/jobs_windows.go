@@ -1,15 +1,13 @@
-package cli
+package job
 
 import (
 	"os"
 	"syscall"
-
-	"github.com/egressbox/egressbox/internal/terminal"
 )
 
 var forwardedSignals = []os.Signal{os.Interrupt, syscall.SIGTERM}
 
-var stopSignal, continueSignal os.Signal
+var StopSignal, ContinueSignal os.Signal
 
 // Windows has no job control.
 type jobControl struct {
@@ -17,7 +15,7 @@ type jobControl struct {
 	stopRequests, continued chan os.Signal
 }
 
-func newJobControl(*terminal.Console) *jobControl { return &jobControl{} }
+func newJobControl(Console) *jobControl { return &jobControl{} }
 
 func (*jobControl) requestStop() {}
 

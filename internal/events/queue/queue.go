@@ -1,11 +1,10 @@
-package events
+// Package queue keeps a reader that stalls from holding up whoever has something to tell it.
+package queue
 
 import (
 	"context"
 	"sync"
 	"time"
-
-	"github.com/egressbox/egressbox/policy"
 )
 
 // A Priority is how many calls may be waiting before one more of its kind is
@@ -18,14 +17,6 @@ const (
 	Block   Priority = 16 << 10
 	Notice  Priority = 17 << 10
 )
-
-// PriorityOf returns that of a call about a decision.
-func PriorityOf(event policy.Event) Priority {
-	if event.Decision == policy.Blocked {
-		return Block
-	}
-	return Routine
-}
 
 // A Queue stands between decisions and a reader that may stall, such as a full
 // pipe. It makes the calls in order, on one goroutine that lives only while it has some.
