@@ -55,8 +55,8 @@ func forEachStub(t *testing.T, test func(*testing.T, stub)) {
 	}
 }
 
-func clusterRig(t *testing.T, options Options) *rig {
-	options.Search = clusterSearch
+func clusterRig(t *testing.T) *rig {
+	options := Options{Search: clusterSearch}
 	options.Decider = policy.Compile(policy.Settings{
 		Allow: rules(t, "*.good.test", "web.default.svc.cluster.local", "cart.shop.svc.cluster.local"),
 		Deny:  rules(t, "*.bad.test", "db.shop.svc.cluster.local"),
@@ -80,7 +80,7 @@ func wantLookup(r *rig, wantEvents string, wantAsked ...string) {
 
 func TestASearchMakesOneEvent(t *testing.T) {
 	forEachStub(t, func(t *testing.T, s stub) {
-		r := clusterRig(t, Options{})
+		r := clusterRig(t)
 		for _, each := range []struct {
 			typed, found, event string
 			isAllowed           bool
@@ -109,7 +109,7 @@ func TestASearchMakesOneEvent(t *testing.T) {
 
 func TestRefusalsBeforeAnAllowedExpansionAreSilent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := clusterRig(t, Options{})
+		r := clusterRig(t)
 		stub{ndots: 5}.search(r, "cart.shop")
 		wantLookup(r, "cart.shop.svc.cluster.local allowed", "cart.shop.svc.cluster.local.")
 	})
@@ -118,7 +118,7 @@ func TestRefusalsBeforeAnAllowedExpansionAreSilent(t *testing.T) {
 func TestATypedNameUnderASearchDomainCanRaiseAQuestion(t *testing.T) {
 	const typed = "new.shop.svc.cluster.local"
 	forEachStub(t, func(t *testing.T, s stub) {
-		r := clusterRig(t, Options{})
+		r := clusterRig(t)
 		if s.ndots == 1 { // Nothing tells its first query from an expansion.
 			s.search(r, typed)
 			wantLookup(r, typed+" blocked")
@@ -132,7 +132,7 @@ func TestATypedNameUnderASearchDomainCanRaiseAQuestion(t *testing.T) {
 
 func TestNoRefusalIsLostToAFloodOrToClose(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := clusterRig(t, Options{})
+		r := clusterRig(t)
 		const count = 3 * maxSearchNames
 		for i := range count {
 			r.ask(fmt.Sprintf("n%d.cluster.local", i), dns.TypeA)

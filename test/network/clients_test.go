@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/net/websocket"
 
+	"github.com/egressbox/egressbox/internal/testkit/testattach"
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
@@ -42,6 +43,11 @@ func serve(t *testing.T, handler http.Handler) *testnet.Host {
 
 func TestEverydayClientsReachAnAllowedHostAlone(t *testing.T) {
 	t.Parallel()
+	test := everydayClients(t)
+	forEachSetting(t, func(t *testing.T, u *testnet.User, hasVariables bool) { test(t, underRun(t, u), hasVariables) })
+}
+
+func everydayClients(t *testing.T) func(t *testing.T, f frontEnd, hasVariables bool) {
 	git := testneed.Program(t, "git", "git")
 	testneed.Program(t, "node", "nodejs")
 	testneed.Program(t, "dig", "dnsutils")
@@ -55,14 +61,14 @@ func TestEverydayClientsReachAnAllowedHostAlone(t *testing.T) {
 	clients := []struct{ command, refusal string }{
 		{"curl -fsS", "curl: ("},
 		{`sh -ec 'for url; do cd "$(mktemp -d)"; git clone -q "$url/repo" .; cat greeting; done' sh`, "unable to access"},
-		{`node -e '(async () => { for (const url of process.argv.slice(1)) process.stdout.write(await (await fetch(url)).text()) })()' --`, "fetch failed"},
+		{`NODE_NO_WARNINGS=1 node -e '(async () => { for (const url of process.argv.slice(1)) process.stdout.write(await (await fetch(url)).text()) })()' --`, "fetch failed"},
 		{`python3 -S -c 'import sys, urllib.request as r; [print(r.urlopen(url).read().decode(), end="") for url in sys.argv[1:]]'`, "urllib.error"},
 	}
 	const rawSocket = `python3 -S -c 'import socket, sys; s = socket.create_connection((sys.argv[1], 7)); s.sendall(b"raw"); print(s.makefile().read(3))' `
 
-	forEachSetting(t, func(t *testing.T, u *testnet.User, hasVariables bool) {
+	return func(t *testing.T, f frontEnd, hasVariables bool) {
 		allowed, other := serve(t, mux).TCP(7, testnet.Echo), serve(t, mux).TCP(7, testnet.Echo)
-		b := start(t, u, "--allow", allowed.Name, "--env", "NODE_NO_WARNINGS=1")
+		b := f.start("--allow", allowed.Name)
 		variables := map[bool]string{true: "HTTPS_PROXY HTTP_PROXY NO_PROXY http_proxy https_proxy no_proxy"}[hasVariables]
 		b.wantOutput(`echo $(env | cut -d= -f1 | grep -i proxy | LC_ALL=C sort)`, variables+"\n")
 		for _, client := range clients {
@@ -71,13 +77,13 @@ func TestEverydayClientsReachAnAllowedHostAlone(t *testing.T) {
 		}
 		b.wantOutput(rawSocket+allowed.Name, "raw\n")
 		b.wantFailure(rawSocket+other.Name, "gaierror")
-		b.wantText("dig +short "+allowed.Name, "198.18.")
+		b.wantText("dig +short "+allowed.Name, synthetic)
 		b.wantText("dig "+other.Name, "NXDOMAIN", "EDE: 15")
-		b.wantText("getent hosts "+allowed.Name+" && getent ahostsv4 "+allowed.Name, "198.18.", "STREAM")
+		b.wantText("getent hosts "+allowed.Name+" && getent ahostsv4 "+allowed.Name, synthetic, "STREAM")
 		b.wantFailure("getent hosts " + other.Name)
 		wantLines(t, b.finish().WantStatus(0), "blocked "+other.Name)
 		other.WantUntouched()
-	})
+	}
 }
 
 func TestJavaReachesAnAllowedHostAlone(t *testing.T) {
@@ -88,30 +94,36 @@ func TestJavaReachesAnAllowedHostAlone(t *testing.T) {
 	author.Exec("javac", "-J"+quick[0], "-J"+quick[1], "-J"+quick[2], author.WriteFile("Fetch.java", javaClient)).WantStatus(0)
 	java := "java " + strings.Join(quick, " ") + " -cp " + author.Project + " Fetch "
 
-	forEachSetting(t, func(t *testing.T, u *testnet.User, hasVariables bool) {
+	test := func(t *testing.T, f frontEnd, hasVariables bool) {
 		allowed, other := serve(t, site()), serve(t, site())
-		b := start(t, u, "--allow", allowed.Name, "--read", author.Project)
+		b := f.start("--allow", allowed.Name)
 		b.wantOutput(java+allowed.Name, strings.Repeat(testnet.Greeting+"echo\n", map[bool]int{false: 2, true: 4}[hasVariables]))
-		if u.Account == testnet.Ordinary && !hasVariables {
+		if f.Account == testnet.Ordinary && !hasVariables {
 			b.wantFailure(java+other.Name, "ConnectException")
 			other.WantUntouched()
 		}
+	}
+	forEachSetting(t, func(t *testing.T, u *testnet.User, hasVariables bool) {
+		test(t, underRun(t, u, "--read", author.Project), hasVariables)
 	})
+	testattach.ForEach(t, []testattach.Way{testattach.RootlessConnected, testattach.Sidecar, testattach.Gateway}, func(t *testing.T, rig *testattach.Rig) { test(t, behindAttach(t, rig), false) })
 }
 
 func TestBothAddressFamiliesWork(t *testing.T) {
 	t.Parallel()
-	testnet.ForEach(t, func(t *testing.T, u *testnet.User) {
-		only4, only6, literal := testnet.NewHost(t).Web(), testnet.NewHost(t).Web(), testnet.NewHost(t).Web()
-		only4.ResolveTo(only4.IPv4)
-		only6.ResolveTo(only6.IPv6)
-		b := start(t, u, "--allow", only4.Name, "--allow", only6.Name, "--allow", literal.IPv4.String(), "--allow", literal6(literal))
-		urls := strings.Join([]string{only4.Name, only6.Name, literal.IPv4.String(), literal6(literal)}, " ")
-		for _, w := range ways {
-			b.wantOutput(w.curl+urls, strings.Repeat(testnet.Greeting, 4))
-		}
-		b.wantOutput(byCapture.curl+"https://"+literal6(literal), testnet.Greeting)
-	})
+	testnet.ForEach(t, func(t *testing.T, u *testnet.User) { bothFamiliesWork(t, underRun(t, u)) })
+}
+
+func bothFamiliesWork(t *testing.T, f frontEnd) {
+	only4, only6, literal := testnet.NewHost(t).Web(), testnet.NewHost(t).Web(), testnet.NewHost(t).Web()
+	only4.ResolveTo(only4.IPv4)
+	only6.ResolveTo(only6.IPv6)
+	b := f.start("--allow", only4.Name, "--allow", only6.Name, "--allow", literal.IPv4.String(), "--allow", literal6(literal))
+	urls := strings.Join([]string{only4.Name, only6.Name, literal.IPv4.String(), literal6(literal)}, " ")
+	for _, w := range b.ways {
+		b.wantOutput(w.curl+urls, strings.Repeat(testnet.Greeting, 4))
+	}
+	b.wantOutput(byCapture.curl+"https://"+literal6(literal), testnet.Greeting)
 }
 
 func TestANameWithOneDeadAddressWorks(t *testing.T) {

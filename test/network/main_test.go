@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -35,6 +36,9 @@ func TestMain(m *testing.M) {
 
 const patience = 2 * time.Minute
 
+// synthetic is how an address in 198.18.0.0/15 starts.
+const synthetic = "198.1"
+
 //go:embed testdata/agent.py
 var agent string
 
@@ -44,6 +48,20 @@ type box struct {
 	process *testnet.Process
 	control *net.UnixConn
 	proxy   *url.URL
+	ways    []way
+	tunnels []policy.Via
+	// filter is set if it is no sandbox, but a container behind attach.
+	filter *attachment
+}
+
+// A frontEnd is run or attach. The cases that take one hold for both.
+type frontEnd struct {
+	*testnet.User
+	start func(flags ...string) *box
+}
+
+func underRun(t *testing.T, u *testnet.User, more ...string) frontEnd {
+	return frontEnd{u, func(flags ...string) *box { return start(t, u, append(flags, more...)...) }}
 }
 
 type order struct{ Script, Network, Host, Port string }
@@ -55,19 +73,23 @@ type outcome struct {
 
 func start(t *testing.T, u *testnet.User, flags ...string) *box {
 	t.Helper()
+	b := startAgent(t, u, u.Command(testnet.Binary(t), append(append([]string{"run"}, flags...), "--", "python3", "-IS", "-c", agent)...))
+	var err error
+	b.proxy, err = url.Parse(b.output(`printf %s "$EGRESSBOX_SOCKS"`))
+	must(t, err)
+	return b
+}
+
+func startAgent(t *testing.T, u *testnet.User, cmd *exec.Cmd) *box {
+	t.Helper()
 	testneed.Program(t, "python3", "python3")
 	testneed.Program(t, "curl", "curl")
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
 	must(t, err)
 	inside := os.NewFile(uintptr(pair[1]), "agent")
 	defer inside.Close()
-	cmd := u.Command(testnet.Binary(t), append(append([]string{"run"}, flags...), "--", "python3", "-IS", "-c", agent)...)
 	cmd.Stdin = inside
-	b := &box{t: t, control: adopt(t, pair[0]).(*net.UnixConn), process: u.Launch(cmd)}
-	inside.Close()
-	b.proxy, err = url.Parse(b.output(`printf %s "$EGRESSBOX_SOCKS"`))
-	must(t, err)
-	return b
+	return &box{t: t, control: adopt(t, pair[0]).(*net.UnixConn), process: u.Launch(cmd), ways: ways, tunnels: tunnels}
 }
 
 func adopt(t *testing.T, fd int) net.Conn {
@@ -115,6 +137,10 @@ func (b *box) ask(o order) (result outcome, conn net.Conn) {
 func (b *box) finish() testnet.Result {
 	b.t.Helper()
 	b.control.Close()
+	if b.filter != nil {
+		b.process.Wait()
+		return b.filter.stop(b.t)
+	}
 	return b.process.Wait()
 }
 
@@ -252,14 +278,14 @@ var schemes = []string{"http://", "https://"}
 
 func (b *box) wantReachable(host string) {
 	b.t.Helper()
-	for _, w := range ways {
+	for _, w := range b.ways {
 		b.wantOutput(w.curl+"http://"+host+" https://"+host, testnet.Greeting+testnet.Greeting)
 	}
 }
 
 func (b *box) wantUnreachable(host string) {
 	b.t.Helper()
-	for _, w := range ways {
+	for _, w := range b.ways {
 		b.wantEachToFail(w, "http://"+host, "https://"+host)
 	}
 }

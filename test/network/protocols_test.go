@@ -123,26 +123,28 @@ func (b *box) wantGreetedThenCounted(via policy.Via, address string) {
 
 func TestAServerMaySpeakFirstAndEitherSideMayHalfClose(t *testing.T) {
 	t.Parallel()
-	testnet.ForEach(t, func(t *testing.T, u *testnet.User) {
-		heard := make(chan string, 1)
-		host := testnet.NewHost(t).TCP(25, greetThenCount).TCP(80, greetThenCount).TCP(9, func(conn *net.TCPConn) {
-			heard <- converse(conn, "that is all")
-		})
-		b := start(t, u, "--allow", host.Name)
-		for _, via := range tunnels {
-			b.wantGreetedThenCounted(via, host.Address(25))
-			b.wantGreetedThenCounted(via, host.Address(80))
+	testnet.ForEach(t, func(t *testing.T, u *testnet.User) { eitherSideMayHalfClose(t, underRun(t, u)) })
+}
 
-			conn := b.mustTunnel(via, host.Address(9))
-			if said, err := io.ReadAll(conn); string(said) != "that is all" {
-				t.Fatalf("%s: the server said %q, %v", via, said, err)
-			}
-			converse(conn, "one more thing")
-			if got := <-heard; got != "one more thing" {
-				t.Errorf("%s: after its half-close the server heard %q", via, got)
-			}
-		}
+func eitherSideMayHalfClose(t *testing.T, f frontEnd) {
+	heard := make(chan string, 1)
+	host := testnet.NewHost(t).TCP(25, greetThenCount).TCP(80, greetThenCount).TCP(9, func(conn *net.TCPConn) {
+		heard <- converse(conn, "that is all")
 	})
+	b := f.start("--allow", host.Name)
+	for _, via := range b.tunnels {
+		b.wantGreetedThenCounted(via, host.Address(25))
+		b.wantGreetedThenCounted(via, host.Address(80))
+
+		conn := b.mustTunnel(via, host.Address(9))
+		if said, err := io.ReadAll(conn); string(said) != "that is all" {
+			t.Fatalf("%s: the server said %q, %v", via, said, err)
+		}
+		converse(conn, "one more thing")
+		if got := <-heard; got != "one more thing" {
+			t.Errorf("%s: after its half-close the server heard %q", via, got)
+		}
+	}
 }
 
 // unwatchedNoise lies outside Go's heap, where the race detector would track each byte.
