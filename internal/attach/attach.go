@@ -35,6 +35,8 @@ type Options struct {
 	Approvers []approvals.Approver
 	Observe   func(policy.Event) proxy.Meter
 	Notify    func(string)
+	// Reloaded, if set, hears whether each edit of the settings was put in force.
+	Reloaded func(succeeded bool)
 	// Recording may set Metrics and Lines. The rest of it is filled in.
 	Recording events.Options
 }

@@ -23,6 +23,9 @@ func (f *Filter) follow() {
 			if err == nil {
 				err = f.reload()
 			}
+			if f.options.Reloaded != nil {
+				f.options.Reloaded(err == nil)
+			}
 			if err != nil {
 				f.options.Notify("keeping the last good rules: " + err.Error())
 			}

@@ -75,7 +75,7 @@ func (o AttachOptions) filter(ctx context.Context, heard audience, feed *report.
 	if o.MetricsListen != "" {
 		own = metrics.New(o.Version)
 		own.Sandboxes(1)
-		options.Recording.Metrics = own
+		options.Recording.Metrics, options.Reloaded = own, own.Reloaded
 	}
 	filter, err := attach.Start(ctx, options)
 	if err != nil {

@@ -144,6 +144,16 @@ func lastWords(ended []live.Ended) (lines []string) {
 	return lines
 }
 
+// isListed reports whether entry may be used.
+func (o *owner) isListed() bool {
+	select {
+	case <-o.ready:
+		return o.entry != nil
+	default:
+		return false
+	}
+}
+
 // finish closes the sandbox, tells everybody how it ended, and returns the exit status. With err, nothing has run.
 func (o *owner) finish(status int, killedBy, err error) int {
 	if o.box != nil {
@@ -169,6 +179,9 @@ func (o *owner) finish(status int, killedBy, err error) int {
 	}
 	status = conclude(o.files, o.events, result.With(o.tally), warn)
 	o.guests.dismiss(func() {
+		if o.Attached {
+			o.notices.queue.Flush(context.Background(), patience)
+		}
 		if o.entry != nil {
 			o.entry.Close()
 		}

@@ -16,6 +16,9 @@ func describeBlock(event policy.Event, remedy string) string {
 	if !event.Host.IsValid() {
 		what = "a request"
 	}
+	if event.Peer.IsValid() {
+		what += " for " + event.Peer.String()
+	}
 	reason := string(event.Reason)
 	if event.Detail != "" {
 		reason += ": " + event.Detail

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"sync/atomic"
 	"syscall"
 
@@ -33,7 +34,13 @@ func Start(options Options) (int, error) {
 	if err != nil {
 		return failEarly(files, options.Name, err)
 	}
-	o := newOwner(options, files, func(line string) { fmt.Fprintln(os.Stderr, printable.Line(line)) })
+	var o *owner
+	o = newOwner(options, files, func(line string) {
+		// A host app that has died cannot show what the clean-up has to say.
+		if _, err := fmt.Fprintln(os.Stderr, printable.Line(line)); err != nil && o.isListed() {
+			o.entry.Hold(strings.TrimPrefix(line, "egressbox: "))
+		}
+	})
 	status, killedBy, err := o.stay(isDetached)
 	status = o.finish(status, killedBy, err)
 	o.notices.queue.Flush(context.Background(), patience)

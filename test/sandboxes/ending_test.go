@@ -115,6 +115,22 @@ func TestAnAttachedSandboxEndsWithItsInput(t *testing.T) {
 	})
 }
 
+func TestTheLastNoticesOutliveAHostApp(t *testing.T) {
+	t.Parallel()
+	testneed.Program(t, "python3", "python3")
+	u := newUser(t)
+	u.Exec("python3", "-c", `if True:
+		import subprocess as s
+		owner = s.Popen(["egressbox", "start", "--attached", "--name", "work"], stdin=s.PIPE, stdout=s.PIPE, stderr=s.PIPE)
+		owner.stdout.readline()
+		s.run(["egressbox", "exec", "work", "touch", ".envrc"], check=True)
+		owner.stderr.close()
+		owner.stdin.close()
+		exit(owner.wait())`).WantStatus(0)
+	u.Run("ps").WantStderr("from the sandbox work, which has ended: files that your tools run or obey unasked were made")
+	u.Run("ps").WantAbsent(".envrc")
+}
+
 func TestTheNextCommandCleansUpAfterAKilledOwner(t *testing.T) {
 	t.Parallel()
 	testneed.Program(t, "git", "git")

@@ -141,7 +141,7 @@ func (c *clients) start(name string, plan plan) (_ *client, err error) {
 	}
 	notify := c.notify
 	if name != anyone {
-		options.MaxConnections = connectionShare()
+		options.MaxConnections = egress.ConnectionShare()
 		notify = func(line string) { c.notify(fmt.Sprintf("client %q: %s", name, line)) }
 	}
 	shown := cmp.Or(name, "anonymous")

@@ -14,23 +14,14 @@ import (
 	"github.com/egressbox/egressbox/internal/broker"
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/egress"
-	"github.com/egressbox/egressbox/internal/fsutil"
 	"github.com/egressbox/egressbox/policy"
 )
 
 const (
 	maxClients = 1000
-	// maxClientConnections is a quarter of what the port takes.
-	maxClientConnections = 4096
-	// descriptorsPerConnection keeps it to a quarter where open files are few.
-	descriptorsPerConnection = 12
 
 	upstreamLookupTimeout = 5 * time.Second
 )
-
-func connectionShare() int {
-	return int(max(1, min(fsutil.OpenFileLimit()/descriptorsPerConnection, maxClientConnections)))
-}
 
 type digest = [sha256.Size]byte
 

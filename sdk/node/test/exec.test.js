@@ -119,8 +119,6 @@ test("spawn has live streams, and passes signals on", async (t) => {
   const [closed, stderr] = [once(child, "close"), text(child.stderr)];
   child.stdin.write("this\n");
   assert.equal(String(await once(child.stdout, "data")), "got this\n");
-  // Until the owner has heard of the start, a signal gives the start up, and no trap runs.
-  await box.exec(["true"]);
   child.kill();
   assert.deepEqual([await closed, await stderr], [[3, null], "bye\n"]);
 });
