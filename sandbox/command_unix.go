@@ -30,9 +30,7 @@ func (p *process) start(prefix []string, command Command) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	// macOS can lose a socket that is closed on its way, so it is held until init answers or ends.
 	defer theirs.Close()
-	defer context.AfterFunc(p.ended, func() { theirs.Close() })()
 	files := []*os.File{theirs, command.Stdin, command.Stdout, command.Stderr}
 	if command.Terminal != nil {
 		files = append(files, command.Terminal)
@@ -43,6 +41,8 @@ func (p *process) start(prefix []string, command Command) (*Process, error) {
 	}
 	var got report
 	if err = fdpass.Send(p.control, 0, files...); err == nil {
+		// macOS can lose a socket that is closed on its way, so it is held until init answers or ends.
+		defer context.AfterFunc(p.ended, func() { theirs.Close() })()
 		// If init has refused already, the write fails, and the report says why.
 		_ = sendRequest(ours, &launch{Prefix: prefix, Command: command.Args, Env: command.Env, Dir: command.Dir, Mark: command.Mark, IsMain: command.isMain})
 		if got, err = readReport(ours); err != nil {
