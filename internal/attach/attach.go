@@ -16,6 +16,7 @@ import (
 	"github.com/egressbox/egressbox/internal/egress"
 	"github.com/egressbox/egressbox/internal/events"
 	"github.com/egressbox/egressbox/internal/hostdial"
+	"github.com/egressbox/egressbox/internal/notice"
 	"github.com/egressbox/egressbox/internal/workspace"
 	"github.com/egressbox/egressbox/policy"
 	"github.com/egressbox/egressbox/proxy"
@@ -136,7 +137,15 @@ func (f *Filter) tryProfiles(ctx context.Context) error {
 }
 
 // Wait returns nil once ctx or the target has ended.
-func (f *Filter) Wait(ctx context.Context) error { return f.network.Wait(ctx) }
+func (f *Filter) Wait(ctx context.Context) error {
+	lines := notice.Limiter{Notify: f.options.Notify}
+	return f.network.Wait(ctx, func() {
+		lines.Send("somebody removed the nftables rules, as `nft flush ruleset` does; the network was open for a moment, and is filtered again")
+		if err := f.names.storeAgain(); err != nil {
+			lines.Send("a restart will not know the addresses that clients hold: " + err.Error())
+		}
+	})
+}
 
 // Close leaves the rules in force, so that nothing gets out until a new filter takes over.
 func (f *Filter) Close() {

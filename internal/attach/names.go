@@ -76,6 +76,20 @@ func (n *names) restore() error {
 	return err
 }
 
+// storeAgain is for a store that may have been emptied.
+func (n *names) storeAgain() error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for client, own := range n.clients {
+		for address, host := range own.hosts {
+			if err := n.store.AddName(capture.Name{Client: client, Address: address, Host: host.String()}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 func (n *names) add(client, address netip.Addr, host policy.Host) {
 	if n.clients[client] == nil {
 		n.clients[client] = &clientNames{hosts: map[netip.Addr]policy.Host{}}

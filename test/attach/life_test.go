@@ -247,11 +247,24 @@ func TestAttachEndsWithItsContainer(t *testing.T) {
 	})
 }
 
-func TestAttachFailsWhenSomebodyTakesItsRules(t *testing.T) {
+func TestAttachPutsBackRulesThatSomebodyTakes(t *testing.T) {
 	forEach(t, only(testattach.Connected, testattach.Gateway), func(t *testing.T, r *testattach.Rig) {
 		testneed.Program(t, "nft", "nftables")
-		filter := r.Attach()
-		r.Target.Admin("nft flush ruleset")
-		filter.Wait().WantStatus(statusFailed).WantStderr("no longer filtered")
+		allowed, other := testnet.NewHost(t).Web(), testnet.NewHost(t).Web()
+		var address string
+		for _, removal := range []string{"nft flush ruleset", `nft flush $(nft list tables | grep -v held)`} {
+			filter := r.Attach("--allow", allowed.Name)
+			if address == "" {
+				address = addressOf(t, r.Client, allowed)
+			}
+			r.Target.Admin(removal)
+			filter.WaitFor("is filtered again")
+			r.Client.Sh(probeOf(other)).WantStatus(0)
+			other.WantUntouched()
+			// On the second round, only the names that were put back can tell this address.
+			wantReachable(r.Client, at(allowed, address))
+			must(t, filter.Signal(syscall.SIGTERM))
+			filter.Wait().WantStatus(0)
+		}
 	})
 }

@@ -22,5 +22,5 @@ func (*Network) Install([]PortRange) (*Sockets, error) { return nil, errLinuxOnl
 func (*Network) Remove() (bool, error)                 { return false, errLinuxOnly }
 func (*Network) Names() ([]Name, error)                { return nil, errLinuxOnly }
 func (*Network) AddName(Name) error                    { return errLinuxOnly }
-func (*Network) Wait(context.Context) error            { return errLinuxOnly }
+func (*Network) Wait(context.Context, func()) error    { return errLinuxOnly }
 func (*Network) Close()                                {}

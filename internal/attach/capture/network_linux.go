@@ -27,6 +27,7 @@ type Network struct {
 	process   int // a pidfd, or -1
 	sockets   socketSet
 	table     *nftables.Table
+	chains    []chain
 
 	netfilterMu sync.Mutex
 }
@@ -186,13 +187,12 @@ func (n *Network) Install(hostPorts []PortRange) (_ *Sockets, err error) {
 		}
 	}()
 	wasFiltered := n.hasTable()
-	var chains []chain
 	if n.target.Interface != "" {
-		chains = gatewayChains(n.target.Interface, found.prefixesOf(n.target.Interface), ports)
-	} else if chains, err = namespaceChains(n.target.Self, found.isLoopbackOnly(), hostPorts, ports); err != nil {
+		n.chains = gatewayChains(n.target.Interface, found.prefixesOf(n.target.Interface), ports)
+	} else if n.chains, err = namespaceChains(n.target.Self, found.isLoopbackOnly(), hostPorts, ports); err != nil {
 		return nil, err
 	}
-	if err := n.commit(func(builder *nftables.Conn) error { return build(builder, n.table, chains) }); err != nil {
+	if err := n.commitChains(); err != nil {
 		return nil, fmt.Errorf("cannot add the nftables rules (kernel modules nf_conntrack, nft_ct, nft_chain_nat, nft_redir and nft_fib_inet): %w", err)
 	}
 	if n.target.Interface == "" {
@@ -238,11 +238,9 @@ func (n *Network) Remove() (wasFiltered bool, err error) {
 	return true, n.commit(func(builder *nftables.Conn) error { builder.DelTable(n.table); return nil })
 }
 
-// ErrRulesGone is the end of [Network.Wait] after somebody else has removed the rules.
-var ErrRulesGone = errors.New("the nftables rules were removed, as by `nft flush ruleset`, so the network is no longer filtered; start attach again")
-
-// Wait returns nil once ctx or the target has ended.
-func (n *Network) Wait(ctx context.Context) error {
+// Wait returns nil once ctx or the target has ended. If somebody removes the rules
+// meanwhile, as a firewall's reload does, it puts them back and calls restored.
+func (n *Network) Wait(ctx context.Context, restored func()) error {
 	const interval = 250 * time.Millisecond
 	for ctx.Err() == nil {
 		// The kernel skips a descriptor of -1.
@@ -252,11 +250,29 @@ func (n *Network) Wait(ctx context.Context) error {
 		if n.target.Netns != "" && !n.isAt(n.target.Netns) {
 			return nil
 		}
-		if !n.hasTable() {
-			return ErrRulesGone
+		if n.hasEveryRule() {
+			continue
 		}
+		if err := n.commitChains(); err != nil {
+			return fmt.Errorf("the nftables rules were removed and cannot be put back, so the network is no longer filtered: %w", err)
+		}
+		restored()
 	}
 	return nil
+}
+
+func (n *Network) commitChains() error {
+	return n.commit(func(builder *nftables.Conn) error { return build(builder, n.table, n.chains) })
+}
+
+// hasEveryRule lets an administrator add to them.
+func (n *Network) hasEveryRule() bool {
+	missing := 0
+	for _, c := range n.chains {
+		missing += len(c.rules)
+	}
+	request := nftMessage(unix.NFT_MSG_GETRULE, netlink.Dump, textAttribute(unix.NFTA_RULE_TABLE, n.table.Name))
+	return n.netfilter([]netlink.Message{request}, func([]byte) { missing-- }) == nil && missing <= 0
 }
 
 // Close leaves the rules in force, so nothing gets out.
