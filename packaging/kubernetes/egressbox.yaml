@@ -1,7 +1,6 @@
-# The shared proxy, for pods in its own namespace. Untried on a cluster: a test runs
-# the settings and the arguments below, and nothing more. See docs/shared-proxy.md.
+# The shared proxy, for pods in its own namespace. See docs/shared-proxy.md.
 #
-# Before applying it, push an image (packaging/docker), name it below, and make the tokens:
+# Before applying it, push an image (packaging/docker), name it and your registries below, and make the tokens:
 #   kubectl create secret generic egressbox-tokens \
 #     --from-literal=ci="$(openssl rand -hex 32)" --from-literal=agent="$(openssl rand -hex 32)"
 apiVersion: v1
@@ -56,13 +55,20 @@ spec:
             - --proxy-listen=:3128
             - --listen=:7391
             - --drain=25s
+            - --log-stdout
           env:
             - { name: XDG_STATE_HOME, value: /run/egressbox-state }
+            # What the npm and go presets allow. `npm config get registry` and `go env GOPROXY GOSUMDB` print yours.
+            - { name: npm_config_registry, value: "https://npm.example.com/" }
+            - { name: GOPROXY, value: "https://go.example.com" }
+            - { name: GOSUMDB, value: sum.example.com }
           ports:
             - { name: proxy, containerPort: 3128 }
             - { name: metrics, containerPort: 7391 }
           readinessProbe:
             tcpSocket: { port: proxy }
+            # Until the network plugin has learnt the pod's address, the clients' policy refuses it.
+            initialDelaySeconds: 5
             periodSeconds: 5
           livenessProbe:
             httpGet: { port: metrics, path: /healthz }
