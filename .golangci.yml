@@ -1,7 +1,7 @@
 version: "2"
 run:
   tests: true
-  build-tags: [soak, dist]
+  build-tags: [soak, dist, cluster]
 linters:
   default: standard
   enable:

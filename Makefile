@@ -15,7 +15,7 @@ WITH_BINARY = EGRESSBOX_TEST_BINARY="$(CURDIR)/bin/egressbox"
 SHARE = $(DESTDIR)$(PREFIX)/share
 ZSH_FOLDER = $(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)
 
-.PHONY: build demo test test-unit lint lint-node cross apidiff fuzz bench soak install install-files dist test-dist clean
+.PHONY: build demo test test-unit lint lint-node cross apidiff fuzz bench soak install install-files dist test-dist test-cluster clean
 
 build:
 	$(GO_BUILD) -o bin/egressbox ./cmd/egressbox
@@ -33,7 +33,7 @@ test-unit:
 
 lint:
 	$(GO) run $(GOLANGCI_LINT) run ./...
-	$(GO) vet -tags soak,dist ./...
+	$(GO) vet -tags soak,dist,cluster ./...
 
 # test/sdk needs these modules too.
 sdk/node/node_modules/.package-lock.json: sdk/node/package-lock.json
@@ -101,6 +101,13 @@ test-dist:
 	$(MAKE) -C "$$work/clone" dist install PLATFORMS=linux/$$($(GO) env GOARCH) DIST="$$work" PREFIX="$$work/installed"; \
 	rm -rf "$$work/clone"; \
 	EGRESSBOX_TEST_DIST="$$work" $(GO) test -count=1 -tags dist -v ./test/dist
+
+# Needs root, and what test/cluster/install.sh installs. With CI=true, a missing program fails it.
+CLUSTER_TOOLS ?= bin/cluster
+test-cluster: build
+	$(GO) mod download
+	CI=true EGRESSBOX_TEST_CLUSTER_TOOLS="$(abspath $(CLUSTER_TOOLS))" $(WITH_BINARY) \
+		$(GO) test -count=1 -tags cluster -timeout 30m -v $(TESTFLAGS) ./test/cluster
 
 clean:
 	rm -rf bin dist
