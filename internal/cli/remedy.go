@@ -16,14 +16,15 @@ func describeBlock(event policy.Event, remedy string) string {
 	if !event.Host.IsValid() {
 		what = "a request"
 	}
-	if event.Peer.IsValid() {
-		what += " for " + event.Peer.String()
-	}
 	reason := string(event.Reason)
 	if event.Detail != "" {
 		reason += ": " + event.Detail
 	}
-	return fmt.Sprintf("blocked %s (%s); %s", what, reason, remedy)
+	line := fmt.Sprintf("blocked %s (%s); %s", what, reason, remedy)
+	if event.Peer.IsValid() {
+		return "client " + event.Peer.String() + ": " + line
+	}
+	return line
 }
 
 // execRemedy is eventRemedy for exec, which takes none of the sandbox's flags.

@@ -20,6 +20,8 @@ const (
 
 // A cleanup is what must be checked after a run, even one that was killed.
 type cleanup struct {
+	// Began is in Unix nanoseconds, and 0 in the journal of an older egressbox.
+	Began int64 `json:"began,omitempty"`
 	// Links are put back as they were.
 	Links   []hosttrust.Link   `json:"links,omitempty"`
 	Git     *gitguard.Baseline `json:"repository,omitempty"`

@@ -46,6 +46,7 @@ type Guard struct {
 // the sandbox [Guard.Dropped]. Neither function may wait. stop must end the run.
 func (v *View) Guard(notify func(string), stop func(reason error)) (*Guard, error) {
 	c := v.cleanup
+	c.Began = time.Now().UnixNano()
 	if c.Git != nil {
 		c.Git = new(*c.Git)
 		for _, other := range otherCleanups(v.dirs) {

@@ -6,9 +6,11 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/gofrs/flock"
 
+	"github.com/egressbox/egressbox/internal/fileview/quarantine"
 	"github.com/egressbox/egressbox/internal/fsutil"
 	"github.com/egressbox/egressbox/internal/hosttrust"
 	"github.com/egressbox/egressbox/internal/workspace/dirs"
@@ -110,6 +112,12 @@ func Recover(d dirs.Dirs) (notices []string) {
 		})
 		for _, path := range dropped {
 			cleaner.release(path)
+		}
+		// The run may have been killed between a correction and its notice.
+		if c.Git != nil && c.Began != 0 {
+			for _, folder := range []string{c.Git.CommonDir, filepath.Join(c.Git.CommonDir, "hooks")} {
+				cleaner.tell(quarantine.Since(time.Unix(0, c.Began), folder)...)
+			}
 		}
 		cleaner.finish()
 		j.close()

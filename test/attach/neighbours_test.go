@@ -88,7 +88,7 @@ func TestTheRoutersOwnServersNeedARule(t *testing.T) {
 		ask := "echo hello | curl -sS telnet://" + router
 		filter := r.Attach("--network", "open")
 		r.Client.Sh(ask).WantAbsent("hello")
-		stop(t, filter).WantStderr("blocked " + router + " (private_address")
+		stop(t, filter).WantStderr(": blocked " + router + " (private_address").WantStderr("egressbox: client 10.")
 
 		r.Attach("--allow", router)
 		r.Client.Sh(ask).WantStdout("hello")

@@ -122,7 +122,8 @@ func TestNoCommandInheritsWhatTheCallerOfStartIgnored(t *testing.T) {
 	id := u.Exec("bash", "-c", "trap '' HUP INT QUIT PIPE TSTP TTIN TTOU; egressbox start").WantStatus(0).Stdout
 	b := box{t, u, strings.TrimSpace(id)}
 	defer b.stop()
-	b.sh("grep SigIgn /proc/self/status").WantStdout("\t0000000000000000\n")
+	// Signals 32 and 33 are the C library's own, which its posix_spawn, as in make, leaves ignored.
+	b.sh(`echo "[$((0x$(sed -n 's/^SigIgn:.//p' /proc/self/status) & ~(3 << 31)))]"`).WantStdout("[0]")
 }
 
 func TestATimeoutOrAKillEndsOneCommandsProcesses(t *testing.T) {

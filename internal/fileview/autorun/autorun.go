@@ -9,8 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
-	"unicode"
 
 	"github.com/egressbox/egressbox/internal/fsutil"
 	"github.com/egressbox/egressbox/internal/hosttrust"
@@ -78,12 +76,9 @@ func (s *Snapshot) look() map[string]file {
 	files := map[string]file{}
 	paths := slices.Clone(s.Extra)
 	for _, folder := range s.Folders {
-		mayHold := listing(folder)
 		for names := range maps.Values(table) {
 			for name := range strings.FieldsSeq(names) {
-				if first, _, _ := strings.Cut(name, "/"); mayHold(first) {
-					paths = append(paths, filepath.Join(folder, name))
-				}
+				paths = append(paths, filepath.Join(folder, name))
 			}
 		}
 	}
@@ -94,25 +89,6 @@ func (s *Snapshot) look() map[string]file {
 		}
 	}
 	return files
-}
-
-// listing spares a small folder a call for each name of the table. In any doubt, every name may be there.
-func listing(folder string) (mayHold func(name string) bool) {
-	const small = 128
-	var names []string
-	open, err := os.OpenFile(folder, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err == nil {
-		defer open.Close()
-		names, err = open.Readdirnames(small)
-	}
-	// A file system may ignore case, and fold other letters to those of ASCII.
-	isOdd := func(name string) bool {
-		return strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxASCII })
-	}
-	isSure := err == nil && len(names) < small && !slices.ContainsFunc(names, isOdd)
-	return func(name string) bool {
-		return !isSure || slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(name, other) })
-	}
 }
 
 // visit follows links, as the tools do, but lists no folder outside the project.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/egressbox/egressbox/internal/hosttrust"
 )
@@ -53,5 +54,40 @@ func SetAside(folder *os.Root, name string) string {
 	if err := folder.Rename(name, aside); err != nil {
 		return fmt.Sprintf("%s was made during the run and could not be set aside (%v); remove it before you run git or egressbox here", path, err)
 	}
+	return describe(path, aside)
+}
+
+func describe(path, aside string) string {
 	return fmt.Sprintf("%s was made during the run and could take control outside the sandbox, so it is now named %s; rename it back after the run if you trust it", path, aside)
+}
+
+// Since returns the notices for what was made after a time, and has been set aside in a folder.
+func Since(start time.Time, folder string) (notices []string) {
+	const maxEntries = 10_000
+	root, err := Open(folder, false)
+	if err != nil {
+		return nil
+	}
+	defer root.Close()
+	listing, err := root.Open(".")
+	if err != nil {
+		return nil
+	}
+	defer listing.Close()
+	names, _ := listing.Readdirnames(maxEntries) // what was read still counts
+	for _, aside := range names {
+		name, _, isAside := strings.Cut(aside, mark)
+		if !isAside {
+			continue
+		}
+		if info, err := root.Lstat(aside); err != nil || info.ModTime().Before(start) {
+			continue
+		}
+		if _, err := root.Lstat(name); err == nil {
+			notices = append(notices, fmt.Sprintf("%s was corrected during the run; what it held is in %s", filepath.Join(folder, name), aside))
+		} else {
+			notices = append(notices, describe(filepath.Join(folder, name), aside))
+		}
+	}
+	return notices
 }
