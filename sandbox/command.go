@@ -18,14 +18,19 @@ type Command struct {
 	// command starts then has it as its soft limit on file locks, which Linux does not use, and cannot
 	// change it. Without a mark, [Process.Kill] reaches only the command's process group.
 	Mark uint64
-
-	// isMain makes the sandbox end with the command.
-	isMain bool
+	// IsMain makes it the command of [Start], with which the sandbox ends, even if it fails to start. Only the first
+	// may be. Its [Process.Wait] returns once no process is left, which can be just before [Sandbox.Wait] does.
+	IsMain bool
 }
 
 // Exec starts a command. Commands are not isolated from each other, and what one leaves
 // running stays until the sandbox ends. After an error, the command has not run.
 func (s *Sandbox) Exec(command Command) (_ *Process, err error) {
+	defer func() {
+		if command.IsMain && err != nil {
+			s.abandon()
+		}
+	}()
 	if len(command.Args) == 0 {
 		return nil, errNoCommand
 	}
@@ -51,7 +56,22 @@ func (s *Sandbox) Exec(command Command) (_ *Process, err error) {
 			return nil, err
 		}
 	}
-	return s.process.start(prefix, command)
+	started, err := s.process.start(prefix, command)
+	if command.IsMain {
+		s.main = started
+	}
+	return started, err
+}
+
+func (s *Sandbox) abandon() {
+	s.Kill()
+	s.Wait()
+	if s.Network != nil {
+		s.Network.Close()
+	}
+	for _, folder := range s.Folders {
+		folder.Close()
+	}
 }
 
 var errNoCommand = errors.New("there is no command to run")

@@ -35,7 +35,7 @@ func (p *process) start(prefix []string, command Command) (*Process, error) {
 	if command.Terminal != nil {
 		files = append(files, command.Terminal)
 	}
-	if !command.isMain {
+	if !command.IsMain {
 		// Another command can stop this one before it is executed, which holds up init and its watch.
 		defer p.killIfStalled()()
 	}
@@ -44,7 +44,7 @@ func (p *process) start(prefix []string, command Command) (*Process, error) {
 		// macOS can lose a socket that is closed on its way, so it is held until init answers or ends.
 		defer context.AfterFunc(p.ended, func() { theirs.Close() })()
 		// If init has refused already, the write fails, and the report says why.
-		_ = sendRequest(ours, &launch{Prefix: prefix, Command: command.Args, Env: command.Env, Dir: command.Dir, Mark: command.Mark, IsMain: command.isMain})
+		_ = sendRequest(ours, &launch{Prefix: prefix, Command: command.Args, Env: command.Env, Dir: command.Dir, Mark: command.Mark, IsMain: command.IsMain})
 		if got, err = readReport(ours); err != nil {
 			err = errEnded
 		} else if got.kind != reportStarted {
@@ -58,7 +58,12 @@ func (p *process) start(prefix []string, command Command) (*Process, error) {
 		return nil, err
 	}
 	started := &Process{init: ours, stopped: make(chan struct{}, 1), done: make(chan struct{}), status: statusKilled}
-	go started.readReports()
+	go func() {
+		defer close(started.done)
+		if !started.readReports() && command.IsMain {
+			started.status = p.wait()
+		}
+	}()
 	return started, nil
 }
 
@@ -79,20 +84,19 @@ func (p *process) killIfStalled() (stop func()) {
 	return stop
 }
 
-func (p *Process) readReports() {
-	defer close(p.done)
+func (p *Process) readReports() (toldStatus bool) {
 	defer p.init.Close()
 	for {
 		switch got, err := readReport(p.init); {
 		case err != nil:
-			return
+			return false
 		case got.kind == reportStopped:
 			wake(p.stopped)
 		case got.kind == reportExited:
 			if status, err := strconv.ParseUint(got.text, 10, 8); err == nil {
 				p.status = int(status)
 			}
-			return
+			return true
 		}
 	}
 }

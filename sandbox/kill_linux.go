@@ -14,9 +14,9 @@ const maxResetTime = 100 * time.Millisecond
 
 // killAll ends every other process of the sandbox. The kernel would end their
 // streams as if they were whole, so those are first set to reset.
-func killAll() {
+func killAll() (wasAlone bool) {
 	if os.Getpid() != 1 || unix.Kill(-1, unix.SIGSTOP) != nil {
-		return // there is no other
+		return os.Getpid() == 1
 	}
 	defer signalAll(unix.SIGKILL)
 	defer time.AfterFunc(maxResetTime, func() { signalAll(unix.SIGKILL) }).Stop()
@@ -25,6 +25,7 @@ func killAll() {
 			resetStreamsOf(pid)
 		}
 	}
+	return false
 }
 
 // resetStreamsOf does what it can: a process may have ended, or made itself untraceable.

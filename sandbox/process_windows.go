@@ -56,7 +56,7 @@ func (p *process) start(_ []string, given Command) (*Process, error) {
 	p.running.Go(func() {
 		defer close(started.done)
 		_ = command.Wait() // the state says all that the error does
-		if started.status = command.ProcessState.ExitCode(); given.isMain {
+		if started.status = command.ProcessState.ExitCode(); given.IsMain {
 			p.status = started.status
 			p.kill()
 		}

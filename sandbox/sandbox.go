@@ -128,23 +128,15 @@ func Start(plan Plan, options Options) (*Sandbox, error) {
 	return box.withMain(plan, options)
 }
 
-func (s *Sandbox) withMain(plan Plan, options Options) (_ *Sandbox, err error) {
-	s.main, err = s.Exec(Command{
-		Args: plan.Command, Dir: plan.Dir, Env: plan.Env, isMain: true,
+func (s *Sandbox) withMain(plan Plan, options Options) (*Sandbox, error) {
+	_, err := s.Exec(Command{
+		Args: plan.Command, Dir: plan.Dir, Env: plan.Env, IsMain: true,
 		Stdin: options.Stdin, Stdout: options.Stdout, Stderr: options.Stderr, Terminal: options.Terminal,
 	})
-	if err == nil {
-		return s, nil
+	if err != nil {
+		return nil, err
 	}
-	s.Kill()
-	s.Wait()
-	if s.Network != nil {
-		s.Network.Close()
-	}
-	for _, folder := range s.Folders {
-		folder.Close()
-	}
-	return nil, err
+	return s, nil
 }
 
 // Open builds a sandbox that stays until [Sandbox.Kill], and whose commands come from [Sandbox.Exec].

@@ -32,6 +32,8 @@ type server struct {
 	resume func()
 	paused []*job
 
+	// main is set once the main command has ended by itself.
+	main   *job
 	isOver bool
 	status int
 }
@@ -69,12 +71,16 @@ func (s *server) run(control *os.File) int {
 			s.end(statusKilled)
 		}
 	}
-	killAll()
+	wasAlone := killAll()
 	for group := range s.groups {
 		_ = unix.Kill(-group, unix.SIGKILL) // it is usually empty
 	}
 	if s.watch != nil && s.watch.finish() {
 		return statusKilled
+	}
+	// The host can clean up while the kernel takes the sandbox down, unless it has yet to hear of a mount.
+	if wasAlone && s.main != nil && (s.watch == nil || s.watch.hasLostNone()) {
+		_ = report{reportExited, strconv.Itoa(s.status)}.send(s.main.host) // it also gets our own status
 	}
 	return s.status
 }
@@ -199,6 +205,7 @@ func (s *server) hear(j *job, news report) {
 			_ = news.send(j.host)
 		}
 	case news.kind == reportExited && j.isMain:
+		s.main = j
 		s.end(number)
 	case news.kind == reportExited && s.watch != nil && s.watch.hasLostEssential():
 		s.end(statusKilled) // the command may have been quicker than the watch

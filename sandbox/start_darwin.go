@@ -34,7 +34,8 @@ func (*mountWatch) hasLostEssential() bool                  { return false }
 func (*mountWatch) finish() bool                            { return false }
 func suspendAll() func()                                    { return nil }
 func isStopped(int) bool                                    { return true }
-func killAll()                                              {}
+func killAll() bool                                         { return false }
+func (*mountWatch) hasLostNone() bool                       { return true }
 func killMarked(uint64)                                     {}
 func markChildren(uint64) (uint64, func())                  { return 0, func() {} }
 

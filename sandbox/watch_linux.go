@@ -40,6 +40,7 @@ type mountWatch struct {
 	watched []Watch
 	held    map[int]string // how the table spells each that is still in place, by index
 	killed  bool
+	drops   int
 }
 
 // newMountWatch fails if an essential mount has gone already.
@@ -176,8 +177,15 @@ func (w *mountWatch) drop(index int) {
 		signalAll(unix.SIGKILL)
 		close(w.lost)
 	}
+	w.drops++
 	delete(w.held, index)
 	w.dropped <- index
+}
+
+func (w *mountWatch) hasLostNone() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.drops == 0
 }
 
 // finish catches a command that was quicker than the watch, and reports whether an essential mount was lost.

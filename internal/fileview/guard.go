@@ -42,7 +42,7 @@ type Guard struct {
 	autorunNotices int
 }
 
-// Guard starts to watch. Call it after [View.Prepare] and before the launch, and give
+// Guard starts to watch. Call it after [View.Prepare] and before any command starts, and give
 // the sandbox [Guard.Dropped]. Neither function may wait. stop must end the run.
 func (v *View) Guard(notify func(string), stop func(reason error)) (*Guard, error) {
 	c := v.cleanup

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/egressbox/egressbox/internal/broker"
 	"github.com/egressbox/egressbox/internal/daemon/runlink"
@@ -101,13 +102,23 @@ func (s *Sandbox) startInView(ctx context.Context, projectMount *sandbox.Mount) 
 	if err != nil {
 		return err
 	}
-	guard, err := v.Guard(func(line string) { s.warn(line) }, s.kill)
-	if err != nil {
+	// The guard takes its picture of the project while the sandbox is being built.
+	var guard *fileview.Guard
+	ready := sync.OnceValue(func() (err error) {
+		guard, err = v.Guard(func(line string) { s.warn(line) }, s.kill)
+		s.guard = guard
 		return err
-	}
-	s.guard = guard
-	if err := s.startBehindProxy(ctx, v.Plan, v.Location(bundlePath), v.DroppedVariables, v.ScratchFolders()); err != nil {
-		guard.Finish()
+	})
+	go ready() //nolint:errcheck // the launch gets the same result
+	options := sandbox.Options{OpenFolders: v.ScratchFolders(), Dropped: func(lost sandbox.Watch) {
+		if ready() == nil {
+			guard.Dropped(lost)
+		}
+	}}
+	if err := s.startBehindProxy(ctx, v.Plan, options, ready, v.Location(bundlePath), v.DroppedVariables); err != nil {
+		if ready() == nil {
+			guard.Finish()
+		}
 		return err
 	}
 	s.atExit(func() { s.warn(v.ThrownAway(s.box.Folders)...) })
@@ -141,16 +152,14 @@ func (s *Sandbox) startWithoutBoundary(ctx context.Context) error {
 			return err
 		}
 	}
-	return s.startBehindProxy(ctx, sandbox.Plan{Dir: s.Project.Dir, Env: env}, bundle, dropped, nil)
+	return s.startBehindProxy(ctx, sandbox.Plan{Dir: s.Project.Dir, Env: env}, sandbox.Options{}, nil, bundle, dropped)
 }
 
-func (s *Sandbox) startBehindProxy(ctx context.Context, plan sandbox.Plan, bundle string, dropped, scratch []string) (err error) {
+func (s *Sandbox) startBehindProxy(ctx context.Context, plan sandbox.Plan, options sandbox.Options, ready func() error, bundle string, dropped []string) (err error) {
 	s.bundle = bundle
 	network := s.Settings.Network
-	options := sandbox.Options{
-		Backend: s.Settings.Isolation.Backend, Untrusted: s.trust.CouldWrite, ProxyVariables: network.ProxyEnv, HostPorts: egress.HostPorts(network.Policy),
-		OpenFolders: scratch,
-	}
+	options.Backend, options.Untrusted = s.Settings.Isolation.Backend, s.trust.CouldWrite
+	options.ProxyVariables, options.HostPorts = network.ProxyEnv, egress.HostPorts(network.Policy)
 	if s.hasOwnNetwork() {
 		options.OpenFolders = append(options.OpenFolders, procFolder, terminalFolder)
 	}
@@ -160,7 +169,7 @@ func (s *Sandbox) startBehindProxy(ctx context.Context, plan sandbox.Plan, bundl
 		}
 	}
 	s.serve.AwaitState(ctx)
-	if err = s.launch(ctx, plan, options); err == nil && len(dropped) > 0 {
+	if err = s.launch(ctx, plan, options, ready); err == nil && len(dropped) > 0 {
 		s.detail("left out for looking secret (pass one with --env NAME): " + strings.Join(dropped, ", "))
 	}
 	return err

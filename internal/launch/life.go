@@ -25,10 +25,13 @@ func (s *Sandbox) build(ctx context.Context, step func(context.Context) error) e
 	if err := step(launching); err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
-	s.busy.Go(func() {
-		s.box.Wait()
-		s.end(errEnded)
-	})
+	// A main command says when no process is left, but an overlay has to be unmounted too.
+	if s.main == nil || s.options.Overlay != NoOverlay {
+		s.busy.Go(func() {
+			s.box.Wait()
+			s.end(errEnded)
+		})
+	}
 	return nil
 }
 
@@ -42,20 +45,27 @@ func (s *Sandbox) startBox(ctx context.Context) (err error) {
 	return err
 }
 
-// launch builds the sandbox, with its main command if it has one.
-func (s *Sandbox) launch(ctx context.Context, plan sandbox.Plan, options sandbox.Options) (err error) {
+// launch builds the sandbox, and once ready has succeeded, starts its main command if it has one.
+func (s *Sandbox) launch(ctx context.Context, plan sandbox.Plan, options sandbox.Options, ready func() error) (err error) {
 	s.base, options.Cancel = sandbox.Plan{Dir: plan.Dir, Env: plan.Env}, ctx.Done()
-	if s.guard != nil {
-		options.Dropped = s.guard.Dropped
+	if s.main != nil {
+		options.Terminal = s.main.Terminal
 	}
-	if s.main == nil {
-		s.box, err = sandbox.Open(plan, options)
-	} else {
-		plan.Dir, plan.Env = s.main.surroundings()
-		s.box, err = s.main.startAsMain(plan, options)
+	if s.box, err = sandbox.Open(plan, options); err != nil {
+		return err
+	}
+	if ready != nil {
+		err = ready()
 	}
 	if err != nil {
+		s.box.Kill()
+		s.box.Wait()
 		return err
+	}
+	if s.main != nil {
+		if err := s.main.exec(); err != nil {
+			return err
+		}
 	}
 	if proc := s.box.Folders[procFolder]; proc != nil {
 		s.processes = procscan.NewFinder(proc)
@@ -99,6 +109,7 @@ func (s *Sandbox) supervise() {
 	if s.box == nil {
 		return
 	}
+	defer s.box.Wait()
 	if s.box.Network != nil {
 		s.box.Network.Close()
 	}

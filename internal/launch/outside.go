@@ -61,7 +61,7 @@ func (p *Process) startOutside(verdict commandgate.Verdict) error {
 	}
 	plan := sandbox.Plan{Dir: p.dir(s.Project.Dir)}
 	plan.Env = s.withOwnVariables(env, plan.Dir)
-	box, err := p.startAsMain(plan, sandbox.Options{Backend: sandbox.App, NoProxy: true})
+	box, err := p.startAlone(plan)
 	if err == nil && p == s.main {
 		s.box = box
 		(&follower{sandbox: s, settings: s.Settings}).start()
@@ -80,7 +80,7 @@ func (s *Sandbox) startWithFullAccess(ctx context.Context) error {
 		s.warn(unbrokered)
 	}
 	plan := sandbox.Plan{Dir: s.Project.Dir, Env: envlist.Without(s.host(nil).Environ, hosttrust.WebhookSecretVariable)}
-	err := s.launch(ctx, plan, sandbox.Options{Backend: sandbox.App, NoProxy: true})
+	err := s.launch(ctx, plan, sandbox.Options{Backend: sandbox.App, NoProxy: true}, nil)
 	if err == nil {
 		(&follower{sandbox: s, settings: s.Settings}).start()
 	}

@@ -157,17 +157,23 @@ func (p *Process) start(ctx context.Context) error {
 	if p.Notify != nil && s.switchedOff != "" {
 		p.Notify(Warning, s.switchedOff) // its caller may not be the one who saw the sandbox start
 	}
-	command := sandbox.Command{Args: p.Args, Stdin: p.Stdin, Stdout: p.Stdout, Stderr: p.Stderr, Terminal: p.Terminal, Mark: p.mark}
+	return p.exec()
+}
+
+func (p *Process) exec() (err error) {
+	command := sandbox.Command{Args: p.Args, Stdin: p.Stdin, Stdout: p.Stdout, Stderr: p.Stderr, Terminal: p.Terminal, IsMain: p == p.sandbox.main}
+	if !command.IsMain {
+		command.Mark = p.mark
+	}
 	command.Dir, command.Env = p.surroundings()
-	p.job, err = s.box.Exec(command)
+	p.job, err = p.sandbox.box.Exec(command)
 	return err
 }
 
-// startAsMain starts the command in a sandbox that ends with it.
-func (p *Process) startAsMain(plan sandbox.Plan, options sandbox.Options) (*sandbox.Sandbox, error) {
+// startAlone starts the command in no sandbox, under an init that ends with it.
+func (p *Process) startAlone(plan sandbox.Plan) (*sandbox.Sandbox, error) {
 	plan.Command = p.Args
-	options.Stdin, options.Stdout, options.Stderr, options.Terminal = p.Stdin, p.Stdout, p.Stderr, p.Terminal
-	box, err := sandbox.Start(plan, options)
+	box, err := sandbox.Start(plan, sandbox.Options{Backend: sandbox.App, NoProxy: true, Stdin: p.Stdin, Stdout: p.Stdout, Stderr: p.Stderr, Terminal: p.Terminal})
 	p.job = box
 	return box, err
 }

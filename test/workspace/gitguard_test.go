@@ -219,3 +219,14 @@ func TestSubmodulesPastTheMasksAreStillGuarded(t *testing.T) {
 		outside(u, `! grep -qs changed libs/s159/.git; cd libs/s160; `+planted)
 	})
 }
+
+func TestWithNoJournalGitCannotBeWritten(t *testing.T) {
+	u := newUser(t)
+	makeRepository(t, u)
+	u.WriteFile("~/.local/state/egressbox/cleanup-v1", "")
+	u.Run("run", "--git-write", "touch", "ran").WantStatus(125).WantStderr("cannot record what to check after the run")
+	if u.Exists("ran") {
+		t.Error("the command ran")
+	}
+	inside(u, "touch ran").WantStderr("the next run cannot say what this one changed")
+}
