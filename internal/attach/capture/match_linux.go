@@ -85,6 +85,8 @@ func wasRedirected() match {
 	return hasBit(expr.CtKeySTATUS, destinationNAT)
 }
 
+func isEstablished() match { return hasBit(expr.CtKeySTATE, expr.CtStateBitESTABLISHED) }
+
 func isICMPError() match {
 	return all(hasBit(expr.CtKeySTATE, expr.CtStateBitRELATED), is(&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: 1}, expr.CmpOpNeq, []byte{unix.IPPROTO_TCP}),
 		is(&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: 1}, expr.CmpOpNeq, []byte{unix.IPPROTO_UDP}))

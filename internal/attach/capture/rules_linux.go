@@ -80,11 +80,11 @@ func namespaceChains(isSidecar, isLoopbackOnly bool, hostPorts []PortRange, fami
 	// Docker's resolver listens on another port there too, and would pass any name on.
 	dockerResolver := drop(to(netip.MustParsePrefix("127.0.0.11/32")))
 	mayLeave := accept(append(neighbourDiscovery(), isReplyToInbound())...)
-	// Our replies may go to an IPv6 address that the engine added after these rules.
-	fromUs := accept(all(directionIs(reply), wasRedirected(), isLocal(expr.CmpOpEq)))
+	// Our replies need no look-up of their address, since the next chain keeps them on lo.
+	fromUs := accept(all(directionIs(reply), wasRedirected()))
 	return []chain{
 		{"capture", nftables.ChainTypeNAT, nftables.ChainHookOutput, natPriority, slices.Concat(own, redirectDNS(families), toHost, local, redirectTCP(families))},
-		filter("refuse", nftables.ChainHookOutput, own, dockerResolver, local, fromUs, mayLeave, drop(nil)),
+		filter("refuse", nftables.ChainHookOutput, own, fromUs, dockerResolver, local, mayLeave, drop(nil)),
 		// For what is forwarded, or sent by a socket that is bound to a device.
 		filter("leave", nftables.ChainHookPostrouting, own, accept(interfaceIs(expr.MetaKeyOIFNAME, expr.CmpOpEq, "lo")), mayLeave, drop(nil)),
 		// Not from lo, where IPv6 lets any program send from a foreign address, and then "reply" to it.
@@ -95,6 +95,7 @@ func namespaceChains(isSidecar, isLoopbackOnly bool, hostPorts []PortRange, fami
 // gatewayChains leaves alone all that does not come from the device. Its clients still reach each other.
 func gatewayChains(device string, prefixes []netip.Prefix, families []ports) []chain {
 	fromElsewhere := interfaceIs(expr.MetaKeyIIFNAME, expr.CmpOpNeq, device)
+	fromDevice := interfaceIs(expr.MetaKeyIIFNAME, expr.CmpOpEq, device)
 	var toPeers, ourPorts []match
 	for _, prefix := range append(slices.Clone(prefixes), netip.MustParsePrefix("fe80::/10"), netip.MustParsePrefix("ff02::/16"),
 		netip.MustParsePrefix("224.0.0.0/24"), netip.MustParsePrefix("255.255.255.255/32")) {
@@ -108,13 +109,15 @@ func gatewayChains(device string, prefixes []netip.Prefix, families []ports) []c
 	dhcp := []match{toPort(unix.IPPROTO_UDP, 67), toPort(unix.IPPROTO_UDP, 547)}
 	joining := accept(append(neighbourDiscovery(), dhcp...)...)
 	// Our answer to a forged source would carry the name that was asked to any address.
-	forged := filter("source", nftables.ChainHookPrerouting, accept(fromElsewhere), joining, drop(hasNoWayBack()))
+	forged := filter("source", nftables.ChainHookPrerouting, accept(isEstablished(), fromElsewhere), joining, drop(hasNoWayBack()))
 	forged.priority = *nftables.ChainPriorityMangle
 	return []chain{
 		forged,
 		{"capture", nftables.ChainTypeNAT, nftables.ChainHookPrerouting, natPriority, slices.Concat(accept(fromElsewhere), redirectDNS(families), accept(toPeers...), redirectTCP(families))},
 		filter("input", nftables.ChainHookInput,
-			drop(each(ourPorts, fromElsewhere)...), accept(fromElsewhere), accept(each(ourPorts, wasRedirected())...),
+			// The first two rules take nearly every packet.
+			accept(all(directionIs(reply), fromElsewhere)), accept(each(ourPorts, all(wasRedirected(), fromDevice))...),
+			drop(each(ourPorts, fromElsewhere)...), accept(fromElsewhere),
 			joining, accept(isReplyToInbound(), isICMPError()), drop(nil)),
 		filter("forward", nftables.ChainHookForward,
 			accept(fromElsewhere, isReplyToInbound()), accept(each(toPeers, interfaceIs(expr.MetaKeyOIFNAME, expr.CmpOpEq, device))...), drop(nil)),
