@@ -195,6 +195,12 @@ func (n *Network) Install(hostPorts []PortRange) (_ *Sockets, err error) {
 	if err := n.commitChains(); err != nil {
 		return nil, fmt.Errorf("cannot add the nftables rules (kernel modules nf_conntrack, nft_ct, nft_chain_nat, nft_redir and nft_fib_inet): %w", err)
 	}
+	if needed := n.chains; n.target.Self {
+		// Without the module nft_socket, it is only slower.
+		if n.chains = slices.Concat(needed, untrackingChains()); n.commitChains() != nil {
+			n.chains = needed
+		}
+	}
 	if n.target.Interface == "" {
 		if err = addFallbacks(routes, found, n.target.Self); err != nil && !wasFiltered {
 			_, _ = n.Remove() // the first error says more

@@ -92,6 +92,18 @@ func namespaceChains(isSidecar, isLoopbackOnly bool, hostPorts []PortRange, fami
 	}, nil
 }
 
+// untrackingChains spare a sidecar's own connections conntrack, which would see each of the app's twice.
+func untrackingChains() []chain {
+	untrack := func(name string, hook *nftables.ChainHook, device expr.MetaKey, isOurs match) chain {
+		rule := all(interfaceIs(device, expr.CmpOpNeq, "lo"), netsetup.ProtocolIs(unix.IPPROTO_TCP), isOurs, match{&expr.Notrack{}})
+		return chain{name, nftables.ChainTypeFilter, hook, *nftables.ChainPriorityRaw, []match{rule}}
+	}
+	return []chain{
+		untrack("own-out", nftables.ChainHookOutput, expr.MetaKeyOIFNAME, markIs(OwnMark)),
+		untrack("own-in", nftables.ChainHookPrerouting, expr.MetaKeyIIFNAME, is(&expr.Socket{Key: expr.SocketKeyMark, Register: 1}, expr.CmpOpEq, netsetup.Encode(uint32(OwnMark)))),
+	}
+}
+
 // gatewayChains leaves alone all that does not come from the device. Its clients still reach each other.
 func gatewayChains(device string, prefixes []netip.Prefix, families []ports) []chain {
 	fromElsewhere := interfaceIs(expr.MetaKeyIIFNAME, expr.CmpOpNeq, device)
