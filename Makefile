@@ -29,7 +29,7 @@ test: build
 
 # Several packages mostly wait for timers, so more run at once than there are cores.
 test-unit:
-	$(GO) test -count=1 -short -p 6 $(TESTFLAGS) $$($(GO) list ./... | grep -v /test/)
+	$(GO) test -count=1 -short -vet=off -p 6 $(TESTFLAGS) $$($(GO) list ./... | grep -v /test/)
 
 lint:
 	$(GO) run $(GOLANGCI_LINT) run ./...

@@ -73,6 +73,9 @@ func (f *fixture) gitApply(id string) (twin map[string]string, refusal error) {
 }
 
 func TestBothSidesEdit(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it starts a thousand programs")
+	}
 	const setUp = `for d in a b 'c d' a/a b/a; do mkdir "$d"; for f in b c; do echo "old $d $f" >"$d/$f"; done; done`
 	eachMethod(t, func(t *testing.T, method Method) {
 		var conflicts, clean, patched int

@@ -83,9 +83,6 @@ func TestEachKindOfClientIsFound(t *testing.T) {
 }
 
 func TestJavaIsFound(t *testing.T) {
-	if testing.Short() {
-		t.Skip("Java is slow to start")
-	}
 	testneed.Program(t, "/usr/bin/java", "default-jdk-headless")
 	wantEachFound(t, ";", client{`echo 'class C { public static void main(String[] a) {
 		try { new java.net.Socket("203.0.113.7", 443).getInputStream().read(); } catch (java.io.IOException reset) {}

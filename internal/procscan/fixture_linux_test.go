@@ -40,6 +40,9 @@ func must[T any](value T, err error) T {
 
 // eachBackendAndUser has root run the test once more as an ordinary user.
 func eachBackendAndUser(t *testing.T, test func(*testing.T, sandbox.Backend)) {
+	if testing.Short() {
+		t.Skip("it starts real clients in four sandboxes")
+	}
 	testneed.Program(t, "bwrap", "bubblewrap")
 	for _, backend := range []sandbox.Backend{sandbox.Bwrap, sandbox.Builtin} {
 		t.Run(string(backend), func(t *testing.T) { test(t, backend) })
