@@ -118,6 +118,7 @@ func defineSettingsFlags(flags *pflag.FlagSet, options *cli.Options) {
 	flags.StringVar(&settings.Sandbox, "sandbox", "", "the `MODE`: read-only, workspace-write or full-access")
 	flags.StringArrayVar(&settings.Read, "read", nil, "let the command read `PATH`")
 	flags.StringArrayVar(&settings.Write, "write", nil, "let the command write `PATH`")
+	flags.StringArrayVar(&settings.Device, "device", nil, "let the command use the device `PATH`, such as /dev/dri or /dev/kvm")
 	flags.BoolVar(&settings.GitWrite, "git-write", false, "let the command commit; hooks and config stay read-only")
 	flags.StringArrayVar(&settings.Env, "env", nil, "pass or set the variable `NAME[=VALUE]`")
 	flags.StringArrayVar(&settings.Publish, "publish", nil, "show `[HOSTPORT:]PORT` on the host's 127.0.0.1")

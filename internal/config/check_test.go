@@ -210,7 +210,7 @@ func TestSchemaAgreesWithTheReader(t *testing.T) {
 func TestManualIsTrue(t *testing.T) {
 	f := newFixture(t)
 	f.Env = append(f.Env, "npm_config_registry=https://npm.test", "GOPROXY=https://go.test")
-	manual := f.read("../../docs/configuration.md")
+	manual := f.read("../../docs/configuration.md") + f.read("../../docs/presets.md") + f.read("../../docs/agents.md")
 	blocks := regexp.MustCompile("(?s)```jsonc\r?\n(.*?)```").FindAllStringSubmatch(manual, -1)
 	if len(blocks) == 0 {
 		t.Fatal("the manual has no examples")

@@ -8,7 +8,7 @@ import (
 
 // Flags are the flags of `run` that are settings, as typed. An empty string means not given.
 type Flags struct {
-	Allow, Deny, Preset, Read, Write, Env, Publish           []string
+	Allow, Deny, Preset, Read, Write, Env, Publish, Device   []string
 	Profile, Config, Sandbox, Network, Ask, Webhook, Backend string
 	GitWrite                                                 bool
 	// OtherConfining names any other flag that was given and needs a sandbox,

@@ -19,7 +19,7 @@ import (
 //go:embed presets/*.json
 var presetFiles embed.FS
 
-var presetNames = []string{"npm", "pypi", "go", "cargo", "maven", "github", "claude", "codex"}
+var presetNames = append([]string{"npm", "pypi", "go", "cargo", "maven", "github"}, agentNames...)
 
 // PresetNames lists the presets, for help and completion.
 func PresetNames() []string { return slices.Clone(presetNames) }
@@ -38,21 +38,14 @@ type preset struct {
 	Set            map[string]string `json:"set"`
 	DenyWrite      []string          `json:"denyWrite"`
 	// Tracked is as DenyWrite, with [Path.Tracked] set.
-	Tracked []string    `json:"tracked"`
-	State   *agentState `json:"state"`
+	Tracked []string `json:"tracked"`
+	// Agent is nil for a package tool.
+	Agent *agentPreset `json:"agent"`
 
 	source            Source
 	allowed, registry []policy.Rule
 	notices           []string
 	isEmpty           bool
-}
-
-// agentState is the folder in which an agent keeps its sign-in, history and settings.
-type agentState struct {
-	Folder   string `json:"folder"`
-	Variable string `json:"variable"` // tells the agent where the folder is
-	// RunsOnHost is what the agent would later run or obey outside the sandbox.
-	RunsOnHost []string `json:"runsOnHost"`
 }
 
 // A presetStore keeps the presets of one run, so that a reload asks no tool twice.
@@ -189,8 +182,8 @@ func (m *merger) grantPreset(p *preset) {
 		m.setByPreset(p, name, value)
 	}
 	m.redirectCaches(p)
-	if p.State != nil {
-		m.grantState(p)
+	if p.Agent != nil {
+		m.grantAgent(p)
 	}
 }
 
@@ -205,20 +198,6 @@ func (m *merger) redirectCaches(p *preset) {
 		isGranted := slices.ContainsFunc(m.Filesystem.AllowWrite, func(granted Path) bool { return fsutil.Within(moved, granted.Path) })
 		if filepath.IsAbs(moved) && !isGranted && !fsutil.Within(moved, request.Project) {
 			m.setByPreset(p, name, filepath.Join(request.Dirs.Home, strings.TrimPrefix(usual, "~/")))
-		}
-	}
-}
-
-// grantState gives the agent a folder of its own for each project, unless the
-// user grants the real one. A list of dangerous files cannot make the real one
-// safe: on Linux, one that is absent at launch can be created.
-func (m *merger) grantState(p *preset) {
-	for _, folder := range m.presetPaths(p, p.State.Folder) {
-		m.setByPreset(p, p.State.Variable, folder.Path)
-		if slices.ContainsFunc(m.Filesystem.AllowWrite, func(granted Path) bool { return fsutil.Within(folder.Path, granted.Path) }) {
-			m.Filesystem.DenyWrite = append(m.Filesystem.DenyWrite, m.presetPaths(p, p.State.RunsOnHost...)...)
-		} else {
-			m.Filesystem.Caches = append(m.Filesystem.Caches, folder)
 		}
 	}
 }

@@ -143,7 +143,7 @@ type RequestRule struct {
 // Filesystem is the "filesystem" key.
 type Filesystem struct {
 	AllowRead, AllowWrite, DenyRead, DenyWrite []Path
-	// Caches are the presets' folders under home that last between runs. Each is
+	// Caches are the folders under home that last between runs: "keep", and the presets'. Each is
 	// private to the project, and stands in for the host's folder of that name.
 	Caches                 []Path
 	AllowGitConfig         bool

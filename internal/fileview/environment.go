@@ -13,6 +13,7 @@ import (
 	"github.com/egressbox/egressbox/internal/fileview/access"
 	"github.com/egressbox/egressbox/internal/fsutil"
 	"github.com/egressbox/egressbox/internal/hosttrust"
+	"github.com/egressbox/egressbox/internal/sensitive"
 )
 
 // minimalVariables are patterns for what shells, terminals and installed tools need.
@@ -50,7 +51,7 @@ func inherit(settings *config.Settings, environ []string) (variables map[string]
 		case settings.Environment.Inherit == config.InheritMinimal && !isMinimal(key(name)):
 		case upper == "SSH_AUTH_SOCK":
 			// Worth passing only with its socket.
-		case secretName(upper, value) || secretValue(value):
+		case sensitive.Pair(name, value):
 			dropped = append(dropped, name)
 		default:
 			variables[key(name)] = value
@@ -156,6 +157,7 @@ func (b *builder) addEnvironment() {
 		delete(variables, "SSH_AUTH_SOCK")
 		b.notice("SSH_AUTH_SOCK is not passed, since its socket is not granted; add %s to network.allowUnixSockets", agent)
 	}
+	b.addToolVariables(variables)
 	variables["PWD"], variables["HOME"] = b.Plan.Dir, b.home
 	if b.files.Resolve(b.dirs.Home).Path == b.home {
 		variables["HOME"] = b.dirs.Home

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+
+	"github.com/egressbox/egressbox/internal/sensitive"
 )
 
 func FuzzIncludePatterns(f *testing.F) {
@@ -24,7 +26,7 @@ func FuzzSecretValue(f *testing.F) {
 	f.Add("https://a.test/,", " ://@")
 	f.Add("://", "/path")
 	f.Fuzz(func(t *testing.T, before, after string) {
-		if value := before + "db://user:word@a.test" + after; !secretValue(value) {
+		if value := before + "db://user:word@a.test" + after; !sensitive.Value(value) {
 			t.Errorf("the password in %q would be passed in", value)
 		}
 	})

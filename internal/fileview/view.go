@@ -103,6 +103,8 @@ type builder struct {
 	trust       hosttrust.Record // sees the files as files does
 	asked       []access.Rule
 	gitWritable bool
+	// toolVariables come with the user's settings for the presets' tools.
+	toolVariables map[string]string
 	// scratch are the host's folders for temporary files, which are never shown unasked.
 	scratch []string
 }
@@ -155,6 +157,7 @@ func (b *builder) addRules() error {
 		return err
 	}
 	b.addCaches()
+	b.addToolSettings()
 	b.maskSystemSecrets()
 	for _, step := range []func() error{b.addOwnFiles, b.addDenials, b.addGenerated, b.chooseDir} {
 		if err := step(); err != nil {

@@ -42,7 +42,7 @@ func isAmong(name, list string) bool {
 }
 
 // helpers know nothing of the product, and any package may use them.
-const helpers = "fsutil envlist printable hostdial hostlookup relay notice dirwatch fdpass unixsock output events/queue netsetup"
+const helpers = "fsutil envlist sensitive printable hostdial hostlookup relay notice dirwatch fdpass unixsock output events/queue netsetup"
 
 // mayImport gives each package's imports beside the helpers and its own folders, with "internal/" left out.
 // A package without a row has that of the folder above it.
@@ -51,7 +51,7 @@ var mayImport = map[string]string{
 	"approvals": "policy hosttrust",
 	"sandbox":   "bridge hosttrust",
 
-	"fsutil": "", "envlist": "", "printable": "", "hostdial": "", "hostlookup": "", "relay": "", "notice": "", "dirwatch": "", "fdpass": "", "events/queue": "", "netsetup": "", "unixsock": "", "output": "", "hosttrust": "",
+	"fsutil": "", "envlist": "", "sensitive": "", "printable": "", "hostdial": "", "hostlookup": "", "relay": "", "notice": "", "dirwatch": "", "fdpass": "", "events/queue": "", "netsetup": "", "unixsock": "", "output": "", "hosttrust": "",
 	"procscan":          "",
 	"earlyinit":         "sandbox",
 	"workspace/dirs":    "",
@@ -59,7 +59,8 @@ var mayImport = map[string]string{
 	"config":            "policy sandbox hosttrust workspace/dirs",
 	"workspace":         "policy config hosttrust",
 	"fileview/protect":  "hosttrust",
-	"fileview":          "sandbox config hosttrust workspace/dirs workspace/project",
+	"toolsettings":      "policy config hosttrust",
+	"fileview":          "sandbox config hosttrust toolsettings workspace/dirs workspace/project",
 	"overlay":           "sandbox hosttrust fileview/protect",
 	"commandgate":       "policy sandbox config",
 	"publish":           "config",

@@ -1,4 +1,5 @@
-package fileview
+// Package sensitive guesses whether a variable or a setting holds a secret.
+package sensitive
 
 import (
 	"slices"
@@ -16,6 +17,9 @@ var (
 )
 
 const minTokenLength = 20
+
+// Pair reports whether a named value looks secret, by either.
+func Pair(name, value string) bool { return secretName(strings.ToUpper(name), value) || Value(value) }
 
 // secretName judges a name in capitals by its words, so that AUTHOR and KEYBOARD pass.
 func secretName(name, value string) bool {
@@ -37,7 +41,8 @@ func secretName(name, value string) bool {
 	return false
 }
 
-func secretValue(value string) bool {
+// Value reports whether a text looks secret, whatever its name.
+func Value(value string) bool {
 	if len(value) < 8 {
 		return false
 	}

@@ -1,0 +1,3 @@
+package toolsettings
+
+func (b bringer) bringPackageTool() {}
