@@ -37,10 +37,10 @@ var descriptions = map[Danger]string{
 	RecursiveRemove:      "removes files recursively",
 	RecursivePermissions: "changes the modes or owners of whole folders",
 	KillInit:             "signals process 1 or every process",
-	GitForcePush:         "rewrites a remote's history",
+	GitForcePush:         "rewrites or deletes a remote's history",
 	GitDiscard:           "discards work in git",
 	DownloadToShell:      "runs a download as code",
-	ShellString:          "hands a string to another shell",
+	ShellString:          "hands another shell a string that cannot be judged",
 	DynamicCommand:       "runs a command that is only known at run time",
 	Unparsed:             "cannot be parsed",
 }

@@ -4,6 +4,7 @@
 package commandgate
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -66,7 +67,8 @@ func (v Verdict) DangerNames() []string {
 
 // JudgeString judges a string that bash -c will run.
 func (g Gate) JudgeString(text string) Verdict {
-	found := scanString(text)
+	found := newFindings()
+	found.scanString(text)
 	if found.refusal != "" {
 		return Verdict{Decision: config.Deny, Dangers: []Danger{Unparsed}, Reason: found.refusal}
 	}
@@ -84,17 +86,27 @@ func (g Gate) JudgeString(text string) Verdict {
 		rule := matches.outside[0]
 		verdict.tighten(config.Ask, "it holds more than a plain "+quote(rule.Prefix)+", and all of it would run outside the sandbox", rule)
 	}
-	if len(found.dangers) > 0 && verdict.Decision != config.Deny {
-		verdict.Decision, verdict.Reason, verdict.Rule, verdict.Source = config.Ask, found.describeDangers(), nil, ""
-		if verdict.Outside {
-			verdict.Reason += "; all of it would run outside the sandbox"
-		}
-	}
-	verdict.Dangers = append(verdict.Dangers, found.dangers...)
-	slices.Sort(verdict.Dangers)
+	verdict.addDangers(found)
 	if g.RefuseNetworkClients && found.networkClient != "" {
 		verdict.tighten(config.Deny, quote([]string{found.networkClient})+" needs the network, which is off", nil)
 	}
+	return g.finalize(verdict)
+}
+
+// JudgeInside judges a string that an agent's shell tool is about to run in the sandbox,
+// which it therefore never leaves. Agents build commands from variables all day, so a
+// word that is only known at run time counts only where it could hide a denied command.
+func (g Gate) JudgeInside(script string) Verdict {
+	found := newFindings()
+	found.allowsVariables = true
+	found.scanString(script)
+	if found.refusal != "" {
+		return Verdict{Decision: config.Deny, Dangers: []Danger{Unparsed}, Reason: found.refusal}
+	}
+	matches := g.match(found)
+	matches.possibleAsk = nil
+	verdict := g.byRules(found, matches)
+	verdict.addDangers(found)
 	return g.finalize(verdict)
 }
 
@@ -138,7 +150,7 @@ func (g Gate) byRules(found *findings, matches ruleMatches) Verdict {
 	if rule := matches.ask; rule != nil {
 		verdict.tighten(config.Ask, "a rule asks before "+quote(rule.Prefix), rule)
 	}
-	if rule := matches.possible; rule != nil {
+	if rule := cmp.Or(matches.possibleDeny, matches.possibleAsk); rule != nil {
 		verdict.tighten(config.Ask, "a word that is only known at run time could make it "+quote(rule.Prefix), rule)
 	}
 	if g.Policy == config.AskUntrusted {
@@ -175,6 +187,17 @@ func (v *Verdict) tighten(decision config.Choice, reason string, rule *config.Co
 	if rule != nil {
 		v.Rule, v.Source = rule.Prefix, rule.Source
 	}
+}
+
+func (v *Verdict) addDangers(found *findings) {
+	if len(found.dangers) > 0 && v.Decision != config.Deny {
+		v.Decision, v.Reason, v.Rule, v.Source = config.Ask, found.describeDangers(), nil, ""
+		if v.Outside {
+			v.Reason += "; all of it would run outside the sandbox"
+		}
+	}
+	v.Dangers = append(v.Dangers, found.dangers...)
+	slices.Sort(v.Dangers)
 }
 
 // leaveSandbox marks the verdict if there are rules. plain is the whole command, or nil.

@@ -24,8 +24,8 @@ func gitDanger(args []string) Danger {
 	subcommand, args := args[0], args[1:]
 	given, operands := allOptions(args, gitValued[subcommand])
 	switch subcommand {
-	case "push":
-		forced := given.has("-f --force --mirror --prune") || slices.ContainsFunc(operands, func(ref string) bool { return strings.HasPrefix(ref, "+") })
+	case "push", "send-pack":
+		forced := given.has("-f --force --mirror --prune -d --delete") || slices.ContainsFunc(operands, forcesOrDeletes) || slices.ContainsFunc(global, makesPushForce)
 		return when(forced, GitForcePush)
 	case "reset":
 		return when(given.has("--hard"), GitDiscard)
@@ -56,6 +56,17 @@ func gitDanger(args []string) Danger {
 	default:
 		return when(!isKnown(subcommand), DynamicCommand)
 	}
+}
+
+// forcesOrDeletes reads a refspec. A colon alone pushes the matching branches.
+func forcesOrDeletes(refspec string) bool {
+	return strings.HasPrefix(refspec, "+") || strings.HasPrefix(refspec, ":") && refspec != ":"
+}
+
+func makesPushForce(global option) bool {
+	key, value, _ := strings.Cut(strings.ToLower(global.value), "=")
+	return global.name == "-c" && strings.HasPrefix(key, "remote.") &&
+		(strings.HasSuffix(key, ".mirror") && !oneOf(value, "false no off 0") || strings.HasSuffix(key, ".push") && forcesOrDeletes(value))
 }
 
 func isWholeTree(pathspec string) bool {

@@ -32,6 +32,8 @@ func isReadOnly(words []string) bool {
 	switch name {
 	case "env":
 		return len(args) == 0 || !isOption(args[0])
+	case "bash", "sh", "dash", "zsh":
+		return onlyRunsItsString(name, args)
 	case "xargs":
 		return !given.has("--process-slot-var")
 	case "test", "[":
@@ -63,6 +65,18 @@ func isReadOnly(words []string) bool {
 	default:
 		return false
 	}
+}
+
+// onlyRunsItsString holds for a shell that does nothing but run a string, as bash would read it.
+func onlyRunsItsString(shell string, args []string) bool {
+	given, operands := leadingOptions(args, "-o")
+	plain := !slices.ContainsFunc(given, func(o option) bool {
+		return !oneOf(o.name, "-c -l -e -u -x --login --noprofile --norc") && o != option{"-o", "pipefail"}
+	})
+	if !plain || !given.has("-c") || len(operands) != 1 {
+		return false
+	}
+	return shell == "bash" || !strings.ContainsAny(operands[0], "$(") && !strings.Contains(operands[0], "&>")
 }
 
 func mayBeOption(word string) bool { return strings.HasPrefix(word, unknown) || isOption(word) }

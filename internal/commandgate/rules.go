@@ -10,9 +10,9 @@ import (
 // ruleMatches holds the first rule of each kind that some segment matches.
 type ruleMatches struct {
 	allow, ask, deny *config.CommandRule
-	// possible is an ask or deny rule that could match once the words are known.
-	possible *config.CommandRule
-	outside  []*config.CommandRule
+	// These could match once the words are known.
+	possibleAsk, possibleDeny *config.CommandRule
+	outside                   []*config.CommandRule
 	// uncovered is the first segment that is neither read-only nor allowed.
 	uncovered []string
 }
@@ -45,7 +45,11 @@ func matchRules(rules []config.CommandRule, segments []segment) ruleMatches {
 				}
 			case !resembles(segment.words, rule.Prefix, couldEqual):
 			case !resembles(segment.words, rule.Prefix, equal):
-				keep(&matches.possible, rule)
+				if rule.Decision == config.Ask {
+					keep(&matches.possibleAsk, rule)
+				} else {
+					keep(&matches.possibleDeny, rule)
+				}
 			case rule.Decision == config.Ask:
 				keep(&matches.ask, rule)
 			default:

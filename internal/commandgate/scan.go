@@ -30,6 +30,9 @@ type segment struct {
 
 // findings is all that one command was seen to do.
 type findings struct {
+	// allowsVariables says that a program or script known only at run time is no danger by itself.
+	allowsVariables bool
+
 	segments []segment
 	dangers  []Danger
 	// firstDanger shows where dangers[0] was found.
@@ -62,8 +65,7 @@ func newFindings() *findings {
 	return &findings{values: map[string][]string{}, fetched: map[string]bool{}}
 }
 
-func scanString(text string) *findings {
-	f := newFindings()
+func (f *findings) scanString(text string) {
 	switch {
 	case len(text) > maxLength:
 		f.refusal = fmt.Sprintf("the string is longer than %d bytes; put it in a script file", maxLength)
@@ -76,7 +78,6 @@ func scanString(text string) *findings {
 			}
 		}
 	}
-	return f
 }
 
 // isPlain reports whether file is a single command with no variable, redirection or substitution.
@@ -120,7 +121,11 @@ func (f *findings) script(text string, in input) *syntax.File {
 	text = strings.ReplaceAll(text, unknown, "${_}")
 	// The parser takes a carriage return for a space or a line's end. To bash it is a letter.
 	if strings.Contains(text, "\r") {
-		f.flagOpaque(Unparsed, "it holds a carriage return")
+		if f.allowsVariables { // an agent writes files through here-documents
+			f.addOpaque()
+		} else {
+			f.flagOpaque(Unparsed, "it holds a carriage return")
+		}
 	}
 	file, err := syntax.NewParser(syntax.Variant(syntax.LangBash)).Parse(depthLimitedReader{strings.NewReader(text)}, "")
 	switch {
@@ -259,6 +264,12 @@ const (
 )
 
 func (f *findings) flag(danger Danger, where string) {
+	if danger != DynamicCommand || !f.allowsVariables {
+		f.record(danger, where)
+	}
+}
+
+func (f *findings) record(danger Danger, where string) {
 	if len(f.dangers) == 0 {
 		f.firstDanger = shorten(where)
 	}
@@ -270,8 +281,10 @@ func (f *findings) flag(danger Danger, where string) {
 // flagOpaque records code that could be anything.
 func (f *findings) flagOpaque(danger Danger, where string) {
 	f.flag(danger, where)
-	f.segments = append(f.segments, segment{words: []string{unknown}})
+	f.addOpaque()
 }
+
+func (f *findings) addOpaque() { f.segments = append(f.segments, segment{words: []string{unknown}}) }
 
 func (f *findings) describeDangers() string {
 	text := fmt.Sprintf("it %s (%s)", descriptions[f.dangers[0]], f.firstDanger)

@@ -61,8 +61,7 @@ func (f *findings) unwrap(name string, args []string, in input) {
 	case oneOf(name, "su runuser script"):
 		given, _ := allOptions(args, "-c -s -g -u --command --shell --group --user")
 		if code, ok := given.value("-c --command"); ok {
-			f.flag(ShellString, name+" -c "+code)
-			f.script(code, in)
+			f.code(code, in)
 		} else if name != "script" {
 			f.scriptFile(name, "-", in)
 		}
@@ -172,7 +171,10 @@ func (f *findings) shell(name string, args []string, in input) {
 	given, operands := leadingOptions(args, "-o -O --rcfile --init-file")
 	switch {
 	case given.has("-c --command"):
-		f.flag(ShellString, name+" "+strings.Join(args, " "))
+		// The string is judged as bash reads it, and without the options that $1 or $@ would bring.
+		if oneOf(name, "csh tcsh fish") || len(operands) > 1 && slices.ContainsFunc(operands[1:], isOption) {
+			f.flag(ShellString, name+" "+strings.Join(args, " "))
+		}
 		if len(operands) > 0 {
 			f.code(operands[0], in)
 		}
@@ -201,7 +203,8 @@ func (f *findings) scriptFile(shell, file string, in input) {
 		f.flag(DownloadToShell, shell+" "+file)
 	case !isStandardInput(file):
 	case in.piped, in.downloaded:
-		f.flagOpaque(dynamic(in.downloaded), "… | "+shell)
+		f.record(dynamic(in.downloaded), "… | "+shell)
+		f.addOpaque()
 	case in.here != nil:
 		f.script(hereText(in.here), input{})
 	}
