@@ -14,6 +14,7 @@ type index struct {
 	byPattern map[pattern]portMap
 	// prefixLengths holds the lengths in use, longest first.
 	prefixLengths []int
+	stars         starIndex
 }
 
 // A portMap holds disjoint port ranges in order, each with a rule that covers it.
@@ -38,6 +39,7 @@ func newIndex(rules []Rule) index {
 		}
 		entry := portEntry{rule.ports, &indexedRule{rule.String(), rule.Source}}
 		built.byPattern[rule.pattern] = append(built.byPattern[rule.pattern], entry)
+		built.stars.add(rule.pattern.name)
 		if bits := rule.pattern.prefix.Bits(); bits >= 0 && !slices.Contains(built.prefixLengths, bits) {
 			built.prefixLengths = append(built.prefixLengths, bits)
 		}
@@ -82,13 +84,17 @@ type query struct {
 
 func (x index) candidates(q query) iter.Seq[pattern] {
 	return func(yield func(pattern) bool) {
-		if q.name != "" && !yield(pattern{kind: matchName, name: q.name}) {
-			return
-		}
-		for _, parent, ok := strings.Cut(q.name, "."); ok; _, parent, ok = strings.Cut(parent, ".") {
-			if !yield(pattern{kind: matchSubdomains, name: parent}) {
+		starred := x.stars.spellings(q.name)
+		for kind, name := matchName, q.name; name != ""; kind = matchSubdomains {
+			if !yield(pattern{kind: kind, name: name}) {
 				return
 			}
+			for _, each := range starred {
+				if start := len(q.name) - len(name); start <= each.label && !yield(pattern{kind: kind, name: each.name[start:]}) {
+					return
+				}
+			}
+			_, name, _ = strings.Cut(name, ".")
 		}
 		for _, bits := range x.prefixLengths {
 			for _, addr := range q.addrs {

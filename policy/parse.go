@@ -16,14 +16,15 @@ const maxRuleLength = 1024
 //
 //	example.com            that name, any port
 //	*.example.com          the names below it, at any depth
+//	api-*.example.com      any characters within one label, below a registrable domain
 //	example.com:443        a port, or a range such as :5432-5439
 //	203.0.113.0/24:22      an address or a range; IPv6 takes brackets before a port
 //	localhost:5432         a port on the loopback of the machine outside
 //	*  or  *:22            everything
 //
 // A URL with no path, capitals, a trailing dot and surrounding spaces mean the
-// plain rule, and Unicode becomes punycode. An error offers the right spelling
-// where there is one.
+// plain rule, and Unicode becomes punycode. An error that offers a spelling
+// says what that would match.
 func ParseDenyRule(text string) (Rule, error) {
 	if len(text) > maxRuleLength {
 		return Rule{}, fmt.Errorf("bad rule %.40q...: it is longer than %d bytes", text, maxRuleLength)
@@ -52,8 +53,10 @@ func (r Rule) checkNarrow() error {
 	if r.pattern.kind == matchEverything || r.pattern.prefix.Bits() == 0 {
 		return errors.New(`it would allow everything; name the hosts, or use --network open`)
 	}
-	if spans, icann := r.pattern.spansPublicSuffix(); spans && icann {
-		return fmt.Errorf(`anyone can register a name under %[1]s; name one domain, such as "*.example.%[1]s"`, r.pattern.name)
+	if r.pattern.kind == matchSubdomains {
+		if isSuffix, icann := isPublicSuffix(r.pattern.name); isSuffix && icann {
+			return fmt.Errorf(`anyone can register a name under %[1]s; name one domain, such as "*.example.%[1]s"`, r.pattern.name)
+		}
 	}
 	if r.pattern.isLoopback() && r.ports == allPorts {
 		return fmt.Errorf(`it needs a port, such as "%s:5432"`, r.pattern)
@@ -69,7 +72,7 @@ func parseRule(text string) (Rule, error) {
 		text = strings.TrimSuffix(rest, "/")
 		// In a URL /24 is a path. Taking it for a range would widen the rule.
 		if authority, _, hasPath := strings.Cut(text, "/"); hasPath {
-			return Rule{}, suggest(notPlain, authority[strings.LastIndexByte(authority, '@')+1:])
+			return Rule{}, notPlain(authority[strings.LastIndexByte(authority, '@')+1:])
 		}
 	}
 	if err := checkPlain(text); err != nil {
@@ -78,7 +81,7 @@ func parseRule(text string) (Rule, error) {
 	hostText, portText, hasPort := cutPort(text)
 	rule := Rule{ports: allPorts}
 	var err error
-	if rule.pattern, err = parsePattern(hostText); err != nil {
+	if rule.pattern, err = parsePattern(hostText, text[len(hostText):]); err != nil {
 		return Rule{}, err
 	}
 	if hasPort {
@@ -91,7 +94,15 @@ func parseRule(text string) (Rule, error) {
 
 func isSchemeChar(c rune) bool { return isNameChar(c) || c == '+' }
 
-const notPlain = "a rule holds a host and a port, and no user, path or query"
+// notPlain gives no spelling to copy, since every rule for the host is wider than what was written.
+func notPlain(authority string) error {
+	const problem = "a rule holds a host and a port, and no user, path or query"
+	rule, err := parseRule(authority)
+	if err != nil {
+		return errors.New(problem)
+	}
+	return fmt.Errorf("%s; %q is wider, as it matches every user and path there, and only network.requests can name a path", problem, rule)
+}
 
 // checkPlain refuses the habits that people bring from URLs and other tools.
 func checkPlain(text string) error {
@@ -104,10 +115,10 @@ func checkPlain(text string) error {
 	}
 	authority = authority[strings.LastIndexByte(authority, '@')+1:]
 	if authority != text {
-		return suggest(notPlain, authority)
+		return notPlain(authority)
 	}
 	if domain, ok := strings.CutPrefix(text, "."); ok && domain != "" && domain[0] != '.' {
-		return suggest("a leading dot is ambiguous", "*."+domain, domain)
+		return ambiguous("a leading dot is ambiguous", reading{"*." + domain, "the names below it"}, reading{domain, "that name alone"})
 	}
 	return nil
 }
@@ -118,38 +129,38 @@ func startsWithAddress(head, tail string) bool {
 	return err == nil && len(tail) > 1 && tail[0] == '/' && '0' <= tail[1] && tail[1] <= '9'
 }
 
-// suggest returns an error that proposes the spellings, provided that they parse.
-func suggest(problem string, spellings ...string) error {
-	var quoted []string
-	for _, spelling := range spellings {
-		if rule, err := parseRule(spelling); err == nil {
-			quoted = append(quoted, `"`+rule.String()+`"`)
-		}
-	}
-	if len(quoted) == 0 {
+// A reading is a rule that a text might have meant.
+type reading struct{ spelling, meaning string }
+
+// ambiguous returns an error that offers both readings, provided that they parse.
+func ambiguous(problem string, one, other reading) error {
+	first, err := parseRule(one.spelling)
+	second, otherErr := parseRule(other.spelling)
+	if err != nil || otherErr != nil {
 		return errors.New(problem)
 	}
-	return fmt.Errorf("%s; write %s", problem, strings.Join(quoted, " or "))
+	return fmt.Errorf("%s; write %q or %q: the first is %s, the second %s", problem, first, second, one.meaning, other.meaning)
 }
 
-func parsePattern(text string) (pattern, error) {
+var errWildcardAddress = errors.New("a wildcard stands in a domain name; for addresses write a range, such as 203.0.113.0/24")
+
+// parsePattern needs the rule's ports, with their colon, only to keep them in its advice.
+func parsePattern(text, ports string) (pattern, error) {
 	if text == "*" {
 		return pattern{kind: matchEverything}, nil
 	}
 	if strings.Contains(text, "/") {
-		return parseRange(text)
+		return parseRange(text, ports)
 	}
 	name, isWildcard := strings.CutPrefix(text, "*.")
-	if star := strings.LastIndexByte(name, '*'); star >= 0 {
-		const problem = `a wildcard is a leading "*." and nothing else`
-		if domain := strings.TrimLeft(name[star+1:], ".-"); strings.Contains(domain, ".") {
-			return pattern{}, suggest(problem, "*."+domain)
-		}
-		return pattern{}, errors.New(problem)
-	}
 	name, err := toASCII(name)
-	if err != nil {
+	switch hasStar := strings.Contains(name, "*"); {
+	case err != nil:
 		return pattern{}, err
+	case hasStar && isWildcard:
+		return parseStarred(matchSubdomains, name)
+	case hasStar:
+		return parseStarred(matchName, name)
 	}
 	host, err := ParseHost(name)
 	switch {
@@ -158,7 +169,7 @@ func parsePattern(text string) (pattern, error) {
 	case !isWildcard:
 		return patternFor(host), nil
 	case !host.IsName():
-		return pattern{}, errors.New("a wildcard stands before a domain name; for addresses write a range, such as 203.0.113.0/24")
+		return pattern{}, errWildcardAddress
 	default:
 		return pattern{kind: matchSubdomains, name: host.name}, nil
 	}
@@ -181,7 +192,7 @@ func toASCII(name string) (string, error) {
 	return strings.Join(labels, "."), nil
 }
 
-func parseRange(text string) (pattern, error) {
+func parseRange(text, ports string) (pattern, error) {
 	if strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") {
 		text = text[1 : len(text)-1]
 	}
@@ -190,7 +201,14 @@ func parseRange(text string) (pattern, error) {
 		return pattern{}, errors.New("a range is written as 203.0.113.0/24, 2001:db8::/32 or [2001:db8::/32]:443")
 	}
 	if prefix != prefix.Masked() {
-		return pattern{}, suggest("the address is not the first of its range", prefix.Masked().String(), prefix.Addr().String())
+		withPorts := func(host string) string {
+			if prefix.Addr().Is6() {
+				host = "[" + host + "]"
+			}
+			return host + ports
+		}
+		return pattern{}, ambiguous("the address is not the first of its range",
+			reading{withPorts(prefix.Masked().String()), "the whole range"}, reading{withPorts(prefix.Addr().String()), "that address alone"})
 	}
 	if prefix.Addr().Is4In6() {
 		prefix = netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-96)

@@ -9,44 +9,60 @@ import (
 )
 
 var ruleSpellings = map[string]string{
-	"\t Example.COM. \r\n":    "example.com",
-	"https://example.com/":    "example.com",
-	"git+ssh://example.com":   "example.com",
-	"http://example.com:8080": "example.com:8080",
-	"https://*.Example.com./": "*.example.com",
-	"example.com:5432-5439":   "example.com:5432-5439",
-	"example.com:80-80":       "example.com:80",
-	"example.com:1-65535":     "example.com",
-	"*.BÜCHER.example":        "*.xn--bcher-kva.example",
-	"a_b.bücher.example":      "a_b.xn--bcher-kva.example",
-	"203.0.113.7/32":          "203.0.113.7",
-	"203.0.113.0/24:22":       "203.0.113.0/24:22",
-	"::ffff:203.0.113.0/120":  "203.0.113.0/24",
-	"[2001:DB8::1]:443":       "[2001:db8::1]:443",
-	"[2001:db8::/32]:443":     "[2001:db8::/32]:443",
-	"[2001:db8::1]":           "2001:db8::1",
-	"127.0.0.1:5432":          "localhost:5432",
-	"http://[::1]:3000/":      "localhost:3000",
-	policy.HostAlias + ":80":  "localhost:80",
-	"*.github.io":             "*.github.io",
-	"*.internal":              "*.internal",
-	"*.example.co.za":         "*.example.co.za",
+	"\t Example.COM. \r\n":       "example.com",
+	"https://example.com/":       "example.com",
+	"git+ssh://example.com":      "example.com",
+	"http://example.com:8080":    "example.com:8080",
+	"https://*.Example.com./":    "*.example.com",
+	"example.com:5432-5439":      "example.com:5432-5439",
+	"example.com:80-80":          "example.com:80",
+	"example.com:1-65535":        "example.com",
+	"*.BÜCHER.example":           "*.xn--bcher-kva.example",
+	"a_b.bücher.example":         "a_b.xn--bcher-kva.example",
+	"203.0.113.7/32":             "203.0.113.7",
+	"203.0.113.0/24:22":          "203.0.113.0/24:22",
+	"::ffff:203.0.113.0/120":     "203.0.113.0/24",
+	"[2001:DB8::1]:443":          "[2001:db8::1]:443",
+	"[2001:db8::/32]:443":        "[2001:db8::/32]:443",
+	"[2001:db8::1]":              "2001:db8::1",
+	"127.0.0.1:5432":             "localhost:5432",
+	"http://[::1]:3000/":         "localhost:3000",
+	policy.HostAlias + ":80":     "localhost:80",
+	"*.github.io":                "*.github.io",
+	"EC2.*.Amazonaws.com.:443":   "ec2.*.amazonaws.com:443",
+	"https://api-*.example.com/": "api-*.example.com",
+	"*-api.bücher.example":       "*-api.xn--bcher-kva.example",
+	"*.dkr.ecr.*.amazonaws.com":  "*.dkr.ecr.*.amazonaws.com",
+	"*.*.example.co.uk":          "*.*.example.co.uk",
+	"*.internal":                 "*.internal",
+	"*.example.co.za":            "*.example.co.za",
 }
 
 // badRules maps a rule that is never valid to a part of its error.
 var badRules = map[string]string{
 	"":                          "empty",
-	".example.com":              `write "*.example.com" or "example.com"`,
-	"https://example.com/a/b":   `write "example.com"`,
-	"example.com:8080/?q=1":     `write "example.com:8080"`,
-	"git@example.com":           `write "example.com"`,
-	"http://203.0.113.0/24":     `write "203.0.113.0"`,
-	"*example.com":              `write "*.example.com"`,
-	"api-*.example.com":         `write "*.example.com"`,
-	"example.*":                 `a leading "*."`,
+	".example.com:22":           `write "*.example.com:22" or "example.com:22": the first is the names below it, the second that name alone`,
+	"https://example.com/a/b":   `"example.com" is wider`,
+	"example.com:8080/?q=1":     `"example.com:8080" is wider`,
+	"git@example.com":           `"example.com" is wider`,
+	"http://203.0.113.0/24":     `"203.0.113.0" is wider`,
+	"*example.com":              "only below a registrable domain",
+	"example.*":                 "only below a registrable domain",
+	"example.*.uk":              "only below a registrable domain",
+	"*.shop-*.co.uk":            "only below a registrable domain",
+	"a.*.ck":                    "only below a registrable domain",
+	"db-*.internal":             "only below a registrable domain",
+	"**.example.com":            "at most one star",
+	"a-*.*.example.com":         "at most one star",
+	"bü*.example.com":           "international name",
+	"a*..example.com":           "1 to 63",
+	"10.*.0.1":                  "write a range",
+	"10.0.0.*":                  "write a range",
+	"2001:db8::*":               "write a range",
+	"[2001:db8::1/32]:22":       `write "[2001:db8::/32]:22" or "[2001:db8::1]:22": the first is the whole range`,
 	"*.203.0.113.7":             "write a range",
 	"a.com, b.com":              "a rule for each",
-	"203.0.113.7/24":            `write "203.0.113.0/24" or "203.0.113.7"`,
+	"203.0.113.7/24:22":         `write "203.0.113.0/24:22" or "203.0.113.7:22"`,
 	"203.0.113.0/33":            "a range is written as",
 	"example.com:*":             "leave the port out",
 	"example.com:90-80":         "write 80-90",
@@ -113,7 +129,12 @@ func TestCovers(t *testing.T) {
 }
 
 func TestSpansSharedHosting(t *testing.T) {
-	for text, want := range map[string]bool{"*.github.io": true, "*.me.github.io": false, "github.io": false, "*.example.com": false, "*.internal": false} {
+	for text, want := range map[string]bool{
+		"*.github.io": true, "*.me.github.io": false, "github.io": false, "*.example.com": false, "*.internal": false,
+		"*.amazonaws.com": true, "*.eu-west-1.amazonaws.com:443": true, "*.s3.*.amazonaws.com": true, "logs-*.s3.eu-west-1.amazonaws.com": true,
+		"*.windows.net": true, "*.blob.core.windows.net": true, "app-*.vercel.app": true, "www.*.github.io": true,
+		"ec2.*.amazonaws.com": false, "mine.s3.*.amazonaws.com": false, "*.mine.blob.core.windows.net": false, "api-*.example.com": false, "*": false,
+	} {
 		if rules(t, text)[0].SpansSharedHosting() != want {
 			t.Errorf("%s: want %v", text, want)
 		}
@@ -151,8 +172,14 @@ func FuzzParseRule(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if again, err := policy.ParseDenyRule(rule.String()); err != nil || again != rule || !rule.Covers(again) {
+		if again, err := policy.ParseDenyRule(rule.String()); err != nil || again != rule || !rule.Covers(again) || !rule.Overlaps(again) {
 			t.Errorf("%q is written %q, which reads as %q, %v", text, rule, again, err)
+		}
+		if sample, err := policy.ParseTarget(strings.ReplaceAll(rule.String(), "*", "q"), 1); err == nil {
+			verdict := policy.Compile(policy.Settings{Deny: []policy.Rule{rule}}).Check(sample)
+			if verdict.Reason != policy.ReasonDenylist || !rule.Matches(sample) {
+				t.Errorf("%q does not deny %s", rule, sample)
+			}
 		}
 	})
 }

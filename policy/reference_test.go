@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -17,6 +18,8 @@ type plainRule struct {
 	first, last int
 }
 
+var compiled = map[string]*regexp.Regexp{}
+
 func (r plainRule) matches(host string, port int) bool {
 	if port < r.first || port > r.last {
 		return false
@@ -25,8 +28,15 @@ func (r plainRule) matches(host string, port int) bool {
 		addr, _ := netip.ParseAddr(host)
 		return prefix.Contains(addr)
 	}
-	suffix, isWildcard := strings.CutPrefix(r.pattern, "*")
-	return r.pattern == host || isWildcard && strings.HasSuffix(host, suffix)
+	if compiled[r.pattern] == nil {
+		name, isWildcard := strings.CutPrefix(r.pattern, "*.")
+		expression := strings.NewReplacer(".", `\.`, "*", "[^.]*").Replace(name)
+		if isWildcard {
+			expression = `.+\.` + expression
+		}
+		compiled[r.pattern] = regexp.MustCompile("^" + expression + "$")
+	}
+	return r.pattern == "*" || compiled[r.pattern].MatchString(host)
 }
 
 type plainPolicy struct {
@@ -50,8 +60,8 @@ func (p plainPolicy) decide(host string, port int) policy.Decision {
 }
 
 func TestCheckAgreesWithAPlainReference(t *testing.T) {
-	patterns := strings.Fields("* a.test b.a.test *.a.test *.b.a.test *.test ba.test 203.0.113.0/24 203.0.113.0/29 203.0.113.7 2001:db8::/32 2001:db8::1")
-	hosts := strings.Fields("a.test b.a.test c.b.a.test ba.test test other.example 203.0.113.7 203.0.113.9 198.51.100.1 2001:db8::1 2001:db8::2")
+	patterns := strings.Fields("* a.test b.a.test *.a.test *.b.a.test *.test ba.test c.*.a.test b*.a.test b*b.a.test *.*b.a.test 203.0.113.0/24 203.0.113.0/29 203.0.113.7 2001:db8::/32 2001:db8::1")
+	hosts := strings.Fields("a.test b.a.test c.b.a.test bb.a.test d.c.bb.a.test ba.test test other.example 203.0.113.7 203.0.113.9 198.51.100.1 2001:db8::1 2001:db8::2")
 	// Rules start and end on these ports, and port 100 stands for the gap between them.
 	edges := []int{1, 2, 3, 4, 5, 6, 65534, 65535}
 	random := rand.New(rand.NewPCG(1, 2))
@@ -97,6 +107,36 @@ func TestCheckAgreesWithAPlainReference(t *testing.T) {
 				}
 			}
 			compare(0, best)
+		}
+	}
+}
+
+// The hosts are enough to tell each pair of these patterns apart.
+func TestStarsAgreeWithAPlainReference(t *testing.T) {
+	var patterns, hosts []string
+	for _, label := range strings.Fields("a ab aba * a* *a a*a ab* *ba a*b") {
+		patterns = append(patterns, label+".d.test", "a."+label+".d.test", "*."+label+".d.test", "*.a."+label+".d.test", label+".a.d.test")
+	}
+	labels := strings.Fields("a q aa ab aq qa aba abq qba aqa aqb abqa aqba abqb")
+	for _, label := range labels {
+		hosts = append(hosts, label+".d.test", "a."+label+".d.test", "q."+label+".d.test", "q.a."+label+".d.test", "q.q."+label+".d.test", label+".a.d.test")
+	}
+	matches := func(pattern, host string) bool { return plainRule{pattern, 1, 1}.matches(host, 1) }
+	for _, one := range patterns {
+		for _, other := range patterns {
+			both := rules(t, one+" "+other)
+			decider := policy.Compile(policy.Settings{Allow: both})
+			covers, overlaps := true, false
+			for _, host := range hosts {
+				first, second := matches(one, host), matches(other, host)
+				covers, overlaps = covers && (first || !second), overlaps || first && second
+				if to := target(t, host+":1"); both[0].Matches(to) != first || decider.Check(to).Allows() != (first || second) {
+					t.Fatalf("%s and %s on %s: want %t and %t", one, other, host, first, second)
+				}
+			}
+			if both[0].Covers(both[1]) != covers || both[0].Overlaps(both[1]) != overlaps {
+				t.Errorf("%s and %s: want covers %t and overlaps %t", one, other, covers, overlaps)
+			}
 		}
 	}
 }

@@ -4,9 +4,6 @@ import (
 	"fmt"
 	"net/netip"
 	"strconv"
-	"strings"
-
-	"golang.org/x/net/publicsuffix"
 )
 
 type ruleKind uint8
@@ -22,7 +19,7 @@ const (
 // A pattern is the host part of a rule.
 type pattern struct {
 	kind   ruleKind
-	name   string
+	name   string // may hold one star
 	prefix netip.Prefix
 }
 
@@ -120,35 +117,40 @@ func (p pattern) covers(other pattern) bool {
 	switch p.kind {
 	case matchEverything:
 		return true
-	case matchSubdomains:
-		return p == other || strings.HasSuffix(other.name, "."+p.name)
+	case matchName, matchSubdomains:
+		longer, below, agreed := alignLabels(p.name, other.name, labelCovers)
+		return agreed && longer == "" && (below == "" && p.kind == other.kind || below != "" && p.kind == matchSubdomains)
 	case matchRange:
 		if other.isLocalhost() {
 			return p.prefix.Contains(loopback4)
 		}
 		return p.prefix.Contains(other.prefix.Addr()) && p.prefix.Bits() <= other.prefix.Bits()
 	default:
-		return p == other
+		return false
+	}
+}
+
+// Overlaps reports whether some target matches both rules.
+func (r Rule) Overlaps(other Rule) bool {
+	return r.pattern.overlaps(other.pattern) && r.ports.first <= other.ports.last && other.ports.first <= r.ports.last
+}
+
+func (p pattern) overlaps(other pattern) bool {
+	if p.name == "" || other.name == "" {
+		return p.covers(other) || other.covers(p)
+	}
+	rest, otherRest, agreed := alignLabels(p.name, other.name, labelsOverlap)
+	switch {
+	case rest != "":
+		return other.kind == matchSubdomains
+	case otherRest != "":
+		return p.kind == matchSubdomains
+	default:
+		return agreed && p.kind == other.kind
 	}
 }
 
 // LocalhostPorts returns the ports of a localhost rule.
 func (r Rule) LocalhostPorts() (first, last uint16, ok bool) {
 	return r.ports.first, r.ports.last, r.pattern.isLocalhost()
-}
-
-// SpansSharedHosting reports whether the rule is a wildcard over a domain under
-// which anyone can get a name, such as *.github.io.
-func (r Rule) SpansSharedHosting() bool {
-	spans, icann := r.pattern.spansPublicSuffix()
-	return spans && !icann && strings.Contains(r.pattern.name, ".")
-}
-
-func (p pattern) spansPublicSuffix() (spans, icann bool) {
-	if p.kind != matchSubdomains {
-		return false, false
-	}
-	// Asking about a name below the domain also finds wildcard entries, such as *.ck.
-	suffix, icann := publicsuffix.PublicSuffix("any-name." + p.name)
-	return len(suffix) >= len(p.name), icann
 }

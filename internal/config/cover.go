@@ -50,6 +50,42 @@ type coverIndex struct {
 	// Each list is in order of both its first and its last ports.
 	byHost        map[string][]coverEntry
 	prefixLengths []int
+	stars         map[string][]starPlace // by the domain that follows the star's label
+}
+
+// A starPlace says how many characters of a label stand before and after its star.
+type starPlace struct{ before, after int }
+
+// FixedDomain returns the labels of a rule's host that follow its last star, or else the whole host.
+func FixedDomain(host string) string {
+	if star := strings.LastIndexByte(host, '*'); star >= 0 {
+		_, host, _ = strings.Cut(host[star:], ".")
+	}
+	return host
+}
+
+func (x coverIndex) addStar(host string) {
+	head, tail, found := strings.Cut(strings.TrimPrefix(host, "*."), "*")
+	after, domain, _ := strings.Cut(tail, ".")
+	place := starPlace{len(head) - strings.LastIndexByte(head, '.') - 1, len(after)}
+	if found && !slices.Contains(x.stars[domain], place) {
+		x.stars[domain] = append(x.stars[domain], place)
+	}
+}
+
+// spellings returns name, and name with each star that the index might have for it.
+func (x coverIndex) spellings(name string) []string {
+	found := []string{name}
+	for start := 0; start < len(name); {
+		label, domain, _ := strings.Cut(name[start:], ".")
+		for _, place := range x.stars[domain] {
+			if place.before+place.after <= len(label) {
+				found = append(found, name[:start+place.before]+"*"+name[start+len(label)-place.after:])
+			}
+		}
+		start += len(label) + 1
+	}
+	return found
 }
 
 type coverEntry struct {
@@ -58,10 +94,11 @@ type coverEntry struct {
 }
 
 func newCoverIndex(rules []policy.Rule) coverIndex {
-	index := coverIndex{byHost: map[string][]coverEntry{}}
+	index := coverIndex{byHost: map[string][]coverEntry{}, stars: map[string][]starPlace{}}
 	for i, rule := range rules {
 		parts := partsOf(rule)
 		index.byHost[parts.name] = append(index.byHost[parts.name], coverEntry{parts.first, parts.last, &rules[i]})
+		index.addStar(parts.name)
 		if bits := parts.prefix.Bits(); bits >= 0 && !slices.Contains(index.prefixLengths, bits) {
 			index.prefixLengths = append(index.prefixLengths, bits)
 		}
@@ -101,8 +138,11 @@ func (x coverIndex) covering(rule policy.Rule) (policy.Rule, bool) {
 			}
 		}
 	} else {
-		for _, parent, ok := strings.Cut(parts.name, "."); ok; _, parent, ok = strings.Cut(parent, ".") {
-			hosts = append(hosts, "*."+parent)
+		for _, name := range x.spellings(parts.name) {
+			hosts = append(hosts, name)
+			for _, parent, ok := strings.Cut(name, "."); ok; _, parent, ok = strings.Cut(parent, ".") {
+				hosts = append(hosts, "*."+parent)
+			}
 		}
 	}
 	for _, host := range hosts {

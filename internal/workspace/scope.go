@@ -147,9 +147,8 @@ func WhyFutile(rule policy.Rule, settings policy.Settings) (reasons []string) {
 	if i := slices.IndexFunc(settings.Deny, func(denial policy.Rule) bool { return denial.Covers(rule) }); i >= 0 {
 		reasons = append(reasons, fmt.Sprintf("%s stays blocked, because the deny rule %s (%s) wins", rule, settings.Deny[i], settings.Deny[i].Source))
 	}
-	overlaps := func(other policy.Rule) bool { return other.Covers(rule) || rule.Covers(other) }
 	for _, ceiling := range settings.Ceilings {
-		if !slices.ContainsFunc(ceiling.Rules, overlaps) {
+		if !slices.ContainsFunc(ceiling.Rules, rule.Overlaps) {
 			reasons = append(reasons, fmt.Sprintf("%s goes beyond a strictAllowlist (%s), which wins", rule, ceiling.Source))
 		}
 	}
