@@ -46,7 +46,7 @@ func (request setup) carryOut(host io.Writer) (err error) {
 	// Or ps would show the number of the descriptor that bwrap executed.
 	_ = os.WriteFile("/proc/self/comm", []byte("egressbox-init"), 0)
 	var gaps []report
-	if err := protectDeviceNodes(); err != nil {
+	if err := protectDeviceNodes(request.Devices); err != nil {
 		gaps = append(gaps, report{reportDevicesGap, err.Error()})
 	}
 	if err := dropPrivileges(); err != nil {
@@ -69,11 +69,11 @@ func (request setup) carryOut(host io.Writer) (err error) {
 }
 
 // protectDeviceNodes matters to root, who owns the host's nodes and could change their modes.
-func protectDeviceNodes() error {
+func protectDeviceNodes(granted []string) error {
 	if os.Geteuid() != 0 {
 		return nil
 	}
-	for _, node := range deviceNodes {
+	for _, node := range append(granted, deviceNodes...) {
 		if err := unix.MountSetattr(unix.AT_FDCWD, node, 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
 			return fmt.Errorf("the command can change the mode of the host's %s (%w); run it as an ordinary user", node, err)
 		}

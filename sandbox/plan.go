@@ -64,7 +64,7 @@ type MountKind string
 // The kinds of mount.
 const (
 	ReadOnly     MountKind = "read-only"     // Source, with all mounts below it
-	Writable     MountKind = "writable"      // the same, writable
+	Writable     MountKind = "writable"      // the same, writable; below /dev, its devices work
 	Scratch      MountKind = "scratch"       // an empty folder that is thrown away
 	HiddenFolder MountKind = "hidden-folder" // a folder that cannot be read or written
 	HiddenFile   MountKind = "hidden-file"   // the same for a file or a socket

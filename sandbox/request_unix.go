@@ -15,6 +15,7 @@ type setup struct {
 	Console  string // the host's path of the terminal, if there is one
 	Expected []expectation
 	Folders  []string // to open for the host
+	Devices  []string // the nodes among the mounts
 }
 
 // An expectation is what init must find at a path once the mounts are made.
@@ -45,6 +46,7 @@ func (s *setup) pass(w *wire) {
 	passFlag(w, &s.Plan.NestedNamespaces)
 	passList(w, &s.Plan.Sockets, passText)
 	passList(w, &s.Folders, passText)
+	passList(w, &s.Devices, passText)
 	passList(w, &s.Plan.Mounts, func(w *wire, m *Mount) {
 		passText(w, &m.Kind)
 		passText(w, &m.Content)

@@ -175,6 +175,9 @@ func (p Plan) validate() error {
 
 func (m Mount) isBind() bool { return m.Kind == ReadOnly || m.Kind == Writable }
 
+// isDevice reports whether a grant is for device nodes, which every other mount disables.
+func (m Mount) isDevice() bool { return m.Kind == Writable && fsutil.Within(m.Source, "/dev") }
+
 // Signal is [Process.Signal] for the command of [Start]. On Linux, [App] aside,
 // SIGSTOP suspends every process of the sandbox until SIGCONT.
 func (s *Sandbox) Signal(signal os.Signal) error {

@@ -103,6 +103,9 @@ func (p *profile) addMount(mount Mount, plan Plan, writableSoFar []string) error
 		} else if slices.ContainsFunc(writableSoFar, func(other string) bool { return fsutil.Within(mount.Path, other) || fsutil.Within(other, mount.Path) }) {
 			p.rule("deny "+writing, p.filter("literal", mount.Path), tree)
 		}
+		if mount.isDevice() {
+			p.rule("allow file-ioctl", tree)
+		}
 		p.addSockets(mount, plan)
 	case HiddenFolder, HiddenFile:
 		tree := p.filter("subpath", mount.Path)

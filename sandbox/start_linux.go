@@ -13,7 +13,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/egressbox/egressbox/bridge"
-	"github.com/egressbox/egressbox/internal/fsutil"
 )
 
 const descriptorFolder = "/proc/self/fd"
@@ -58,7 +57,7 @@ func openConfined(plan Plan, options Options) (*Sandbox, error) {
 
 // openInNamespaces reports as committed an attempt in which init has confined itself. No other back end would do better.
 func openInNamespaces(backend Backend, plan Plan, options Options) (_ *Sandbox, committed bool, _ error) {
-	request := setup{Backend: backend, Plan: plan, Folders: options.OpenFolders}
+	request := setup{Backend: backend, Plan: plan, Folders: options.OpenFolders, Devices: plan.deviceNodes()}
 	if options.Terminal != nil {
 		var err error
 		if request.Console, err = pathOf(int(options.Terminal.Fd())); err != nil {
@@ -165,5 +164,14 @@ func rootsProcFolders() []string {
 	})
 }
 
-// isDevice reports whether a grant is for device nodes, which every other mount disables.
-func (m Mount) isDevice() bool { return m.Kind == Writable && fsutil.Within(m.Source, "/dev") }
+func (p Plan) deviceNodes() (paths []string) {
+	for _, mount := range p.Mounts {
+		if !mount.isDevice() {
+			continue
+		}
+		if info, err := os.Lstat(mount.Source); err == nil && info.Mode()&os.ModeDevice != 0 {
+			paths = append(paths, mount.Path)
+		}
+	}
+	return paths
+}

@@ -30,6 +30,7 @@ var edits = map[string][2]string{
 	"filesystem.allowWrite":             {`["a"]`, `["b"]`},
 	"filesystem.denyRead":               {`[]`, `["*.pem"]`},
 	"filesystem.denyWrite":              {`["a"]`, `["a", "b"]`},
+	"filesystem.allowDevices":           {`["/dev/a"]`, `["/dev/b"]`},
 	"filesystem.keep":                   {`["~/a"]`, `["~/b"]`},
 	"filesystem.allowGitConfig":         {`true`, `false`},
 	"filesystem.allowGitWrite":          {`true`, `false`},

@@ -33,6 +33,8 @@ func (f Flags) firstConfining() Source {
 		return "--read"
 	case len(f.Write) > 0:
 		return "--write"
+	case len(f.Device) > 0:
+		return "--device"
 	case len(f.OtherConfining) > 0:
 		return Source(f.OtherConfining[0])
 	}
@@ -103,6 +105,7 @@ func (r *Request) flagLayer() (*layer, error) {
 		typedValue{origin: "--allow", key: "network.allowedDomains", list: f.Allow},
 		typedValue{origin: "--deny", key: "network.deniedDomains", list: f.Deny},
 		typedValue{origin: "--publish", key: "network.publish", list: f.Publish},
+		typedValue{origin: "--device", key: "filesystem.allowDevices", list: f.Device},
 		typedValue{origin: "--preset", key: "presets", list: f.Preset},
 	)
 	if err != nil {

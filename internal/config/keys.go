@@ -89,6 +89,8 @@ func filesystemKeys() []*key {
 			func(s *Settings) *[]Path { return &s.Filesystem.DenyRead }).fixedAtLaunch(),
 		pathList(denials, "filesystem.denyWrite", "Paths or globs to keep read-only. Deny wins.", denialShape(),
 			func(s *Settings) *[]Path { return &s.Filesystem.DenyWrite }).fixedAtLaunch(),
+		pathList(grants, "filesystem.allowDevices", "Devices that a command may use: nodes, folders or globs below /dev.", deviceShape(),
+			func(s *Settings) *[]Path { return &s.Filesystem.AllowDevices }).fixedAtLaunch(),
 		pathList(grants, "filesystem.keep", "Folders under home that last from run to run, for each project.", keptShape(),
 			func(s *Settings) *[]Path { return &s.Filesystem.Caches }).fixedAtLaunch(),
 		permission("filesystem.allowGitConfig", "Makes the user's git config readable.",

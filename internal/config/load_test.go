@@ -43,7 +43,7 @@ func TestEveryKeyTakesEffect(t *testing.T) {
 	equal(t, s.Approvals.WebhookSecretFile, filepath.Join(f.Dirs.Config, "webhook.key"))
 	equal(t, s.Approvals.ReviewerCommand, []string{filepath.Join(f.Dirs.Config, "bin", "review"), "--key=s3cret"})
 	equal(t, *s.Credentials[1].From.GitHubApp, GitHubApp{"12", 34, filepath.Join(f.Dirs.Home, "app.pem")})
-	equal(t, *s.Actions, Actions{Allow, Allow, Deny, Allow, Deny, []BranchRule{{"main", Deny, false, Source(f.user + ":60")}}, "", []string{"example/docs"}})
+	equal(t, *s.Actions, Actions{Allow, Allow, Deny, Allow, Deny, []BranchRule{{"main", Deny, false, Source(f.user + ":61")}}, "", []string{"example/docs"}})
 	equal(t, s.Clients, map[string]Client{"runner": {TokenFile: filepath.Join(f.Dirs.Config, "runner.token"), Profile: "ci",
 		Addresses: []netip.Prefix{netip.MustParsePrefix("192.0.2.7/32"), netip.MustParsePrefix("2001:db8::/64")}}})
 }

@@ -142,6 +142,9 @@ type RequestRule struct {
 
 // Filesystem is the "filesystem" key.
 type Filesystem struct {
+	// AllowDevices lie below /dev, and may be globs.
+	AllowDevices []Path
+
 	AllowRead, AllowWrite, DenyRead, DenyWrite []Path
 	// Caches are the folders under home that last between runs: "keep", and the presets'. Each is
 	// private to the project, and stands in for the host's folder of that name.

@@ -40,8 +40,9 @@ func (v *View) Explain(path string) Explanation {
 	e := Explanation{Path: p.Path, Verdict: v.underGlobs(p.Path, v.Rules.At(p.Path))}
 	_, generated := v.made[p.Path]
 	switch {
+	case v.devices[p.Path]:
 	case isKernelPath(p.Path):
-		e.Verdict, e.Note = access.Verdict{Private: true}, "the sandbox has a /dev and a /proc of its own"
+		e.Verdict, e.Note = access.Verdict{Private: true}, "the sandbox has a /dev and a /proc of its own; --device grants a device"
 	case generated && (e.Level > access.None || e.Rule.Effect != access.Limit):
 		e.Verdict, e.Note = access.Verdict{Private: true}, "the sandbox has a generated, read-only file here"
 	case e.Private:

@@ -77,7 +77,7 @@ func isKernelPath(path string) bool {
 
 func (b *builder) grantAsked(name string, path config.Path, p hosttrust.Resolved, level access.Level) bool {
 	if isKernelPath(p.Path) {
-		b.notice("%s %s (%s) is not granted: the sandbox has a /dev and a /proc of its own", name, path.Path, path.Source)
+		b.notice("%s %s (%s) is not granted: the sandbox has a /dev and a /proc of its own; --device grants a device", name, path.Path, path.Source)
 		return false
 	}
 	rule := access.Rule{Path: p.Path, Effect: access.Grant, Level: level, Name: name, Source: path.Source}

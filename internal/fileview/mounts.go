@@ -53,7 +53,7 @@ func (b *builder) render() error {
 	}
 	for path, target := range b.links {
 		outer := mounts.around(path)
-		if _, taken := mounts[path]; !taken && outer.level == access.None && outer.Kind != sandbox.HiddenFolder && !isKernelPath(path) {
+		if _, taken := mounts[path]; !taken && outer.level == access.None && outer.Kind != sandbox.HiddenFolder && (!isKernelPath(path) || b.devices[path]) {
 			mounts[path] = placed{Mount: sandbox.Mount{Kind: sandbox.Symlink, Path: path, Source: target}}
 		} else {
 			delete(b.links, path)

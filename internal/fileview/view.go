@@ -82,6 +82,7 @@ type View struct {
 	gitDir       string            // its common git folder
 	replaced     bool              // writes to the project do not reach the host
 	links        map[string]string // the host's links that lead to grants
+	devices      map[string]bool   // the granted nodes, and the links to them
 	made         map[string][]byte // generated files
 	caches       map[string]string // the host folder behind each persistent one
 	cacheStore   string            // holds those of runs that may write the project
@@ -137,6 +138,7 @@ func newBuilder(in Input) *builder {
 		gitDir:   in.Project.CommonDir,
 		replaced: in.ProjectMount != nil,
 		links:    map[string]string{},
+		devices:  map[string]bool{},
 		made:     map[string][]byte{},
 		caches:   map[string]string{},
 	}}
@@ -152,6 +154,7 @@ func (b *builder) addRules() error {
 	}
 	b.addGrants()
 	b.addSockets()
+	b.addDevices()
 	b.addTools()
 	if err := b.addGit(); err != nil {
 		return err

@@ -11,7 +11,7 @@ import (
 // record of its own, since it is usually read-only in a writable project.
 func (v *View) writablePaths() (paths []string) {
 	for _, rule := range v.Rules.All() {
-		if rule.Effect != access.Grant || rule.Level != access.Write {
+		if rule.Effect != access.Grant || rule.Level != access.Write || rule.Name == deviceRule {
 			continue
 		}
 		paths = append(paths, rule.Path)
