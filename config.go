@@ -18,7 +18,7 @@ import (
 type (
 	// A Question asks about a host, a command or an action that no rule decides.
 	Question = approvals.Question
-	// An Answer is "once", "run", "deny", "save" or "save-project". Package approvals has constants for them.
+	// An Answer is "once", "run", "deny", "save", "save-project" or "save-deny". Package approvals has constants for them.
 	Answer = approvals.Answer
 	// An Event records one decision about a connection or a look-up.
 	Event = policy.Event

@@ -47,6 +47,8 @@ type Options struct {
 	// Save stores an allow rule, and returns once it is in force. The desk does
 	// not remember a saved answer, so removing the rule revokes it.
 	Save func(rule policy.Rule, forProject bool) error
+	// SaveDeny is Save for a deny rule, which holds for every project.
+	SaveDeny func(rule policy.Rule) error
 	// Notify tells the user, in one printable line, of a failed save or approver.
 	Notify func(string)
 	// Asked is called as a question opens, and Ended once for each call of Asked.

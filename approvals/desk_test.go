@@ -106,11 +106,16 @@ func TestEachAnswerReleasesAllWhoWait(t *testing.T) {
 		Deny:        {declined + "a.test", declined + "a.test", ""},
 		Save:        {approved + "a.test", deferred, "a.test false"},
 		SaveProject: {approved + "a.test", deferred, "a.test true"},
+		SaveDeny:    {declined + "a.test", deferred, "deny a.test"},
 	} {
 		withDesk(t, func(f fixture) {
 			var saved string
 			f.desk.options.Save = func(rule policy.Rule, forProject bool) error {
 				saved = fmt.Sprint(rule, forProject)
+				return nil
+			}
+			f.desk.options.SaveDeny = func(rule policy.Rule) error {
+				saved = fmt.Sprint("deny ", rule)
 				return nil
 			}
 			waiting := []<-chan policy.Verdict{f.connect("a.test:443"), f.connect("a.test:443"), f.connect("a.test:80")}
@@ -157,6 +162,13 @@ func TestAFailedSaveHoldsForTheRun(t *testing.T) {
 		}
 		want(f, <-verdict, approved+"a.test")
 		want(f, f.desk.Check(target("a.test:80")), approved+"a.test")
+
+		verdict = f.connect("b.test:443")
+		if err := (<-f.user.shown).settle(SaveDeny); !errors.Is(err, ErrNotSaved) || told != "b.test is denied for this run, but was not saved: there is no settings file to save it in" {
+			f.Errorf("got %v, and was told %q", err, told)
+		}
+		want(f, <-verdict, declined+"b.test")
+		want(f, f.desk.Check(target("b.test:80")), declined+"b.test")
 	})
 }
 

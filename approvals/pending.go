@@ -123,11 +123,11 @@ func (d *Desk) settle(pending *pendingQuestion, answer Answer) error {
 
 	rule := policy.RuleFor(policy.Target{Host: question.Host, Port: question.Port})
 	var saveErr error
-	if answer == Save || answer == SaveProject {
-		saveErr = d.save(rule, answer == SaveProject)
+	if answer == Save || answer == SaveProject || answer == SaveDeny {
+		saveErr = d.save(rule, answer)
 	}
 	verdict := policy.Verdict{Decision: policy.Allowed, Reason: policy.ReasonApproved}
-	if answer == Deny {
+	if answer == Deny || answer == SaveDeny {
 		verdict = policy.Block(policy.ReasonDeclined)
 	}
 	lasting := question.Kind == KindNetwork && answer != Once
@@ -151,15 +151,19 @@ func (d *Desk) settle(pending *pendingQuestion, answer Answer) error {
 	return saveErr
 }
 
-func (d *Desk) save(rule policy.Rule, forProject bool) error {
-	err := errors.New("there is no settings file to save it in")
-	if d.options.Save != nil {
-		err = d.options.Save(rule, forProject)
+func (d *Desk) save(rule policy.Rule, answer Answer) error {
+	effect, err := "allowed", errors.New("there is no settings file to save it in")
+	if answer == SaveDeny {
+		if effect = "denied"; d.options.SaveDeny != nil {
+			err = d.options.SaveDeny(rule)
+		}
+	} else if d.options.Save != nil {
+		err = d.options.Save(rule, answer == SaveProject)
 	}
 	if err == nil {
 		return nil
 	}
-	d.notify(fmt.Sprintf("%s is allowed for this run, but was not saved: %v", rule, err))
+	d.notify(fmt.Sprintf("%s is %s for this run, but was not saved: %v", rule, effect, err))
 	return fmt.Errorf("%w: %w", ErrNotSaved, err)
 }
 

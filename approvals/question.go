@@ -24,7 +24,7 @@ type Question struct {
 	ID   string `json:"id"`
 	Kind Kind   `json:"kind"`
 
-	// For KindNetwork. Rule is what Run, Save and SaveProject would allow.
+	// For KindNetwork. Rule is what every answer but Once would allow or deny.
 	Host policy.Host `json:"host,omitzero"`
 	Port uint16      `json:"port,omitempty"`
 	Rule string      `json:"rule,omitempty"`
@@ -63,6 +63,7 @@ const (
 	Save        Answer = "save"         // in the user's file
 	SaveProject Answer = "save-project" // in the project's entry there
 	Deny        Answer = "deny"         // until this run ends
+	SaveDeny    Answer = "save-deny"    // a deny rule in the user's file
 )
 
 // Accepts reports whether answer is one that q can take.
@@ -70,7 +71,7 @@ func (q Question) Accepts(answer Answer) bool {
 	switch answer {
 	case Once, Deny:
 		return true
-	case Run, Save, SaveProject:
+	case Run, Save, SaveProject, SaveDeny:
 		return q.Kind == KindNetwork
 	default:
 		return false

@@ -27,7 +27,7 @@ func deliver(question Question, answer Answer, settle Settle) error {
 	}
 	choices := "once or deny"
 	if question.Kind == KindNetwork {
-		choices = "once, run, save, save-project or deny"
+		choices = "once, run, save, save-project, deny or save-deny"
 	}
 	return fmt.Errorf("it said %.40q, but this question takes %s", answer, choices)
 }

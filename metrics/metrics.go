@@ -61,7 +61,7 @@ func New(version string) *Collector {
 
 	approvals := c.counters("approvals_total", "Questions that have ended.", "kind", "decision")
 	for kind, decisions := range map[string][]string{
-		"network": {"once", "run", "save", "save-project", "deny", unanswered},
+		"network": {"once", "run", "save", "save-project", "deny", "save-deny", unanswered},
 		"command": {"once", "deny", unanswered},
 		"action":  {"once", "deny", unanswered},
 	} {

@@ -15,7 +15,7 @@ func approvalsCommand() command {
 	verbs := []string{"answer", "link"}
 	return command{
 		name: "approvals", summary: "List and answer open questions through serve, or print a link to its page",
-		forms: []string{"[--json]", "answer ID once|run|save|save-project|deny", "link"}, verbs: verbs,
+		forms: []string{"[--json]", "answer ID once|run|save|save-project|deny|save-deny", "link"}, verbs: verbs,
 		checkArgs: func(args []string) error {
 			if len(args) == 0 || args[0] == "answer" && len(args) == 3 {
 				return nil

@@ -90,7 +90,8 @@ func (f *Filter) connect(ctx context.Context, c *client) (err error) {
 		if options.Questions, err = egress.Questions(asker, settings.Approvals, trust, append(slices.Clip(f.options.Approvers), recorder.serve)...); err != nil {
 			return err
 		}
-		options.Questions.Save = func(rule policy.Rule, forProfile bool) error { return f.save(rule, forProfile, settings.Profile) }
+		options.Questions.Save = func(rule policy.Rule, forProfile bool) error { return f.allow(rule, forProfile, settings.Profile) }
+		options.Questions.SaveDeny = f.deny
 		if broker.Needed(settings) {
 			options.Broker = &broker.Options{Settings: settings, Trust: trust, Environ: os.Environ(), Shared: true}
 		}

@@ -99,19 +99,29 @@ func (f *Filter) tellOnce(lines []string) {
 	}
 }
 
-// save returns once the rule is in the user's file and in force. A profile stands for a run's project.
-func (f *Filter) save(rule policy.Rule, forProfile bool, profile string) (err error) {
-	switch {
-	case f.scope.Request.Trust.CouldWrite(f.scope.Settings.Files.User):
-		return errors.New(f.scope.Settings.Files.User + " lies in a folder that a sandbox could write, so its edits are not followed")
-	case forProfile && profile == "":
-		return errors.New("this client has no profile to save it in; give attach --profile")
-	case forProfile:
-		err = f.scope.SaveToProfile(rule, profile)
-	default:
-		err = f.scope.SaveRule(rule, false)
+// allow saves an allow rule. A profile stands for a run's project.
+func (f *Filter) allow(rule policy.Rule, forProfile bool, profile string) error {
+	return f.save(func() error {
+		switch {
+		case !forProfile:
+			return f.scope.SaveRule(rule, false)
+		case profile == "":
+			return errors.New("this client has no profile to save it in; give attach --profile")
+		}
+		return f.scope.SaveToProfile(rule, profile)
+	})
+}
+
+func (f *Filter) deny(rule policy.Rule) error {
+	return f.save(func() error { return f.scope.SaveDenyRule(rule) })
+}
+
+// save returns once the edit is in the user's file and in force.
+func (f *Filter) save(edit func() error) error {
+	if file := f.scope.Settings.Files.User; f.scope.Request.Trust.CouldWrite(file) {
+		return errors.New(file + " lies in a folder that a sandbox could write, so its edits are not followed")
 	}
-	if err != nil {
+	if err := edit(); err != nil {
 		return err
 	}
 	return f.reload()

@@ -107,3 +107,10 @@ func (f *follower) save(rule policy.Rule, forProject bool) error {
 	}
 	return f.reload()
 }
+
+func (f *follower) saveDeny(rule policy.Rule) error {
+	if err := f.sandbox.SaveDenyRule(rule); err != nil {
+		return err
+	}
+	return f.reload()
+}

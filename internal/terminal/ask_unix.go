@@ -23,6 +23,8 @@ const (
 	redrawPause = 100 * time.Millisecond
 	// interruptGrace lets the command die of a Ctrl-C before it sees the denial, and carries on.
 	interruptGrace = time.Second
+	// bellPause is how long no question must have waited for the next to ring the bell.
+	bellPause = 5 * time.Second
 )
 
 func (r *relay) Connected() bool { return !r.isClosing() && r.device.available() }
@@ -103,9 +105,14 @@ func (r *relay) ask(ctx context.Context, question approvals.Question, settle app
 	choices := choicesFor(question)
 	buffer := make([]byte, chunkBytes)
 	var shown string
+	var isWaiting bool
 	for ctx.Err() == nil && r.Connected() {
 		// A key that waits to be seen alone leaves the prompt as it is.
 		ready := keys.ready || keys.candidate != 0
+		if ready {
+			r.noteWaiting(!isWaiting)
+			isWaiting = true
+		}
 		if prompt := dialog.prompt(ready, time.Until(question.ExpiresAt)); prompt != shown {
 			r.device.print(prompt)
 			shown = prompt
@@ -131,13 +138,24 @@ func (r *relay) ask(ctx context.Context, question approvals.Question, settle app
 	return red, "✗ denied: no answer in time"
 }
 
+// noteWaiting rings for a question that has just begun to wait, unless it follows close on another.
+// One that a program answers at once never waits.
+func (r *relay) noteWaiting(isNew bool) {
+	if isNew && time.Since(r.lastAsked) > bellPause {
+		r.device.print("\a")
+	}
+	r.lastAsked = time.Now()
+}
+
 func describe(chosen choice, err error) (style, string) {
 	switch {
+	case errors.Is(err, approvals.ErrNotSaved) && chosen.answer == approvals.SaveDeny:
+		return yellow, "✗ denied for this run, but not saved"
 	case errors.Is(err, approvals.ErrNotSaved):
 		return yellow, "✓ allowed for this run, but not saved"
 	case err != nil:
 		return faint, "– already settled"
-	case chosen.answer == approvals.Deny:
+	case chosen.answer == approvals.Deny, chosen.answer == approvals.SaveDeny:
 		return red, "✗ " + chosen.outcome
 	default:
 		return green, "✓ " + chosen.outcome

@@ -186,6 +186,22 @@ var scenarios = map[string]func(*shell){
 		s.cue()
 		s.expect("verdict=declined/example.com")
 	},
+	"the bell rings once for questions in a row": func(s *shell) {
+		s.run(`GATE=1 box 'ASK; read <cue'`)
+		for _, step := range []struct {
+			bells        int
+			key, outcome string
+		}{{1, "y", "✓ allowed"}, {0, "x", "✗ denied for this run, but not saved"}} {
+			shown := s.expect("Press a key")
+			s.send(step.key)
+			if shown += s.expect(step.outcome); strings.Count(shown, "\a") != step.bells {
+				s.t.Errorf("want %d bells in %q", step.bells, shown)
+			}
+		}
+		s.expect("verdict=declined/example.com")
+		s.cue()
+		s.finish("0")
+	},
 	"a question expires": func(s *shell) {
 		s.run(`TIMEOUT=3s box 'ASK; read <cue'`)
 		s.expect("no answer in time")

@@ -50,6 +50,7 @@ func choicesFor(question approvals.Question) []choice {
 		{'p', approvals.SaveProject, "save the rule for this project", "allowed, and saved for this project"},
 		{'s', approvals.Save, "save the rule for all projects", "allowed, and saved for all projects"},
 		{'n', approvals.Deny, "deny for this run", "denied for this run"},
+		{'x', approvals.SaveDeny, "deny in all projects, from now on", "denied, and saved for all projects"},
 	}
 }
 

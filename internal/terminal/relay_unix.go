@@ -49,6 +49,8 @@ type relay struct {
 	markClosing context.CancelFunc
 	closeOnce   sync.Once
 	workers     sync.WaitGroup
+	// lastAsked is when a question last waited for a key. It needs deviceLock.
+	lastAsked time.Time
 
 	mu              sync.Mutex
 	master          int       // noFD after a hang-up

@@ -104,6 +104,15 @@ func (s *Scope) SaveRule(rule policy.Rule, forProject bool) error {
 	return err
 }
 
+// SaveDenyRule is SaveRule for a deny rule, which holds for every project and client.
+func (s *Scope) SaveDenyRule(rule policy.Rule) error {
+	editor, err := s.answerEditor()
+	if err == nil {
+		_, err = editor.Deny(rule, "")
+	}
+	return err
+}
+
 // SaveToProfile is SaveRule for a client, whose profile stands for its project. An empty name is an error.
 func (s *Scope) SaveToProfile(rule policy.Rule, profile string) error {
 	editor, err := s.answerEditor()

@@ -42,7 +42,7 @@ var approvers = map[string]approver{
 	"terminal": func(t *testing.T, u *testnet.User) (func(string, approvals.Answer), func()) {
 		w := openWindow(t, u)
 		w.enter("egressbox run -- ./visit")
-		keys := map[approvals.Answer]string{approvals.Once: "y", approvals.Run: "r", approvals.Save: "s", approvals.SaveProject: "p", approvals.Deny: "n"}
+		keys := map[approvals.Answer]string{approvals.Once: "y", approvals.Run: "r", approvals.Save: "s", approvals.SaveProject: "p", approvals.Deny: "n", approvals.SaveDeny: "x"}
 		return func(target string, decision approvals.Answer) { w.answer(target, keys[decision]) }, func() { w.finish(0) }
 	},
 	"webhook": func(t *testing.T, u *testnet.User) (func(string, approvals.Answer), func()) {
@@ -97,7 +97,7 @@ func TestEachDecisionThroughEachApprover(t *testing.T) {
 // checkDecisions visits a host for each decision, on port 443 and then on 80.
 func checkDecisions(t *testing.T, start approver, curl, via string) {
 	u := newUser(t)
-	decisions := []approvals.Answer{approvals.Once, approvals.Run, approvals.Save, approvals.SaveProject, approvals.Deny}
+	decisions := []approvals.Answer{approvals.Once, approvals.Run, approvals.Save, approvals.SaveProject, approvals.Deny, approvals.SaveDeny}
 	hosts, urls := map[approvals.Answer]*testnet.Host{}, ""
 	for _, decision := range decisions {
 		hosts[decision] = testnet.NewHost(t).Web()
@@ -121,17 +121,18 @@ func checkDecisions(t *testing.T, start approver, curl, via string) {
 		}
 	}
 	wait()
-	wantReached(u.Project, "+-++++++--")
+	wantReached(u.Project, "+-++++++----")
 	hosts[approvals.Deny].WantUntouched()
 	contains(t, u.ReadFile(u.AuditLog),
 		fmt.Sprintf(`"via":%q,"host":%q,"port":443,"decision":"allowed","reason":"approved"`, via, hosts[approvals.Once].Name),
 		fmt.Sprintf(`"via":%q,"host":%q,"port":443,"decision":"blocked","reason":"declined"`, via, hosts[approvals.Deny].Name))
 
 	visit(u, "--ask", "never")()
-	wantReached(u.Project, "----++++--")
+	wantReached(u.Project, "----++++----")
 	u.WriteFile("~/elsewhere/visit", script)
-	visit(u.WithDir("~/elsewhere"), "--ask", "never")()
-	wantReached("~/elsewhere", "----++----")
+	visit(u.WithDir("~/elsewhere"), "--ask", "never", "--allow", hosts[approvals.Deny].Name, "--allow", hosts[approvals.SaveDeny].Name)()
+	wantReached("~/elsewhere", "----++--++--")
+	hosts[approvals.SaveDeny].WantUntouched()
 }
 
 func TestOneQuestionServesManyConnections(t *testing.T) {

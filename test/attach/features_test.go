@@ -49,7 +49,7 @@ func (h *webhook) questions() []string {
 
 func TestAWebhookAnswersQuestions(t *testing.T) {
 	forEach(t, testattach.Distinct, func(t *testing.T, r *testattach.Rig) {
-		saved, declined, hook := testnet.NewHost(t).Web(), testnet.NewHost(t).Web(), newWebhook(t, r, "save", "deny")
+		saved, declined, hook := testnet.NewHost(t).Web(), testnet.NewHost(t).Web(), newWebhook(t, r, "save", "save-deny")
 		r.Attach("--webhook", hook.url, "--name", "shop")
 		wantReachable(r.Client, "https://"+saved.Name, saved.Name)
 		wantRefused(r.Client, "https://"+declined.Name)
@@ -57,8 +57,8 @@ func TestAWebhookAnswersQuestions(t *testing.T) {
 		if asked := hook.questions(); len(asked) != 2 || !strings.Contains(asked[0], saved.Name) || !strings.Contains(asked[0], `"shop`) {
 			t.Errorf("it asked %q", asked)
 		}
-		if settings := r.User.ReadFile(r.User.SettingsFile); !strings.Contains(settings, saved.Name) {
-			t.Errorf("the answer is not in %s", settings)
+		if settings := r.User.ReadFile(r.User.SettingsFile); !strings.Contains(settings, saved.Name) || !strings.Contains(strings.Join(strings.Fields(settings), ""), `"deniedDomains":["`+declined.Name) {
+			t.Errorf("an answer is not in %s", settings)
 		}
 	})
 }

@@ -131,6 +131,18 @@ func TestAHostAppAnswersForRunAndExec(t *testing.T) {
 	}
 }
 
+func TestAHostAppSavesADenial(t *testing.T) {
+	t.Parallel()
+	u, host := newUser(t), testnet.NewHost(t).Web()
+	h := launchHost(t, u, start(t, u).args(proxied+host.Name+" || exit 3")...)
+	h.answer(h.next("question").ID, "save-deny")
+	same(t, h.next("answer").Error, "")
+	status, _ := h.exit()
+	same(t, status, 3)
+	u.Run("run", "--allow", host.Name, "--", "sh", "-c", proxied+host.Name).WantFailure().WantStderr("denylist")
+	host.WantUntouched()
+}
+
 func TestAQuestionIsRefusedOnceNobodyCanAnswer(t *testing.T) {
 	t.Parallel()
 	u, host := newUser(t), testnet.NewHost(t).Web()

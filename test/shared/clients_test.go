@@ -143,6 +143,10 @@ func TestAnApprovalHoldsForItsClientAlone(t *testing.T) {
 	r = start(t, u)
 	r.tunnel(red, asked)
 	r.wantConnect(blue, asked.Address(echoPort), http.StatusForbidden)
+
+	r.call("GET", "/v1/approvals", "")
+	answer(blue, "save-deny", http.StatusForbidden)
+	r.wantConnect(red, asked.Address(echoPort), http.StatusForbidden)
 }
 
 func TestOneClientLeavesRoomForTheOthers(t *testing.T) {

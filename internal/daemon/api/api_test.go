@@ -20,7 +20,7 @@ import (
 func TestEachAnswerReachesTheRun(t *testing.T) {
 	f := start(t)
 	run := f.join("web", "npm", "install")
-	for _, answer := range []approvals.Answer{approvals.Once, approvals.Run, approvals.Save, approvals.SaveProject, approvals.Deny} {
+	for _, answer := range []approvals.Answer{approvals.Once, approvals.Run, approvals.Save, approvals.SaveProject, approvals.Deny, approvals.SaveDeny} {
 		id, body := "q-"+string(answer), fmt.Sprintf(`{"decision": %q}`, answer)
 		answers := run.ask(networkQuestion(t, id, "example.com:443"), nil)
 		contains(t, f.expect(200, "GET", "/v1/approvals", ""), id, `"rule":"example.com"`, `"command":["npm","install"]`)

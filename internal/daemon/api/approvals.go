@@ -39,7 +39,7 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if !(approvals.Question{Kind: approvals.KindNetwork}).Accepts(body.Decision) {
-		return refuse(http.StatusBadRequest, "the decision must be once, run, save, save-project or deny")
+		return refuse(http.StatusBadRequest, "the decision must be once, run, save, save-project, deny or save-deny")
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), answerWait)
 	defer cancel()

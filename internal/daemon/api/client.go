@@ -139,7 +139,7 @@ func describeQuestion(text *strings.Builder, question approvals.Question) {
 	if question.Kind == approvals.KindNetwork {
 		field("connect to", policy.Target{Host: question.Host, Port: question.Port}.String())
 		field("rule", question.Rule)
-		answers = "once|run|save|save-project|deny"
+		answers = "once|run|save|save-project|deny|save-deny"
 	}
 	field("command", question.Command)
 	for _, danger := range question.Dangers {

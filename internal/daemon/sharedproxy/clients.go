@@ -131,6 +131,13 @@ func (c *clients) saver(profile string) func(policy.Rule, bool) error {
 	}
 }
 
+func (c *clients) saveDeny(rule policy.Rule) error {
+	if err := c.scope.SaveDenyRule(rule); err != nil {
+		return err
+	}
+	return c.reload(editedSettings)
+}
+
 func (c *clients) start(name string, plan plan) (_ *client, err error) {
 	options := egress.Options{
 		Rules: plan.rules, Upstream: plan.upstream,
@@ -148,7 +155,7 @@ func (c *clients) start(name string, plan plan) (_ *client, err error) {
 	recorder, page := c.newRecorder(shown, notify)
 	started := &client{identity: plan.identity, recorder: recorder, wrongToken: rate.Sometimes{Interval: time.Minute}}
 	if options.Questions, err = egress.Questions(describe(shown), plan.settings.Approvals, c.scope.Request.Trust, page); err == nil {
-		options.Sink, options.Questions.Save = recorder, c.saver(plan.identity.profile)
+		options.Sink, options.Questions.Save, options.Questions.SaveDeny = recorder, c.saver(plan.identity.profile), c.saveDeny
 		started.egress, err = egress.New(context.Background(), options)
 	}
 	if err != nil {

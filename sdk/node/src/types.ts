@@ -1,7 +1,7 @@
 import type { ChildProcess, ChildProcessWithoutNullStreams, StdioOptions } from "node:child_process";
 
 /** A command or an action takes only `once` or `deny`. */
-export type Decision = "once" | "run" | "save-project" | "save" | "deny";
+export type Decision = "once" | "run" | "save-project" | "save" | "deny" | "save-deny";
 
 /** The sandbox chooses the commands, names and refs in a question, so escape them before you show them. */
 export type Question = {
