@@ -2,7 +2,10 @@
 
 package dirwatch
 
-import "errors"
+import (
+	"errors"
+	"sync/atomic"
+)
 
 // A Watcher works only on Linux.
 type Watcher struct{}
@@ -12,6 +15,9 @@ func New(Changes, func()) (*Watcher, error) { return nil, errors.ErrUnsupported 
 
 // Add fails.
 func (*Watcher) Add(string, ...string) error { return errors.ErrUnsupported }
+
+// Note fails.
+func (*Watcher) Note(string, string, *atomic.Bool) error { return errors.ErrUnsupported }
 
 // Close does nothing.
 func (*Watcher) Close() {}

@@ -86,7 +86,11 @@ func (c *cleaner) finish() {
 			c.restore(l)
 		}
 	}
-	c.checkGit()
+	if c.checkGit(); c.git != nil {
+		for _, folder := range c.git.NewWorkTrees() {
+			_ = c.trust.Store(folder) // without the record, later runs give it masks
+		}
+	}
 	if c.Autorun != nil {
 		if changed := c.Autorun.Changed(); len(changed) > 0 {
 			c.notify(describeAutorun("were made or changed during the run", c.Autorun.Root, changed))

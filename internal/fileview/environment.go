@@ -158,6 +158,9 @@ func (b *builder) addEnvironment() {
 		b.notice("SSH_AUTH_SOCK is not passed, since its socket is not granted; add %s to network.allowUnixSockets", agent)
 	}
 	b.addToolVariables(variables)
+	if b.git.config != "" {
+		variables["GIT_CONFIG_GLOBAL"] = b.git.config
+	}
 	variables["PWD"], variables["HOME"] = b.Plan.Dir, b.home
 	if b.files.Resolve(b.dirs.Home).Path == b.home {
 		variables["HOME"] = b.dirs.Home

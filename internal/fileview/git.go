@@ -15,6 +15,16 @@ import (
 // maxBwrapSubmodules bounds those that get masks under bwrap, whose time grows with the square of the mounts.
 const maxBwrapSubmodules = 50
 
+// gitFindings are what the later steps of a build need from addGit.
+type gitFindings struct {
+	// inner are the submodules and worktrees that are checked out in the project.
+	inner []project.Project
+	// obeyed are the user's config files and hooks.
+	obeyed []string
+	// config is for GIT_CONFIG_GLOBAL, where git would not find the copy by itself.
+	config string
+}
+
 func (b *builder) addGit() error {
 	p, settings := b.in.Project, b.in.Settings.Filesystem
 	dotGit := filepath.Join(p.Root, ".git")
@@ -27,10 +37,19 @@ func (b *builder) addGit() error {
 		b.notice("git stays read-only: --git-write has no effect in read-only mode or with --overlay")
 		commits = false
 	}
-	b.addUsersGitConfig(commits || opened, commits && !opened)
-	if p.Root == "" {
-		return nil
+	if p.Root != "" {
+		if err := b.addRepository(commits, opened); err != nil {
+			return err
+		}
 	}
+	b.addPublicKeyring()
+	b.addUsersGitConfig(commits || opened, commits && !opened)
+	return nil
+}
+
+func (b *builder) addRepository(commits, opened bool) error {
+	p := b.in.Project
+	dotGit := filepath.Join(p.Root, ".git")
 	grant := access.Rule{Path: p.CommonDir, Effect: access.Grant, Level: access.Read, Name: "git folder", Source: builtIn}
 	if opened && !b.replaced || commits {
 		grant.Level, grant.Name = access.Write, "git folder with allowGitWrite"
@@ -91,36 +110,6 @@ func (b *builder) keepGitLinks(dotGit string) {
 	}
 }
 
-func (b *builder) addUsersGitConfig(commits, configIsFixed bool) {
-	allowed := b.in.Settings.Filesystem.AllowGitConfig
-	if !commits && !allowed {
-		return
-	}
-	user := b.in.Project.User(b.dirs.Home, b.getenv, func(path string) bool {
-		p := b.files.Resolve(path)
-		return b.trust.PlantedLink(p) == "" && !b.trust.Covers(p.Path)
-	})
-	if allowed {
-		for _, path := range append(user.Files, user.Lists...) {
-			if p := b.files.Resolve(path); p.IsFile() && !b.grantImplicit("allowGitConfig", p) {
-				b.notice("allowGitConfig does not show %s: a sandbox could have made a link on the way; if you mean %s, grant it with --read", path, p.Path)
-			}
-		}
-	}
-	// Without it, `git add -A` would commit what the user keeps out of every repository.
-	if p := b.files.Resolve(user.Ignore); !p.IsFile() || !b.grantImplicit("git's ignore file", p) {
-		user.Ignore = ""
-	}
-	own := filepath.Join(b.home, ".gitconfig")
-	if _, linked := b.links[own]; commits && !linked && !b.visible(own) && user.Name+user.Email+user.Ignore != "" {
-		b.made[own] = user.Config()
-		if configIsFixed {
-			// Else `git switch` to a remote's branch fails, as it cannot record the upstream.
-			b.made[own] = append(b.made[own], "[branch]\n\tautoSetupMerge = false\n"...)
-		}
-	}
-}
-
 // protectRepository makes git's control files and each submodule's .git read-only, and leaves the rest to the guard.
 // That is needed with no submodule too, since the host may add the first during the run.
 func (b *builder) protectRepository(readOnly bool) error {
@@ -145,6 +134,11 @@ func (b *builder) protectRepository(readOnly bool) error {
 	b.ManySubmodules = room > maxBwrapSubmodules && max(len(survey.DotGits), len(survey.Folders)) > maxBwrapSubmodules
 	b.dotGits, b.cleanup.Git = survey.DotGits, &survey.Baseline
 	b.cleanup.Links = append(b.cleanup.Links, survey.Links...)
+	for _, dotGit := range b.dotGits {
+		if inner, err := project.Find(filepath.Dir(dotGit), b.dirs.Home); err == nil && inner.Root == filepath.Dir(dotGit) && inner.GitDir != "" {
+			b.git.inner = append(b.git.inner, inner)
+		}
+	}
 	return nil
 }
 
@@ -159,22 +153,32 @@ func (b *builder) maskRepository(survey *gitguard.Survey, room int) {
 			survey.Held = append(survey.Held, path)
 		}
 	}
-	masked := map[string]bool{p.CommonDir: true, p.GitDir: true}
+	masked, unmasked := map[string]bool{p.CommonDir: true, p.GitDir: true}, map[string]bool{}
 	for _, folder := range survey.Folders {
-		if isOver = isOver || len(masked) >= room+2; !isOver && !survey.ReadOnly {
-			masked[folder] = true
-			if filepath.Dir(folder) == filepath.Join(p.CommonDir, "worktrees") && folder != p.GitDir {
-				hold(folder, "another worktree")
-			}
+		if isOver = isOver || len(masked) >= room+2; isOver || survey.ReadOnly || masked[folder] {
+			continue
 		}
+		switch tree := b.workTreeInProject(folder); {
+		case tree != "" && (b.trust.Lists(folder) || fsutil.IsAbsent(b.files.Lstat(tree).Err)):
+			// An earlier run made it, or it is gone. Masks would keep git from removing it.
+			unmasked[filepath.Join(tree, ".git")] = true
+			survey.WorkTrees = append(survey.WorkTrees, tree)
+			continue
+		case tree == "" && filepath.Dir(folder) == filepath.Join(p.CommonDir, "worktrees"):
+			hold(folder, "another worktree")
+		case fsutil.Within(folder, filepath.Join(p.GitDir, "modules")) && !project.IsCheckedOut(folder):
+			unmasked[filepath.Join(folder, "config")] = true // git writes it at the checkout, as it does a new submodule's
+		}
+		masked[folder] = true
 	}
 	for _, path := range survey.Controls {
-		if masked[filepath.Dir(path)] {
+		if masked[filepath.Dir(path)] && !unmasked[path] {
 			hold(path, "git control file")
 		}
 	}
 	for _, dotGit := range survey.DotGits {
 		switch seen := b.files.Lstat(dotGit); {
+		case unmasked[dotGit]:
 		case seen.Err != nil && b.runDir == nil: // no mount can hold it
 		case seen.Err == nil && seen.Info.IsDir() && !survey.ReadOnly: // it has control files of its own
 		case room == 0:
@@ -189,16 +193,29 @@ func (b *builder) maskRepository(survey *gitguard.Survey, room int) {
 	}
 }
 
+// workTreeInProject returns a git folder's linked worktree if that lies in the project, and so is the command's to commit in.
+func (b *builder) workTreeInProject(gitDir string) string {
+	if filepath.Dir(gitDir) != filepath.Join(b.gitDir, "worktrees") {
+		return ""
+	}
+	tree := project.WorkTreeOf(gitDir)
+	if !fsutil.Within(tree, b.root) || tree == b.root || !b.writable(tree) || len(b.files.Resolve(tree).Links) > 0 {
+		return ""
+	}
+	return tree
+}
+
 // watchAutorun is for a project that the command can write.
 func (b *builder) watchAutorun() {
 	p := b.in.Project
 	if p.Root == "" || b.replaced || b.readOnlyMode() && !slices.ContainsFunc(b.asked, func(rule access.Rule) bool { return rule.Level == access.Write }) {
 		return
 	}
-	extra := slices.Concat(p.NamedByConfig(), p.LinkedControls())
-	for _, dotGit := range b.dotGits {
-		if inner, err := project.Find(filepath.Dir(dotGit), b.dirs.Home); err == nil && inner.Root == filepath.Dir(dotGit) {
-			extra = append(append(extra, inner.NamedByConfig()...), inner.LinkedControls()...)
+	extra := slices.Concat(p.NamedByConfig(), p.LinkedControls(), b.git.obeyed)
+	for _, inner := range b.git.inner {
+		extra = append(append(extra, inner.NamedByConfig()...), inner.LinkedControls()...)
+		if b.gitWritable {
+			extra = append(extra, filepath.Join(inner.GitDir, "rebase-merge", "git-rebase-todo"))
 		}
 	}
 	extra = slices.DeleteFunc(extra, func(path string) bool { return !b.writable(b.files.Resolve(path).Path) })

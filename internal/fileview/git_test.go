@@ -31,10 +31,12 @@ func TestGitInEveryLayout(t *testing.T) {
 		h.run(v, `git status; git diff; git log; echo x >new; no 'git add new'; no 'git branch b'; no 'cat ~/.gitconfig'; git init -q fresh; rm -rf fresh`)
 		h.fs.AllowGitWrite = true
 		_, notices := h.run(h.build(), `git add new; git commit -m second; git branch "b$(basename "$PWD")"
-			common=$(git rev-parse --git-common-dir); no 'git mine'
+			common=$(git rev-parse --git-common-dir); git mine
 			no 'git config core.pager x'; no 'touch "$common/hooks/pre-commit"'; no 'mv "$common/hooks" "$common/h"'
 			cd "$(git rev-parse --show-toplevel)"; no 'mv .git g'`)
-		h.mentions(notices, "")
+		if h.mentions(notices, "could not change the repository's config"); len(notices) != 1 {
+			t.Errorf("got %q", notices)
+		}
 		h.mentions([]string{h.git(h.dir, "log", "-1", "--format=%an %s")}, `Tëst "A" User second`)
 	}
 	h.dir, h.fs.AllowGitConfig, h.fs.AllowWrite = "code/app", true, h.paths("code/app/.git")

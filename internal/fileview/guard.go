@@ -33,6 +33,7 @@ type Guard struct {
 
 	gitChanged chan struct{}
 	watcher    *dirwatch.Watcher
+	configs    []*heldConfig
 
 	mu             sync.Mutex // held across a check
 	cleaner        *cleaner
@@ -185,7 +186,9 @@ func (g *Guard) watchGit() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if !g.cleaner.Git.ReadOnly {
-		open()
+		if open(); g.watcher != nil {
+			g.watchHeldConfigs(slower)
+		}
 	}
 	g.wakeGit() // the first check sets the watches
 	g.repeat(&interval, g.gitChanged, func() {
@@ -237,6 +240,7 @@ func (g *Guard) Finish() {
 		g.watcher.Close()
 	}
 	g.cleaner.finish()
+	g.noteRefusedConfig()
 	g.journal.close()
 	g.checkAbsent()
 	for _, line := range g.view.storeNotices {

@@ -13,7 +13,9 @@ func (b *builder) watchMasks(mounts layout) {
 	b.masks = map[string]limit{}
 	for _, l := range b.limits {
 		mount, mounted := mounts[l.Path]
-		isMask := mounted && mount.level <= l.Level && mount.level < mounts.around(l.Path).level && mount.Kind != sandbox.Generated
+		outer := mounts.around(l.Path).level
+		// A generated file is a mask where it keeps the host's from being written, as a submodule's config does.
+		isMask := mounted && mount.level <= l.Level && mount.level < outer && (mount.Kind != sandbox.Generated || outer == access.Write)
 		if _, known := b.masks[l.Path]; isMask && (!known || l.critical) {
 			b.masks[l.Path] = l
 		}

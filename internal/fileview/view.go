@@ -104,6 +104,7 @@ type builder struct {
 	trust       hosttrust.Record // sees the files as files does
 	asked       []access.Rule
 	gitWritable bool
+	git         gitFindings
 	// toolVariables come with the user's settings for the presets' tools.
 	toolVariables map[string]string
 	// scratch are the host's folders for temporary files, which are never shown unasked.

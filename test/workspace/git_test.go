@@ -3,11 +3,14 @@
 package workspace
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
+
+const configWasRefused = "git could not change the repository's config"
 
 // layouts make a work tree from the project's repository, and name the folder to work in.
 var layouts = map[string]struct{ setUp, dir string }{
@@ -39,8 +42,8 @@ func TestGitInEveryLayout(t *testing.T) {
 					refused put "$(git rev-parse --git-path hooks)/pre-commit"
 					refused put "$(git rev-parse --git-path config)"
 					refused put "$(git rev-parse --show-toplevel)/.git"
-				`, "--git-write")
-				wantEqual(t, "standard error", got.Stderr, "")
+				`, "--git-write").WantStderr(configWasRefused)
+				wantEqual(t, "lines on standard error", strconv.Itoa(strings.Count(got.Stderr, "\n")), "1")
 				wantEqual(t, "the host's git", outside(u, `git status --short; git branch --show-current; git log -1 --format='%s %an %ae' other`).Stdout,
 					"topic\nsecond Test Üser user@example.com\n")
 			})

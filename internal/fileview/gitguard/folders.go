@@ -1,6 +1,7 @@
 package gitguard
 
 import (
+	"errors"
 	"io"
 	"io/fs"
 	"os"
@@ -26,8 +27,8 @@ func (c *Checker) list(path string) (*os.Root, []fs.DirEntry) {
 		}
 		folder.Close()
 	}
-	// git on the host makes and removes folders all the time.
-	if _, gone := os.Lstat(path); !fsutil.IsAbsent(gone) || path == c.baseline.CommonDir {
+	// git makes and removes folders all the time. One that is back already wakes the next check.
+	if _, gone := os.Lstat(path); !fsutil.IsAbsent(gone) && !errors.Is(err, fs.ErrNotExist) || path == c.baseline.CommonDir {
 		c.notice("cannot check for planted git hooks and config: %v; check %s before you run git", err, path)
 	}
 	return nil, nil

@@ -37,6 +37,8 @@ type Baseline struct {
 	// ReadOnly says that the sandbox cannot write the git folders, which leaves only the submodules' .git.
 	ReadOnly bool     `json:"readOnly,omitempty"`
 	Folders  []string `json:"folders"`
+	// WorkTrees are those in the project that have no masks. They are judged even if git's record of them goes.
+	WorkTrees []string `json:"workTrees,omitempty"`
 	// Held are the paths that the sandbox cannot change.
 	Held []string `json:"existing"`
 	// Trusted holds a digest of each setting, hook and pointer.
@@ -84,6 +86,15 @@ func (b *Baseline) Narrow(earlier *Baseline) {
 		b.Trusted = slices.DeleteFunc(slices.Clone(b.Trusted), func(digest string) bool { return !trusted[digest] })
 	}
 }
+
+// TrustHook lets a new submodule keep its copy of a hook in the user's template.
+func (b *Baseline) TrustHook(path string) {
+	if content, err := fsutil.ReadSmall(path, maxFileSize); err == nil {
+		b.Trusted = append(b.Trusted, digestOf(filepath.Base(path), string(regular), string(content)))
+	}
+}
+
+func digestOf(facts ...string) string { return hosttrust.Digest(strings.Join(facts, "\x00")) }
 
 // A Checker compares a repository with its baseline, as often as it is asked.
 type Checker struct {
@@ -164,7 +175,7 @@ func (c *Checker) notice(format string, args ...any) {
 
 // trusts reports whether the same was there at launch.
 func (c *Checker) trusts(facts ...string) bool {
-	digest := hosttrust.Digest(strings.Join(facts, "\x00"))
+	digest := digestOf(facts...)
 	if c.survey != nil {
 		c.trusted[digest] = true
 	}

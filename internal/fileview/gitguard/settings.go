@@ -59,7 +59,7 @@ func (c *Checker) checkConfig(folder *os.Root, name, content string) {
 	isUnsafe := func(s project.Setting) bool {
 		unsafe := !c.trustsSetting(path, s) && !c.isSafe(s, folder.Name(), remotes)
 		if unsafe && len(removed) < maxNamedKeys {
-			removed = append(removed, fmt.Sprintf("%.80s", strings.TrimLeft(strings.ReplaceAll(s.Section+"."+s.Subsection+"."+s.Key, "..", "."), ".")))
+			removed = append(removed, fmt.Sprintf("%.80s", strings.TrimLeft(s.Name(), ".")))
 		}
 		return unsafe
 	}

@@ -31,6 +31,34 @@ func (c *Checker) checkWorkTrees() {
 			c.checkWorkTree(tree, visited)
 		}
 	}
+	for _, tree := range c.baseline.WorkTrees {
+		if links := hosttrust.Resolve(tree).Links; len(links) > 0 {
+			c.setAsideLink(links[0].Path)
+		}
+		c.checkWorkTree(tree, visited)
+	}
+}
+
+// setAsideLink is for one that leads the user from a worktree's path to some other repository.
+func (c *Checker) setAsideLink(path string) {
+	folder, err := quarantine.Open(filepath.Dir(path), true)
+	if err != nil {
+		c.notice("a link has taken the place of a worktree: %v; check %s before you run git", err, path)
+		return
+	}
+	defer folder.Close()
+	c.setAside(folder, filepath.Base(path))
+}
+
+// NewWorkTrees returns the git folders of the worktrees that the project did not have at launch.
+func (c *Checker) NewWorkTrees() (folders []string) {
+	for folder := range c.found {
+		if !c.known[folder] && len(folders) < MaxSubmodules && filepath.Dir(folder) == filepath.Join(c.baseline.CommonDir, "worktrees") &&
+			fsutil.Within(project.WorkTreeOf(folder), c.baseline.Root) {
+			folders = append(folders, folder)
+		}
+	}
+	return folders
 }
 
 func (c *Checker) checkSubmodules(tree, gitDir string, visited map[string]bool) {

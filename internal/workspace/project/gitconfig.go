@@ -1,13 +1,58 @@
 package project
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/egressbox/egressbox/internal/fsutil"
 )
 
 // A Setting is one assignment in a git config file. Section and Key are in lower case.
-type Setting struct{ Section, Subsection, Key, Value string }
+type Setting struct {
+	Section, Subsection, Key, Value string
+	// Bare says that there is no equals sign, which means true where an empty value means false.
+	Bare bool
+}
+
+// Name is the setting's name as `git config` prints it.
+func (e Setting) Name() string {
+	if e.Subsection == "" {
+		return e.Section + "." + e.Key
+	}
+	return e.Section + "." + e.Subsection + "." + e.Key
+}
+
+// IsTrue reads the value as a switch.
+func (e Setting) IsTrue() bool {
+	return e.Bare || !slices.Contains([]string{"", "false", "no", "off", "0"}, strings.ToLower(e.Value))
+}
+
+// DemandsSignature reports whether the setting makes git sign, or check a signature.
+func (e Setting) DemandsSignature() bool {
+	return e.IsTrue() && slices.Contains([]string{"gpgsign", "forcesignannotated", "verifysignatures"}, e.Key) && e.Subsection == ""
+}
+
+// FormatConfig returns a config file that holds these settings.
+func FormatConfig(settings []Setting) []byte {
+	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
+	var text []byte
+	for i, s := range settings {
+		switch {
+		case i > 0 && s.Section == settings[i-1].Section && s.Subsection == settings[i-1].Subsection:
+		case s.Subsection == "":
+			text = fmt.Appendf(text, "[%s]\n", s.Section)
+		default:
+			text = fmt.Appendf(text, "[%s \"%s\"]\n", s.Section, escape.Replace(s.Subsection))
+		}
+		if s.Bare {
+			text = fmt.Appendf(text, "\t%s\n", s.Key)
+		} else {
+			text = fmt.Appendf(text, "\t%s = \"%s\"\n", s.Key, escape.Replace(s.Value))
+		}
+	}
+	return text
+}
 
 func (e Setting) is(section, key string) bool {
 	return e.Section == section && e.Subsection == "" && e.Key == key
@@ -50,8 +95,9 @@ func ParseConfig(whole string) (c Config) {
 			current, text, ok = parseHeader(text[1:])
 		default:
 			current.Key, text = cutName(text)
-			current.Value, ok = "", current.Key != ""
+			current.Value, current.Bare, ok = "", true, current.Key != ""
 			if rest, assigned := strings.CutPrefix(strings.TrimLeft(text, " \t"), "="); ok && assigned {
+				current.Bare = false
 				current.Value, text, ok = parseValue(rest)
 			}
 			if ok {

@@ -184,12 +184,29 @@ func (p Project) WorkTrees() (roots []string) {
 	return roots
 }
 
-// NamedByConfig returns the hooks folder and the files that the repository's config names, as absolute paths.
-func (p Project) NamedByConfig() (paths []string) {
+// WorkTreeOf returns where a linked worktree's git folder says that it is, or "". It may have been removed.
+func WorkTreeOf(gitDir string) string {
+	dotGit, err := readSpelling(filepath.Join(gitDir, "gitdir"), "")
+	if err != nil {
+		return ""
+	}
+	return filepath.Dir(dotGit)
+}
+
+// IsCheckedOut reports whether a submodule's git folder has a work tree, which `git submodule deinit` takes away.
+func IsCheckedOut(gitDir string) bool { return configuredWorkTree(gitDir) != "" }
+
+// OwnSettings returns what the repository's config says, without its includes.
+func (p Project) OwnSettings() []Setting {
 	if p.CommonDir == "" {
 		return nil
 	}
-	for _, entry := range readConfig(filepath.Join(p.CommonDir, "config")) {
+	return readConfig(filepath.Join(p.CommonDir, "config"))
+}
+
+// NamedByConfig returns the hooks folder and the files that the repository's config names, as absolute paths.
+func (p Project) NamedByConfig() (paths []string) {
+	for _, entry := range p.OwnSettings() {
 		switch {
 		case entry.Value == "":
 		case entry.is("core", "hookspath"):
@@ -224,12 +241,9 @@ func (p Project) LinkedControls() (paths []string) {
 
 // Remotes returns the fetch and push URLs in the repository's own config, as written there.
 func (p Project) Remotes() []string {
-	if p.CommonDir == "" {
-		return nil
-	}
 	var urls []string
 	seen := map[string]bool{"": true}
-	for _, entry := range readConfig(filepath.Join(p.CommonDir, "config")) {
+	for _, entry := range p.OwnSettings() {
 		if entry.Section == "remote" && (entry.Key == "url" || entry.Key == "pushurl") && !seen[entry.Value] {
 			seen[entry.Value] = true
 			urls = append(urls, entry.Value)

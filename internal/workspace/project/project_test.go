@@ -3,6 +3,7 @@
 package project
 
 import (
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -87,10 +88,39 @@ func TestRemotesAndUser(t *testing.T) {
 	if want := []string{"https://example.com/a.git", "git@example.com:a.git"}; err != nil || !slices.Equal(p.Remotes(), want) {
 		t.Errorf("got %q, %v", p.Remotes(), err)
 	}
-	for trusted, email := range map[bool]string{true: "work@example.com", false: "home@example.com"} {
-		user := p.User(home, func(string) string { return "" }, func(string) bool { return trusted })
-		if user.Name != ` Zoë "#1" \ ` || user.Email != email {
-			t.Errorf("got %q <%s>, want <%s>", user.Name, user.Email, email)
+	user := p.User(trustingHost(home))
+	if got := inForce(user.Settings); got["user.name"] != ` Zoë "#1" \ ` || got["user.email"] != "work@example.com" || len(user.Faults) != 1 {
+		t.Errorf("got %q, with the faults %q; want one, for the cycle", got, user.Faults)
+	}
+}
+
+func trustingHost(home string) UserHost {
+	return UserHost{Home: home, Getenv: func(string) string { return "" }, Refuse: func(_, _ string) error { return nil }}
+}
+
+func inForce(settings []UserSetting) map[string]string {
+	values := map[string]string{}
+	for _, s := range settings {
+		if s.Holds {
+			values[s.Name()] = s.Value
+		}
+		maps.Copy(values, inForce(s.Included))
+	}
+	return values
+}
+
+func TestSubmoduleURLsAreThoseThatGitWouldRecord(t *testing.T) {
+	for _, origin := range []string{"https://example.com/team/app.git", "https://example.com/team/app/", "git@example.com:team/app.git", "ssh://git@example.com:2222/team/app", "/srv/team/app", ""} {
+		home := newHome(t, `git init -q app; cd app; [ -z '`+origin+`' ] || git remote add origin '`+origin+`'
+			n=0; for url in ../lib.git ../../other/lib ./inner/ https://example.org/lib; do n=$((n+1))
+				git config -f .gitmodules submodule.s$n.path s$n; git config -f .gitmodules submodule.s$n.url $url
+				git update-index --add --cacheinfo 160000,1111111111111111111111111111111111111111,s$n
+			done; git config -f .gitmodules submodule.s1.update none
+			cp .git/config ../before; git submodule -q init; mv .git/config ../after; cp ../before .git/config`)
+		p, err := Find(filepath.Join(home, "app"), home)
+		got, want := p.SubmoduleSettings(), readConfig(filepath.Join(home, "after"))[len(p.OwnSettings()):]
+		if err != nil || len(got) != len(want) || slices.ContainsFunc(want, func(s Setting) bool { return !slices.Contains(got, s) }) {
+			t.Errorf("%s: got %v, %v; want %v", origin, got, err, want)
 		}
 	}
 }
@@ -103,17 +133,17 @@ func TestConditionalIncludes(t *testing.T) {
 		home := filepath.Join(newHome(t, `HOME="$HOME/[me]"; git init -q ~/work/app; git -C ~/work/app remote add origin git@example.com:work/app.git
 			git config --global 'includeIf.`+condition+`.path' .work; git config -f ~/.work user.name Work`), "[me]")
 		p, err := Find(filepath.Join(home, "work/app"), home)
-		if user := p.User(home, func(string) string { return "" }, func(string) bool { return true }); err != nil || (user.Name == "Work") != holds {
-			t.Errorf("%s: got %q, %v", condition, user.Name, err)
+		if name := inForce(p.User(trustingHost(home)).Settings)["user.name"]; err != nil || (name == "Work") != holds {
+			t.Errorf("%s: got %q, %v", condition, name, err)
 		}
 	}
 }
 
 func TestParseConfig(t *testing.T) {
 	got := parseConfig("\ufeff# c\r\n[Core] bare\r\n[remote \"A\\\"b\"]\n URL = a \\\n b ; c\n[x.y]\nk=\" q \"\nbad = \"\nlost = 1")
-	want := []Setting{{"core", "", "bare", ""}, {"remote", `A"b`, "url", "a  b"}, {"x", "y", "k", " q "}}
+	want := []Setting{{"core", "", "bare", "", true}, {"remote", `A"b`, "url", "a  b", false}, {"x", "y", "k", " q ", false}}
 	if !slices.Equal(got, want) {
-		t.Errorf("got %q, want %q", got, want)
+		t.Errorf("got %+v, want %+v", got, want)
 	}
 }
 
@@ -123,8 +153,9 @@ func FuzzParseConfig(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		parseConfig(text)
-		if got := parseConfig(string(User{Name: text}.Config())); text != "" && !slices.Equal(got, []Setting{{"user", "", "name", text}}) {
-			t.Errorf("the name %q came back as %q", text, got)
+		want := []Setting{{Section: "user", Key: "name", Value: text}, {Section: "a", Subsection: `"\`, Key: "b", Bare: true}}
+		if got := parseConfig(string(FormatConfig(want))); !strings.Contains(text, "\x00") && !slices.Equal(got, want) {
+			t.Errorf("the name %q came back as %+v", text, got)
 		}
 	})
 }

@@ -1,6 +1,8 @@
 package project
 
 import (
+	"errors"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -13,76 +15,135 @@ import (
 // maxUserFiles also ends a cycle of includes.
 const maxUserFiles = 64
 
-// User is what the user's own git config says for one project.
-type User struct {
-	Name, Email string
-	// Ignore is the file of patterns that holds for all the user's repositories.
-	Ignore string
-	// Files are the config files that were looked for, includes too.
-	Files []string
-	// Lists are the ignore and attributes files that go with them.
-	Lists []string
+// A UserHost is where the user's git config is read from.
+type UserHost struct {
+	Home   string
+	Getenv func(string) string
+	// Refuse says why a file may not be copied, or returns nil. namedBy is the file that includes it, if one does.
+	// A file that is refused still demands a signature, and gives the name and email if namedBy is trusted.
+	Refuse  func(path, namedBy string) error
+	Trusted func(path string) bool
 }
 
-// User reads the user's git config, with its includes and "gitdir" and "hasconfig" conditions.
-// A file can name further files only if trusted says that no sandbox could
-// have written it. The repository's own config is left to git.
-func (p Project) User(home string, getenv func(string) string, trusted func(path string) bool) User {
-	xdg := getenv("XDG_CONFIG_HOME")
+// User is the user's own git config, as far as it can bear on one project.
+type User struct {
+	// Settings are in git's order, with each plain include put in its place.
+	Settings []UserSetting
+	// Tops are the files that git looks for by itself.
+	Tops []string
+	// Files are those of Tops, and the includes that hold for the project.
+	Files []string
+	// Faults say which files were not read, or not whole.
+	Faults []error
+}
+
+// A UserSetting is a setting, or an includeIf with what it includes.
+type UserSetting struct {
+	Setting
+	// File holds it. It is empty for a default of git's that depends on the home folder.
+	File string
+	// Holds says that it is in force in the project itself, or is on some branch.
+	Holds    bool
+	Included []UserSetting
+}
+
+// User reads the user's git config. The conditions of includes are left for git
+// to judge, and are spelled so that they mean the same from any file and home.
+func (p Project) User(host UserHost) User {
+	xdg := host.Getenv("XDG_CONFIG_HOME")
 	if !filepath.IsAbs(xdg) {
-		xdg = filepath.Join(home, ".config")
+		xdg = filepath.Join(host.Home, ".config")
 	}
-	r := userReader{project: p, home: home, trusted: trusted}
-	r.Ignore = filepath.Join(xdg, "git", "ignore")
-	r.Lists = []string{r.Ignore, filepath.Join(xdg, "git", "attributes")}
-	if global := getenv("GIT_CONFIG_GLOBAL"); filepath.IsAbs(global) {
-		r.read(global)
-	} else {
-		r.read(filepath.Join(xdg, "git", "config"))
-		r.read(filepath.Join(home, ".gitconfig"))
+	r := userReader{UserHost: host, project: p}
+	r.Tops = []string{filepath.Join(xdg, "git", "config"), filepath.Join(host.Home, ".gitconfig")}
+	if global := host.Getenv("GIT_CONFIG_GLOBAL"); filepath.IsAbs(global) {
+		r.Tops = []string{global}
+	}
+	r.Settings = []UserSetting{
+		{Setting: Setting{Section: "core", Key: "excludesfile", Value: filepath.Join(xdg, "git", "ignore")}, Holds: true},
+		{Setting: Setting{Section: "core", Key: "attributesfile", Value: filepath.Join(xdg, "git", "attributes")}, Holds: true},
+	}
+	for _, path := range r.Tops {
+		r.Settings = append(r.Settings, r.read(path, "", true)...)
 	}
 	return r.User
 }
 
 type userReader struct {
 	User
+	UserHost
 	project Project
-	home    string
-	trusted func(string) bool
+	reads   int
 }
 
-func (r *userReader) read(path string) {
-	if len(r.Files) == maxUserFiles {
-		return
-	}
-	r.Files = append(r.Files, path)
-	real, err := filepath.EvalSymlinks(path)
-	if err != nil {
-		return
-	}
-	// A file that a sandbox could have written may name the user, but no further file.
-	mayName := r.trusted(path)
-	for _, e := range readConfig(real) {
-		switch {
-		case e.is("user", "name"):
-			r.Name = e.Value
-		case e.is("user", "email"):
-			r.Email = e.Value
-		case !mayName || e.Value == "":
-		case e.is("core", "excludesfile"):
-			r.Ignore = r.expand(e.Value, path)
-			r.Lists = append(r.Lists, r.Ignore)
-		case e.is("core", "attributesfile"):
-			r.Lists = append(r.Lists, r.expand(e.Value, path))
-		case e.is("include", "path"), e.Section == "includeif" && e.Key == "path" && r.holds(e.Subsection, path):
-			r.read(r.expand(e.Value, path))
+func (r *userReader) read(path, namedBy string, holds bool) (settings []UserSetting) {
+	fault := func(err error) {
+		if holds {
+			r.Faults = append(r.Faults, fmt.Errorf("your git settings in %s do not apply inside: %w", path, err))
 		}
 	}
+	if r.reads++; r.reads > maxUserFiles {
+		if r.reads == maxUserFiles+1 {
+			holds = true
+			fault(fmt.Errorf("there are more than %d includes", maxUserFiles))
+		}
+		return nil
+	}
+	config, err := ReadSettings(path)
+	if fsutil.IsAbsent(err) {
+		return nil
+	} else if err != nil {
+		fault(err)
+	}
+	refusal := r.Refuse(path, namedBy)
+	if refusal != nil {
+		fault(refusal)
+		mayName := r.Trusted(namedBy)
+		config = slices.DeleteFunc(config, func(s Setting) bool {
+			return !s.DemandsSignature() && (!mayName || !s.is("user", "name") && !s.is("user", "email"))
+		})
+	}
+	if holds && (refusal == nil || r.Trusted(namedBy)) {
+		r.Files = append(r.Files, path)
+	}
+	for _, s := range config {
+		each := UserSetting{Setting: s, File: path, Holds: holds}
+		switch {
+		case s.Section == "", s.Key == "path" && s.Value == "":
+		case s.is("include", "path"):
+			settings = append(settings, r.read(r.expand(s.Value, path), path, holds)...)
+		case s.Section == "includeif" && s.Key == "path":
+			var now, ever bool
+			if each.Subsection, now, ever = r.condition(s.Subsection, path); ever {
+				each.Included = r.read(r.expand(s.Value, path), path, holds && now)
+			}
+			if len(each.Included) > 0 {
+				settings = append(settings, each)
+			}
+		default:
+			settings = append(settings, each)
+		}
+	}
+	return settings
+}
+
+// ReadSettings follows links but no include, and returns the settings before a fault along with it.
+func ReadSettings(path string) ([]Setting, error) {
+	real, err := filepath.EvalSymlinks(path)
+	if err != nil || real == "/dev/null" {
+		return nil, err
+	}
+	text, err := fsutil.ReadSmallNoFollow(real, maxConfigSize)
+	config := ParseConfig(string(text))
+	if config.Faulty {
+		err = errors.New("it has a faulty line, which `git config --list` names")
+	}
+	return config.Settings, err
 }
 
 func (r *userReader) expand(path, from string) string {
 	if rest, ok := strings.CutPrefix(path, "~/"); ok {
-		return filepath.Join(r.home, rest)
+		return filepath.Join(r.Home, rest)
 	}
 	if filepath.IsAbs(path) {
 		return filepath.Clean(path)
@@ -90,45 +151,41 @@ func (r *userReader) expand(path, from string) string {
 	return filepath.Join(filepath.Dir(from), path)
 }
 
-func (r *userReader) holds(condition, from string) bool {
-	kind, pattern, _ := strings.Cut(condition, ":")
+// condition says whether one holds for the project, and whether it can for any repository in it.
+func (r *userReader) condition(condition, from string) (spelled string, now, ever bool) {
 	if pattern, ok := strings.CutPrefix(condition, "hasconfig:remote.*.url:"); ok {
-		return slices.ContainsFunc(r.project.Remotes(), func(url string) bool { return doublestar.MatchUnvalidated(pattern, url) })
+		return condition, slices.ContainsFunc(r.project.Remotes(), func(url string) bool { return doublestar.MatchUnvalidated(pattern, url) }), true
 	}
-	if r.project.GitDir == "" || kind != "gitdir" && kind != "gitdir/i" {
-		return false
+	kind, pattern, _ := strings.Cut(condition, ":")
+	if kind != "gitdir" && kind != "gitdir/i" {
+		return condition, kind == "onbranch", true
 	}
-	if strings.HasSuffix(pattern, "/") {
-		pattern += "**"
-	}
-	if strings.HasPrefix(pattern, "~/") || strings.HasPrefix(pattern, "./") {
-		pattern = filepath.ToSlash(r.expand(pattern, from))
-		if realHome, err := filepath.EvalSymlinks(r.home); err == nil {
-			pattern = strings.Replace(pattern, filepath.ToSlash(r.home), fsutil.EscapeGlob(filepath.ToSlash(realHome)), 1)
+	realPath := func(path string) string {
+		if real, err := filepath.EvalSymlinks(path); err == nil {
+			return real
 		}
+		return path
+	}
+	if rest, ok := strings.CutPrefix(pattern, "~/"); ok {
+		pattern = fsutil.EscapeGlob(filepath.ToSlash(realPath(r.Home))) + "/" + rest
+	} else if rest, ok := strings.CutPrefix(pattern, "./"); ok {
+		pattern = fsutil.EscapeGlob(filepath.ToSlash(filepath.Dir(realPath(from)))) + "/" + rest
 	} else if !filepath.IsAbs(pattern) {
 		pattern = "**/" + pattern
 	}
-	gitDir := filepath.ToSlash(r.project.GitDir)
+	spelled = kind + ":" + pattern
+	if strings.HasSuffix(pattern, "/") {
+		pattern += "**"
+	}
+	fold := filepath.ToSlash
 	if kind == "gitdir/i" {
-		pattern, gitDir = strings.ToLower(pattern), strings.ToLower(gitDir)
+		fold = func(path string) string { return strings.ToLower(filepath.ToSlash(path)) }
+		pattern = strings.ToLower(pattern)
 	}
-	matched, _ := doublestar.Match(pattern, gitDir)
-	return matched
-}
-
-// Config returns a git config file that holds the name, the email and the ignore file alone.
-func (u User) Config() []byte {
-	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
-	text := "[user]\n"
-	if u.Name != "" {
-		text += "\tname = \"" + escape.Replace(u.Name) + "\"\n"
-	}
-	if u.Email != "" {
-		text += "\temail = \"" + escape.Replace(u.Email) + "\"\n"
-	}
-	if u.Ignore != "" {
-		text += "[core]\n\texcludesFile = \"" + escape.Replace(u.Ignore) + "\"\n"
-	}
-	return []byte(text)
+	base, _ := doublestar.SplitPattern(pattern)
+	ever = !filepath.IsAbs(base) || slices.ContainsFunc([]string{r.project.Root, r.project.CommonDir, r.project.AsTyped}, func(place string) bool {
+		return place != "" && (fsutil.Within(fold(place), base) || fsutil.Within(base, fold(place)))
+	})
+	now = r.project.GitDir != "" && doublestar.MatchUnvalidated(pattern, fold(r.project.GitDir))
+	return spelled, now, ever || now
 }
