@@ -128,8 +128,7 @@ func (p *Proxy) resolveRoute(ctx context.Context, r *route) *refusal {
 		if verdict := p.options.Decider.CheckAddress(r.target, address); verdict.Allows() {
 			r.addresses = append(r.addresses, address)
 		} else if refused == nil {
-			refused = blocked(r.target, verdict)
-			refused.detail = addr.String()
+			refused = blockedAddress(r.target, address, verdict)
 		}
 	}
 	if len(r.addresses) == 0 {
@@ -168,8 +167,8 @@ func (f *flow) checkAuthority(r *route, authority string) *refusal {
 		return nil
 	}
 	epoch := p.epoch.Load()
-	if !p.options.Decider.Check(named).Allows() {
-		return nameMismatch(f.target, "it names "+named.Host.String()+", which is not allowed")
+	if verdict := p.options.Decider.Check(named); !verdict.Allows() {
+		return namesAnother(f.target, named, verdict)
 	}
 	return f.recordGrant(epoch, func(g *grant) {
 		// A head can name two hosts. Older names belong to requests that are over.

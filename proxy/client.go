@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"bytes"
 	"container/list"
 	"errors"
 	"io"
@@ -27,6 +26,7 @@ type client struct {
 	session        *session                     // set if net/http serves the tunnel
 	handshake      atomic.Pointer[list.Element] // its entry in server.handshakes, during a handshake
 	keepAliveOwner atomic.Pointer[Proxy]        // whose limit it counts against between requests, behind a Gate
+	status         atomic.Pointer[string]       // for the status line of the response that net/http is about to write
 	closed         atomic.Bool
 	heads          headWatch
 
@@ -134,14 +134,6 @@ func (c *client) replyAndClose(reply []byte) {
 		relay.CloseWrite(c.Conn)
 		_, _ = io.Copy(io.Discard, c.Conn)
 	}
-}
-
-// sendsHTTP1Soon waits only briefly, in case it is the server's turn to speak.
-func (c *client) sendsHTTP1Soon() bool {
-	_ = c.SetReadDeadline(time.Now().Add(firstRequestWait))
-	protocol, _ := c.classify()
-	_ = c.SetReadDeadline(time.Time{})
-	return protocol == sniff.HTTP && !bytes.HasPrefix(c.pending, []byte("PRI "))
 }
 
 // watchHangUp calls gone if the client leaves before stop is called.

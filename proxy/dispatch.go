@@ -11,6 +11,7 @@ import (
 )
 
 const (
+	sshPort   = 22
 	httpPort  = 80
 	httpsPort = 443
 )
@@ -63,18 +64,5 @@ func (s *server) serveConnect(c *client, authority, authorization string) {
 		c.replyAndClose(needsPassword().bytes())
 	} else if refused := p.serveTunnel(c, authority, []byte("HTTP/1.1 200 Connection established\r\n\r\n")); refused != nil {
 		c.replyAndClose(refused.bytes())
-	}
-}
-
-func (p *Proxy) serveCaptured(c *client) {
-	destination := c.LocalAddr().String()
-	refused := p.serveTunnel(c, destination, nil)
-	if refused == nil {
-		return
-	}
-	if strings.HasSuffix(destination, ":80") && c.sendsHTTP1Soon() {
-		c.replyAndClose(refused.bytes())
-	} else {
-		c.reset()
 	}
 }

@@ -37,5 +37,5 @@ func Example() {
 	fmt.Println(response.Status)
 	// Output:
 	// blocked unlisted.test:80 not_listed
-	// 403 Forbidden
+	// 403 Forbidden (egressbox: blocked unlisted.test:80: it is not on the allowlist. To allow it, run this outside the sandbox: egressbox allow unlisted.test)
 }

@@ -192,6 +192,9 @@ func (x *exchange) send(request *http.Request) (response *http.Response) {
 	default:
 		return response
 	}
+	if response.StatusCode >= http.StatusBadRequest {
+		setStatus(request, response.Status)
+	}
 	if response.Header == nil {
 		response.Header = http.Header{}
 	}

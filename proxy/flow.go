@@ -130,12 +130,13 @@ func (f *flow) recheck() *refusal {
 	}
 	if granted.address.IP.IsValid() {
 		if now := decider.CheckAddress(f.target, granted.address); !now.Allows() && !approvalStillHolds(granted.verdict, now) {
-			return blocked(f.target, now)
+			return blockedAddress(f.target, granted.address, now)
 		}
 	}
 	for _, alias := range granted.aliases {
-		if !decider.Check(policy.Target{Host: alias, Port: f.target.Port}).Allows() {
-			return nameMismatch(f.target, "it names "+alias.String()+", which is not allowed")
+		named := policy.Target{Host: alias, Port: f.target.Port}
+		if now := decider.Check(named); !now.Allows() {
+			return namesAnother(f.target, named, now)
 		}
 	}
 	return nil

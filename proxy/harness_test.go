@@ -144,7 +144,9 @@ func (w *world) Decide(ctx context.Context, target policy.Target) policy.Verdict
 		return w.approve(ctx)
 	}
 	verdict := w.rules.Load().Decide(ctx, target)
-	verdict.Source = "/secret/settings.json"
+	if verdict.Reason != policy.ReasonNotListed { // There a source stands for a ceiling.
+		verdict.Source = "/secret/settings.json"
+	}
 	return verdict
 }
 

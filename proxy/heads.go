@@ -29,7 +29,7 @@ func (c *client) Read(space []byte) (int, error) {
 
 func (c *client) Write(data []byte) (int, error) {
 	c.writes.Add(1)
-	return c.Conn.Write(data)
+	return c.writeWithStatus(c.Conn, data)
 }
 
 func (c *client) stateChanged(state http.ConnState) {

@@ -3,7 +3,6 @@ package proxy
 import (
 	"bytes"
 	"context"
-	"crypto/tls"
 	"io"
 	"log"
 	"net"
@@ -43,7 +42,7 @@ func clientOf(conn net.Conn) *client {
 	if c, ok := conn.(*client); ok {
 		return c
 	}
-	return conn.(*tls.Conn).NetConn().(*client)
+	return conn.(interface{ NetConn() net.Conn }).NetConn().(*client)
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, request *http.Request) {

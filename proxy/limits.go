@@ -21,10 +21,11 @@ const (
 	lookupTimeout    = 15 * time.Second
 	dialTimeout      = 30 * time.Second
 	pooledTimeout    = 60 * time.Second
-	keepAliveTimeout = 10 * time.Minute // between a client's HTTP requests; tunnels have none
-	firstRequestWait = time.Second      // on port 80, where a request can be answered better than a stream
-	halfCloseTimeout = 30 * time.Second // of silence in the answer to an HTTP client that has finished sending
-	lingerTimeout    = time.Second      // to deliver a refusal
+	keepAliveTimeout = 10 * time.Minute       // between a client's HTTP requests; tunnels have none
+	firstRequestWait = time.Second            // on ports where the client speaks first, and can be answered better than a stream
+	firstBytesWait   = 200 * time.Millisecond // on other ports, before a block becomes a reset
+	halfCloseTimeout = 30 * time.Second       // of silence in the answer to an HTTP client that has finished sending
+	lingerTimeout    = time.Second            // to deliver a refusal
 )
 
 func defaultMaxConnections() int { return connectionsFor(fsutil.OpenFileLimit()) }

@@ -152,7 +152,7 @@ func (p *Proxy) Serve(listener net.Listener) error {
 }
 
 // ServeCaptured is like [Proxy.Serve] for connections whose local address is
-// their destination. A refused one is reset, but HTTP on port 80 gets an answer.
+// their destination. A blocked client of HTTP/1, TLS or SSH is told so, and any other is reset.
 func (p *Proxy) ServeCaptured(listener net.Listener) error {
 	return p.server.serve(listener, policy.ViaTransparent, p.serveCaptured)
 }

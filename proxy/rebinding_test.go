@@ -54,7 +54,7 @@ func TestARebindingNameIsJudgedAgainInsideATunnel(t *testing.T) {
 	c := w.connect("allowed.test:80")
 	c.send(get("/", "allowed.test")).wantStatus(http.StatusOK)
 	w.proxy.names.expireAll()
-	contains(t, c.send(get("/", "allowed.test")).wantStatus(http.StatusForbidden), "private or local")
+	contains(t, c.send(get("/", "allowed.test")).wantStatus(http.StatusForbidden), "the host's loopback")
 	equal(t, "dials", strings.Join(recorded(w, &w.dials), " "), "203.0.113.9:80")
 }
 

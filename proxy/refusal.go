@@ -30,38 +30,24 @@ type refusal struct {
 
 func (r *refusal) Error() string { return r.text }
 
+func (r *refusal) message() string { return "egressbox: " + r.text }
+
 func denial(verdict policy.Verdict, text, detail string) *refusal {
 	verdict.Decision = policy.Blocked
 	return &refusal{status: http.StatusForbidden, code: "http_request_denied", text: text, verdict: verdict, detail: detail}
 }
 
 func blocked(target policy.Target, verdict policy.Verdict) *refusal {
-	rule := policy.RuleFor(target).String()
-	if strings.HasPrefix(rule, "[") {
-		rule = "'" + rule + "'" // A shell would expand the brackets.
+	return denial(verdict, "blocked "+target.String()+": "+explain(target, verdict), "")
+}
+
+func blockedAddress(target policy.Target, address policy.Address, verdict policy.Verdict) *refusal {
+	refused := blocked(target, verdict)
+	if verdict.Reason == policy.ReasonPrivateAddress {
+		refused.text = "blocked " + target.String() + ": " + explainAddress(target, address)
 	}
-	advice := " To allow it, run this outside the sandbox: egressbox allow " + rule
-	why := "it is not on the allowlist." + advice
-	switch verdict.Reason {
-	case policy.ReasonDenylist:
-		why = "the deny rule " + verdict.Rule + " matches it."
-	case policy.ReasonDeclined:
-		why = "the request to allow it was declined." + advice
-	case policy.ReasonTimeout:
-		why = "nobody answered the request to allow it." + advice
-	case policy.ReasonRequestRule:
-		why = "its requests would have to be judged, and they cannot be read here."
-	case policy.ReasonNetworkOff:
-		why = "the network is switched off."
-	case policy.ReasonLimit:
-		why = "too many requests are waiting for approval." + advice
-	case policy.ReasonPrivateAddress:
-		why = "it is a private or local address." + advice
-		if target.Host.IsName() {
-			why = "it leads to a private or local address. Add the name to network.allowPrivate, or allow that address."
-		}
-	}
-	return denial(verdict, "blocked "+target.String()+": "+why, "")
+	refused.detail = address.IP.String()
+	return refused
 }
 
 func invalidHost(err error) *refusal {
@@ -70,6 +56,13 @@ func invalidHost(err error) *refusal {
 
 func nameMismatch(target policy.Target, detail string) *refusal {
 	return denial(policy.Block(policy.ReasonNameMismatch), "blocked a connection to "+target.String()+": "+detail, detail)
+}
+
+// namesAnother is the mismatch of a name that has the given verdict.
+func namesAnother(target, named policy.Target, verdict policy.Verdict) *refusal {
+	refused := nameMismatch(target, "it names "+named.Host.String()+", which is not allowed")
+	refused.text += "." + adviseListing(named, verdict)
+	return refused
 }
 
 func notInterceptable(target policy.Target, hint string) *refusal {
@@ -123,7 +116,7 @@ func failure(target policy.Target, err error) *refusal {
 }
 
 func (r *refusal) response() *http.Response {
-	body := "egressbox: " + r.text + "\n"
+	body := r.message() + "\n"
 	status := "egressbox; error=" + r.code
 	if r.verdict.Reason != "" {
 		status += fmt.Sprintf("; details=%+q", r.verdict.Reason)
@@ -139,6 +132,8 @@ func (r *refusal) response() *http.Response {
 		header.Set("Proxy-Authenticate", `Basic realm="egressbox"`)
 	}
 	return &http.Response{
+		// The brackets part the remedy from what a client prints next.
+		Status:     fmt.Sprintf("%d %s (%s)", r.status, http.StatusText(r.status), asPhrase(r.message())),
 		StatusCode: r.status, ProtoMajor: 1, ProtoMinor: 1, Close: true,
 		Header: header, ContentLength: int64(len(body)), Body: io.NopCloser(strings.NewReader(body)),
 	}
@@ -151,10 +146,11 @@ func (r *refusal) bytes() []byte {
 	return wire.Bytes()
 }
 
-func (r *refusal) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+func (r *refusal) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	response := r.response()
 	defer response.Body.Close()
 	maps.Copy(w.Header(), response.Header)
+	setStatus(request, response.Status)
 	w.WriteHeader(r.status)
 	_, _ = io.Copy(w, response.Body)
 }

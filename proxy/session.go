@@ -27,6 +27,9 @@ type session struct {
 // serve hands conn, which is c or TLS over it, to net/http.
 func (s *session) serve(c *client, conn net.Conn) {
 	c.session = s
+	if secure, ok := conn.(*tls.Conn); ok && secure.ConnectionState().NegotiatedProtocol != "h2" {
+		conn = secureClient{secure}
+	}
 	s.flow.proxy.server.serveHTTP(conn)
 }
 

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -84,6 +85,10 @@ func (x *exchange) RoundTrip(request *http.Request) (*http.Response, error) {
 		send = x.sendBody
 	}
 	response, err := send(transport, request)
+	if err == nil && response.StatusCode >= http.StatusBadRequest {
+		// Only our own phrases are passed on. The remote end's could echo a secret.
+		response.Status = strconv.Itoa(response.StatusCode) + " " + http.StatusText(response.StatusCode)
+	}
 	if err == nil && forwarded {
 		if refused := p.filterForwarded(x.route, response); refused != nil {
 			response.Body.Close()

@@ -64,7 +64,7 @@ func (p *Proxy) serveTunnel(c *client, authority string, established []byte) *re
 		return nil
 	}
 	if remote == nil {
-		if c.sendsHTTP1Soon() {
+		if c.isHTTP1(c.classifyWithin(firstRequestWait)) {
 			(&session{flow: f, route: r}).serve(c, c)
 			return nil
 		}

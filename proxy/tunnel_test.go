@@ -70,7 +70,7 @@ func TestRefusalsExplainThemselves(t *testing.T) {
 	for target, want := range map[string][3]string{
 		"denied.test:443":  {"403", `http_request_denied; details="not_listed"`, "egressbox allow denied.test\n"},
 		"denied.test:5432": {"403", "http_request_denied", "egressbox allow denied.test:5432\n"},
-		"inside.test:443":  {"403", "http_request_denied", "allowPrivate"},
+		"inside.test:443":  {"403", "http_request_denied", "egressbox allow localhost:443"},
 		"missing.test:443": {"502", "dns_error", "does not resolve"},
 		"allowed.test:443": {"502", "error=", "cannot reach allowed.test:443"},
 	} {

@@ -89,6 +89,7 @@ func (x *exchange) forbidden(refused *refusal) *http.Response {
 			response = reply(http.StatusForbidden, "application/json; charset=utf-8", append(body, '\n'))
 		}
 	}
+	response.Status += " (" + refused.Error() + ")" // The proxy keeps it to printable ASCII.
 	response.Header.Set("Proxy-Status", fmt.Sprintf("egressbox; error=http_request_denied; details=%q", refused.verdict.Reason))
 	return response
 }
