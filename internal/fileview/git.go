@@ -130,15 +130,15 @@ func (b *builder) protectRepository(readOnly bool) error {
 	if b.in.Settings.Isolation.Backend == sandbox.Bwrap {
 		room = maxBwrapSubmodules
 	}
-	b.maskRepository(&survey, room)
-	b.ManySubmodules = room > maxBwrapSubmodules && max(len(survey.DotGits), len(survey.Folders)) > maxBwrapSubmodules
-	b.dotGits, b.cleanup.Git = survey.DotGits, &survey.Baseline
-	b.cleanup.Links = append(b.cleanup.Links, survey.Links...)
-	for _, dotGit := range b.dotGits {
+	for _, dotGit := range survey.DotGits {
 		if inner, err := project.Find(filepath.Dir(dotGit), b.dirs.Home); err == nil && inner.Root == filepath.Dir(dotGit) && inner.GitDir != "" {
 			b.git.inner = append(b.git.inner, inner)
 		}
 	}
+	b.maskRepository(&survey, room)
+	b.ManySubmodules = room > maxBwrapSubmodules && max(len(survey.DotGits), len(survey.Folders)) > maxBwrapSubmodules
+	b.dotGits, b.cleanup.Git = survey.DotGits, &survey.Baseline
+	b.cleanup.Links = append(b.cleanup.Links, survey.Links...)
 	return nil
 }
 
@@ -154,14 +154,24 @@ func (b *builder) maskRepository(survey *gitguard.Survey, room int) {
 		}
 	}
 	masked, unmasked := map[string]bool{p.CommonDir: true, p.GitDir: true}, map[string]bool{}
+	isUnmasked := func(path string) bool {
+		for ; path != filepath.Dir(path); path = filepath.Dir(path) {
+			if unmasked[path] {
+				return true
+			}
+		}
+		return false
+	}
 	for _, folder := range survey.Folders {
 		if isOver = isOver || len(masked) >= room+2; isOver || survey.ReadOnly || masked[folder] {
 			continue
 		}
 		switch tree := b.workTreeInProject(folder); {
+		case isUnmasked(folder):
+			continue
 		case tree != "" && (b.trust.Lists(folder) || fsutil.IsAbsent(b.files.Lstat(tree).Err)):
 			// An earlier run made it, or it is gone. Masks would keep git from removing it.
-			unmasked[filepath.Join(tree, ".git")] = true
+			unmasked[folder] = true
 			survey.WorkTrees = append(survey.WorkTrees, tree)
 			continue
 		case tree == "" && filepath.Dir(folder) == filepath.Join(p.CommonDir, "worktrees"):
@@ -170,6 +180,10 @@ func (b *builder) maskRepository(survey *gitguard.Survey, room int) {
 			unmasked[filepath.Join(folder, "config")] = true // git writes it at the checkout, as it does a new submodule's
 		}
 		masked[folder] = true
+	}
+	// By where each .git leads, since a sandbox chose what its own worktree's git folder says.
+	for _, inner := range b.git.inner {
+		unmasked[filepath.Join(inner.Root, ".git")] = isUnmasked(inner.GitDir)
 	}
 	for _, path := range survey.Controls {
 		if masked[filepath.Dir(path)] && !unmasked[path] {

@@ -138,6 +138,10 @@ func (b *builder) addPublicKeyring() {
 	if agent == "" || b.visible(home.Path) || b.trust.PlantedLink(home) != "" {
 		return
 	}
+	if b.denied(filepath.Join(home.Path, "pubring.kbx")) {
+		b.notice("gpg cannot use its agent, since denyRead covers the public keys in %s; deny only private-keys-v1.d there", home.Path)
+		return
+	}
 	b.keepLinks(home)
 	// gpg looks in one or the other, by who owns /run/user/UID.
 	for _, folder := range []string{home.Path, filepath.Dir(agent)} {

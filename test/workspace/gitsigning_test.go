@@ -17,10 +17,6 @@ const (
 	isSigned   = `git verify-commit HEAD; git verify-tag signed; `
 )
 
-func grantSocket(u *testnet.User, socket string) {
-	u.WriteSettings(fmt.Sprintf(`{"network": {"allowUnixSockets": [%q]}}`, socket))
-}
-
 func TestSigningThroughSSHAgent(t *testing.T) {
 	t.Parallel()
 	testneed.Program(t, "ssh-agent", "openssh-client")
@@ -40,7 +36,7 @@ func TestSigningThroughSSHAgent(t *testing.T) {
 		if u.Backend == testnet.Bwrap { // the other keeps the repository's own setting
 			outside(u, `git config --unset user.signingKey`)
 		}
-		grantSocket(u, socket)
+		u.WriteSettings(fmt.Sprintf(`{"network": {"allowUnixSockets": [%q]}}`, socket))
 		inside(u, signs+isSigned+`refused grep -r PRIVATE ~/.ssh`, "--git-write").WantAbsent("egressbox:")
 		outside(u, isSigned)
 	})
@@ -56,7 +52,11 @@ func TestSigningThroughGPGAgent(t *testing.T) {
 		socket := outside(u, `gpg -q --batch --passphrase '' --quick-generate-key 'Test Üser <user@example.com>' ed25519 sign; gpg -q --check-trustdb
 			git config --global commit.gpgSign true; git config --global tag.gpgSign true; gpgconf --list-dirs agent-extra-socket`).Stdout
 		inside(u, cannotSign, "--git-write").WantStderr("agent-extra-socket")
-		grantSocket(u, strings.TrimSpace(socket))
+		socket = strings.TrimSpace(socket)
+		const denial = `{"network": {"allowUnixSockets": [%q]}, "filesystem": {"denyRead": [%q]}}`
+		u.WriteSettings(fmt.Sprintf(denial, socket, "~/.gnupg/pubring.kbx"))
+		inside(u, cannotSign, "--git-write").WantStderr("denyRead covers the public keys")
+		u.WriteSettings(fmt.Sprintf(denial, socket, "~/.gnupg/private-keys-v1.d"))
 		inside(u, signs+isSigned+`test ! -e ~/.gnupg/private-keys-v1.d; same "$(gpg --batch --export-secret-keys 2>/dev/null | wc -c)" 0`, "--git-write").
 			WantAbsent("egressbox:").WantStderr("[ultimate]")
 		outside(u, isSigned)

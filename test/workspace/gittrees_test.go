@@ -74,3 +74,18 @@ func TestACheckoutThatRecursesEntersNoSubmoduleThatIsNotCloned(t *testing.T) {
 	outside(u, "git config submodule.recurse true")
 	inside(u, "git switch -qc topic; test ! -e libs/later/.git", "--git-write").WantStderr(`"libs/later" cannot be initialised inside`)
 }
+
+func TestAWorktreeWithSubmodulesCanBeRemoved(t *testing.T) {
+	u := newUser(t)
+	withRemotes(t, u)
+	inside(u, `git worktree add -q task; git -C task submodule -q update --init`, "--git-write", "--read", u.Path("~/lib"))
+	inside(u, `git -C task/libs/later config core.pager planted`, "--git-write").WantStderr("core.pager")
+	inside(u, `git worktree remove --force task; test ! -e task`, "--git-write")
+}
+
+func TestARunsWorktreeCannotClaimASubmodulesPlace(t *testing.T) {
+	u := newUser(t)
+	withRemotes(t, u)
+	inside(u, `git worktree add -q task; echo "$PWD/libs/ready/.git" >.git/worktrees/task/gitdir`, "--git-write")
+	inside(u, `refused put libs/ready/.git`, "--git-write")
+}
