@@ -16,7 +16,7 @@ const commitIsGuarded = `put forbidden; refused git commit --allow-empty -m no; 
 
 func TestTheUsersHooksRefuseACommitInsideToo(t *testing.T) {
 	t.Parallel()
-	testnet.ForEachOnDisk(t, func(t *testing.T, u *testnet.User) {
+	testnet.ForEachUserOnDisk(t, func(t *testing.T, u *testnet.User) {
 		makeRepository(t, u)
 		outside(u, hook+`hook ~/hooks/pre-commit; git config --global core.hooksPath '~/hooks'; cp ~/.gitconfig ~/before`)
 		got := inside(u, commitIsGuarded+`git config --list; cat ~/.gitconfig

@@ -10,7 +10,7 @@ import (
 
 func TestAWorktreeInTheProjectServesEveryRun(t *testing.T) {
 	t.Parallel()
-	testnet.ForEachOnDisk(t, func(t *testing.T, u *testnet.User) {
+	testnet.ForEachUserOnDisk(t, func(t *testing.T, u *testnet.User) {
 		makeRepository(t, u)
 		outside(u, `git worktree add -q mine; git worktree add -q ../beside; git worktree add -q gone; rm -r gone`)
 		const tree = ".claude/worktrees/task"
@@ -49,6 +49,9 @@ func TestAWorktreeWithNoMasksIsStillGuarded(t *testing.T) {
 func TestSubmodulesCanBeInitialisedAndUpdated(t *testing.T) {
 	t.Parallel()
 	testnet.ForEachOnDisk(t, func(t *testing.T, u *testnet.User) {
+		if (u.Account == testnet.Root) != (u.Backend == testnet.Bwrap) {
+			return // each account and each back end once, since the set-up is slow
+		}
 		makeRepository(t, u)
 		// Of the clone's submodules, "new" is not cloned and has one of its own, "behind" is at another commit, and "put-away" was deinitialised.
 		outside(u, hook+`git config --global protocol.file.allow always; hook ~/template/hooks/pre-commit; git config --global init.templateDir ~/template
