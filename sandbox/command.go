@@ -3,7 +3,9 @@ package sandbox
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
+	"slices"
 )
 
 // A Command is one of many in a sandbox from [Open], or one more beside that of [Start].
@@ -14,6 +16,7 @@ type Command struct {
 	Env  []string
 	// These are as in [Options].
 	Stdin, Stdout, Stderr, Terminal *os.File
+	ExtraFiles                      []*os.File
 	// Mark should be random, and between 1<<32 and 1<<62. Under [Bwrap] and [Builtin] all that the
 	// command starts then has it as its soft limit on file locks, which Linux does not use, and cannot
 	// change it. Without a mark, [Process.Kill] reaches only the command's process group.
@@ -49,6 +52,9 @@ func (s *Sandbox) Exec(command Command) (_ *Process, err error) {
 			return nil, errors.New("a standard stream is a folder, which would lead out of the sandbox; redirect from a file")
 		}
 	}
+	if err := checkExtraFiles(command.ExtraFiles); err != nil {
+		return nil, err
+	}
 	command.Env = s.environment(command.Env)
 	var prefix []string
 	if s.wrap != nil {
@@ -61,6 +67,24 @@ func (s *Sandbox) Exec(command Command) (_ *Process, err error) {
 		s.main = started
 	}
 	return started, err
+}
+
+// maxExtraFiles is well below what one message to init can carry.
+const maxExtraFiles = 64
+
+func checkExtraFiles(files []*os.File) error {
+	files = slices.DeleteFunc(slices.Clone(files), func(file *os.File) bool { return file == nil })
+	if len(files) > maxExtraFiles {
+		return fmt.Errorf("a command can have at most %d extra files", maxExtraFiles)
+	}
+	for _, file := range files {
+		if info, err := file.Stat(); err != nil {
+			return err
+		} else if info.IsDir() {
+			return errors.New("an extra file is a folder, which would lead out of the sandbox")
+		}
+	}
+	return nil
 }
 
 func (s *Sandbox) abandon() {
@@ -90,4 +114,11 @@ func (p *Process) Kill() { p.kill() }
 func (p *Process) Wait() int {
 	<-p.done
 	return p.status
+}
+
+// ChownIgnored waits for the command, and reports whether the sandbox meanwhile ignored a change of owner. It has
+// one user and one group, so root's changes have no effect, nor has another user's copying of a group.
+func (p *Process) ChownIgnored() bool {
+	<-p.done
+	return p.chownIgnored
 }

@@ -19,7 +19,9 @@ type Process struct {
 	init    *os.File // this command's own socket to init
 	stopped chan struct{}
 	done    chan struct{}
-	status  int // valid once done is closed
+	// These are valid once done is closed.
+	status       int
+	chownIgnored bool
 }
 
 var errEnded = errors.New("the sandbox has ended")
@@ -32,6 +34,12 @@ func (p *process) start(prefix []string, command Command) (*Process, error) {
 	}
 	defer theirs.Close()
 	files := []*os.File{theirs, command.Stdin, command.Stdout, command.Stderr}
+	request := launch{Prefix: prefix, Command: command.Args, Env: command.Env, Dir: command.Dir, Mark: command.Mark, IsMain: command.IsMain}
+	for i, file := range command.ExtraFiles {
+		if file != nil {
+			files, request.Extra = append(files, file), append(request.Extra, uint64(streams+i))
+		}
+	}
 	if command.Terminal != nil {
 		files = append(files, command.Terminal)
 	}
@@ -44,7 +52,7 @@ func (p *process) start(prefix []string, command Command) (*Process, error) {
 		// macOS can lose a socket that is closed on its way, so it is held until init answers or ends.
 		defer context.AfterFunc(p.ended, func() { theirs.Close() })()
 		// If init has refused already, the write fails, and the report says why.
-		_ = sendRequest(ours, &launch{Prefix: prefix, Command: command.Args, Env: command.Env, Dir: command.Dir, Mark: command.Mark, IsMain: command.IsMain})
+		_ = sendRequest(ours, &request)
 		if got, err = readReport(ours); err != nil {
 			err = errEnded
 		} else if got.kind != reportStarted {
@@ -92,6 +100,8 @@ func (p *Process) readReports() (toldStatus bool) {
 			return false
 		case got.kind == reportStopped:
 			wake(p.stopped)
+		case got.kind == reportChownIgnored:
+			p.chownIgnored = true
 		case got.kind == reportExited:
 			if status, err := strconv.ParseUint(got.text, 10, 8); err == nil {
 				p.status = int(status)

@@ -49,7 +49,8 @@ const (
 	reportSocketsGap
 	reportDevicesGap
 	reportRenamesGap
-	reportDropped // the text is an index of the plan's Watched
+	reportDropped      // the text is an index of the plan's Watched
+	reportChownIgnored // comes before reportExited
 )
 
 // A report is a kind, a 16-bit length and that much text. Once a command

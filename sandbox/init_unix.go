@@ -88,7 +88,7 @@ func closeOnExecAbove(last int) error {
 	return nil
 }
 
-// startCommand takes three streams, and perhaps a terminal, which becomes this process's own.
+// startCommand takes a launch's files. Its terminal becomes this process's own.
 func startCommand(request launch, files []*os.File, newSession bool) (pid int, err error) {
 	defer runtime.KeepAlive(files)
 	if err := os.Chdir(cmp.Or(request.Dir, "/")); err != nil {
@@ -102,8 +102,13 @@ func startCommand(request launch, files []*os.File, newSession bool) (pid int, e
 		Env: request.Env, Files: []uintptr{files[0].Fd(), files[1].Fd(), files[2].Fd()},
 		Sys: &syscall.SysProcAttr{Setsid: newSession, Setpgid: !newSession},
 	}
-	if len(files) > 3 {
-		terminal := int(files[3].Fd())
+	for i, number := range request.Extra {
+		const closed = ^uintptr(0)
+		attributes.Files = append(attributes.Files, slices.Repeat([]uintptr{closed}, int(number)-len(attributes.Files))...)
+		attributes.Files = append(attributes.Files, files[streams+i].Fd())
+	}
+	if len(files) > request.terminalIndex() {
+		terminal := int(files[request.terminalIndex()].Fd())
 		if err := unix.IoctlSetInt(terminal, unix.TIOCSCTTY, 0); err != nil {
 			return 0, fmt.Errorf("cannot take the command's terminal: %w", err)
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"strconv"
 	"syscall"
 
@@ -18,21 +19,18 @@ import (
 // Job control needs a session leader above the command, and init can lead only one
 // session. So each further command with a terminal gets a leader: this program, once more.
 
-// The leader inherits controlFD, the command's streams and terminal, and then its own program.
-const leaderFiles = 4
-
-// startLeader returns the socket to the new leader.
+// startLeader returns the socket to the new leader. That inherits controlFD, the launch's files, and then its own program.
 func startLeader(files []*os.File) (*os.File, error) {
 	ours, theirs, err := fdpass.Pair()
 	if err != nil {
 		return nil, err
 	}
 	defer theirs.Close()
-	program, held, err := leaderProgram(controlFD + 1 + leaderFiles)
+	program, held, err := leaderProgram(controlFD + 1 + len(files))
 	if err == nil {
 		defer held.Close()
 		fds := []uintptr{0, 1, 2, theirs.Fd()}
-		for _, file := range append(files[:leaderFiles:leaderFiles], held) {
+		for _, file := range append(slices.Clip(files), held) {
 			fds = append(fds, file.Fd())
 		}
 		_, err = syscall.ForkExec(program, []string{"egressbox", leaderArgument}, &syscall.ProcAttr{Files: fds, Sys: &syscall.SysProcAttr{Setsid: true}})
@@ -67,14 +65,14 @@ func runLeader(init *os.File) error {
 		return err
 	}
 	var files []*os.File
-	for i := range leaderFiles {
+	for i := range request.terminalIndex() + 1 {
 		files = append(files, os.NewFile(uintptr(controlFD+1+i), "stream"))
 	}
 	pid, err := startCommand(request, files, false)
 	if err != nil {
 		return err
 	}
-	fdpass.Close(files[:3])
+	fdpass.Close(files[:request.terminalIndex()])
 	signal.Ignore(unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGTTOU)
 	for news := (report{reportStarted, strconv.Itoa(pid)}); ; {
 		if err := news.send(init); err != nil || news.kind == reportExited {
@@ -86,7 +84,7 @@ func runLeader(init *os.File) error {
 		}
 		if news = changeOf(status); news.kind == reportExited {
 			// A leader's exit hangs up the foreground group, which holds what the command left running.
-			_ = unix.IoctlSetPointerInt(int(files[3].Fd()), unix.TIOCSPGRP, os.Getpid())
+			_ = unix.IoctlSetPointerInt(int(files[request.terminalIndex()].Fd()), unix.TIOCSPGRP, os.Getpid())
 		}
 	}
 }

@@ -121,7 +121,7 @@ func openMountPoint(target string, isFolder bool) (int, error) {
 	}
 	defer unix.Close(parent)
 	if isFolder {
-		err = unix.Mkdirat(parent, path.Base(target), 0o755)
+		err = unix.Mkdirat(parent, path.Base(target), 0o700) // as bwrap does; programs check that of XDG_RUNTIME_DIR
 	} else {
 		err = unix.Mknodat(parent, path.Base(target), unix.S_IFREG|0o444, 0)
 	}

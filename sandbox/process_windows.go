@@ -29,10 +29,11 @@ type process struct {
 
 // A Process is a command that has started.
 type Process struct {
-	command *exec.Cmd
-	stopped chan struct{}
-	done    chan struct{}
-	status  int // valid once done is closed
+	command      *exec.Cmd
+	stopped      chan struct{}
+	done         chan struct{}
+	status       int  // valid once done is closed
+	chownIgnored bool // never
 }
 
 func startPlain() (*process, error) {
@@ -46,6 +47,7 @@ func (p *process) start(_ []string, given Command) (*Process, error) {
 	// A nil Env would mean all of ours.
 	command.Dir, command.Env = given.Dir, append([]string{}, given.Env...)
 	command.Stdin, command.Stdout, command.Stderr = given.Stdin, given.Stdout, given.Stderr
+	command.ExtraFiles = given.ExtraFiles // Start refuses any
 	switch err := command.Start(); {
 	case errors.Is(err, exec.ErrNotFound), errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("%w: %q", ErrNotFound, given.Args[0])

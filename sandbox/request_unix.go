@@ -31,7 +31,13 @@ type launch struct {
 	Dir                  string
 	Mark                 uint64
 	IsMain               bool
+	Extra                []uint64 // the numbers of the extra files, rising
 }
+
+// A launch comes with files: the streams, the extra ones, and perhaps a terminal.
+const streams = 3
+
+func (l launch) terminalIndex() int { return streams + len(l.Extra) }
 
 // A request passes each of its fields through a wire, which either reads or
 // writes it. JSON would mangle arguments that are not UTF-8, and gob took a
@@ -73,6 +79,7 @@ func (l *launch) pass(w *wire) {
 	passText(w, &l.Dir)
 	w.passNumber(&l.Mark)
 	passFlag(w, &l.IsMain)
+	passList(w, &l.Extra, (*wire).passNumber)
 }
 
 func sendRequest(init io.Writer, sent request) error {

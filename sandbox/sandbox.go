@@ -31,6 +31,8 @@ type Options struct {
 	Backend Backend
 	// The command's standard streams. A nil one is the null device.
 	Stdin, Stdout, Stderr *os.File
+	// ExtraFiles are as in exec.Cmd: entry i becomes descriptor 3+i, unless it is nil. Windows takes none.
+	ExtraFiles []*os.File
 	// Terminal is the slave of a new pty, and becomes the command's controlling terminal.
 	Terminal *os.File
 	// HostPorts are the ports of the sandbox's localhost that lead to the host.
@@ -131,7 +133,7 @@ func Start(plan Plan, options Options) (*Sandbox, error) {
 func (s *Sandbox) withMain(plan Plan, options Options) (*Sandbox, error) {
 	_, err := s.Exec(Command{
 		Args: plan.Command, Dir: plan.Dir, Env: plan.Env, IsMain: true,
-		Stdin: options.Stdin, Stdout: options.Stdout, Stderr: options.Stderr, Terminal: options.Terminal,
+		Stdin: options.Stdin, Stdout: options.Stdout, Stderr: options.Stderr, Terminal: options.Terminal, ExtraFiles: options.ExtraFiles,
 	})
 	if err != nil {
 		return nil, err

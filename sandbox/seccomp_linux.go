@@ -31,28 +31,40 @@ func installSeccomp(nestedNamespaces bool) error {
 	if !known {
 		return fmt.Errorf("there is one for amd64 and arm64, but not for %s", runtime.GOARCH)
 	}
-	assembled, err := bpf.Assemble(seccompProgram(architecture, nestedNamespaces))
+	if rules := ownerRules(); rules != nil {
+		const flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH
+		// It fails before Linux 5.7, and inside a sandbox that listens already.
+		if listener, err := loadFilter(seccompProgram(architecture, nestedNamespaces, rules...), flags); err == nil {
+			return answerOwnerCalls(int(listener))
+		}
+	}
+	thread, err := loadFilter(seccompProgram(architecture, nestedNamespaces), 0)
+	if err == nil && thread != 0 {
+		return fmt.Errorf("thread %d did not take it", thread)
+	}
+	return err
+}
+
+func loadFilter(source instructions, flags uintptr) (result uintptr, _ error) {
+	assembled, err := bpf.Assemble(source)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	filter := make([]unix.SockFilter, len(assembled))
 	for i, raw := range assembled {
 		filter[i] = unix.SockFilter{Code: raw.Op, Jt: raw.Jt, Jf: raw.Jf, K: raw.K}
 	}
 	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	thread, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_TSYNC, uintptr(unsafe.Pointer(&program)))
+	result, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_TSYNC|flags, uintptr(unsafe.Pointer(&program)))
 	if errno != 0 {
-		return errno
+		return 0, errno
 	}
-	if thread != 0 {
-		return fmt.Errorf("thread %d did not take it", thread)
-	}
-	return nil
+	return result, nil
 }
 
 type instructions = []bpf.Instruction
 
-func seccompProgram(architecture uint32, nestedNamespaces bool) instructions {
+func seccompProgram(architecture uint32, nestedNamespaces bool, more ...bpf.Instruction) instructions {
 	allow := bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW}
 	program := slices.Concat(
 		instructions{
@@ -106,7 +118,7 @@ func seccompProgram(architecture uint32, nestedNamespaces bool) instructions {
 			}, unix.SYS_CLONE, unix.SYS_UNSHARE),
 		)
 	}
-	return append(program, allow)
+	return slices.Concat(program, more, instructions{allow})
 }
 
 // whenAny runs body, which must return, if the loaded word is one of the values.

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -38,6 +39,9 @@ type server struct {
 	status int
 }
 
+// ignoredChowns counts, in init, the changes of owner that were said to have succeeded.
+var ignoredChowns atomic.Uint64
+
 // A job is one command.
 type job struct {
 	host   *os.File
@@ -46,6 +50,8 @@ type job struct {
 	// isOrphan says that no shell or session leader stands above its group, so the kernel would ignore SIGTSTP.
 	isOrphan bool
 	pid      int // 0 until it is known
+	// chownsBefore is ignoredChowns as it started.
+	chownsBefore uint64
 	// isEnding is set once its end is seen to: it has exited, or is being killed.
 	isEnding bool
 }
@@ -97,7 +103,7 @@ func isClosed(signal <-chan struct{}) bool {
 func (s *server) end(status int) { s.isOver, s.status = true, status }
 
 func (s *server) accept(control *os.File) {
-	const least, most = 4, 5 // the job's socket, three streams, and perhaps a terminal
+	const least, most = 1 + streams, 2 + streams + maxExtraFiles // the job's socket, and a launch's files
 	for {
 		_, files, err := fdpass.Receive(control, most)
 		if err != nil || len(files) < least {
@@ -116,8 +122,8 @@ func (s *server) accept(control *os.File) {
 
 func (s *server) start(request launch, host *os.File, signals *bufio.Reader, files []*os.File) {
 	defer fdpass.Close(files)
-	hasTerminal := len(files) > 3
-	j := &job{host: host, isMain: request.IsMain, isOrphan: !request.IsMain && !hasTerminal}
+	hasTerminal := len(files) > request.terminalIndex()
+	j := &job{host: host, isMain: request.IsMain, isOrphan: !request.IsMain && !hasTerminal, chownsBefore: ignoredChowns.Load()}
 	if !j.isMain {
 		// With one, every wait in the kernel would hold the other commands up.
 		runtime.GOMAXPROCS(4)
@@ -188,6 +194,9 @@ func changeOf(status unix.WaitStatus) report {
 // hear passes news of a command on to the host. If that has gone, the job's reader ends the job.
 func (s *server) hear(j *job, news report) {
 	number, _ := strconv.Atoi(news.text)
+	if news.kind == reportExited && ignoredChowns.Load() != j.chownsBefore {
+		_ = report{kind: reportChownIgnored}.send(j.host)
+	}
 	switch {
 	case news.kind == reportStarted:
 		if j.pid = number; os.Getpid() != 1 {

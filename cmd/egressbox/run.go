@@ -21,10 +21,11 @@ func runCommand() command {
 		forms: []string{"[flags] [--] COMMAND [ARG...]", "[flags] -c STRING"},
 		define: func(flags *pflag.FlagSet) action {
 			parsed := defineRunFlags(flags)
+			passFDs := definePassFDFlag(flags)
 			dryRun := flags.Bool("dry-run", false, "print the plan, and run nothing")
 			return func(args []string) (int, error) {
 				options := parsed()
-				options.Command.Args = args
+				options.Command.Args, options.PassFDs = args, *passFDs
 				if err := checkCommand(options.Command); err != nil {
 					return 0, err
 				} else if !*dryRun {
@@ -68,6 +69,10 @@ func defineScriptFlag(flags *pflag.FlagSet) func() *string {
 		}
 		return script
 	}
+}
+
+func definePassFDFlag(flags *pflag.FlagSet) *[]int {
+	return flags.IntSlice("pass-fd", nil, "give the command your descriptor `N` too, as opened with 3<FILE")
 }
 
 func defineSandboxFlags(flags *pflag.FlagSet) func() cli.Options {

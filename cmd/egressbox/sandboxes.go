@@ -46,7 +46,7 @@ func execCommand() command {
 		forms: []string{"[flags] SANDBOX [--] COMMAND [ARG...]", "[flags] SANDBOX -c STRING"},
 		define: func(flags *pflag.FlagSet) action {
 			var options cli.ExecOptions
-			script := defineScriptFlag(flags)
+			script, passFDs := defineScriptFlag(flags), definePassFDFlag(flags)
 			flags.StringVarP(&options.Command.Dir, "directory", "C", "", "start in `DIR`, relative to the sandbox's working folder")
 			variables := flags.StringArray("env", nil, "pass or set the variable `NAME[=VALUE]`")
 			defineDuration(flags, &options.Timeout, "timeout", "kill the command and all that it started after `DURATION`, and exit 124")
@@ -66,6 +66,7 @@ func execCommand() command {
 				if options.Command.Env, err = withValues(*variables); err != nil {
 					return 0, err
 				}
+				options.PassFDs = *passFDs
 				return cli.Exec(options)
 			}
 		},

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/egressbox/egressbox/internal/cli/descriptors"
 	"github.com/egressbox/egressbox/internal/cli/job"
 	"github.com/egressbox/egressbox/internal/events/queue"
 	"github.com/egressbox/egressbox/internal/fdpass"
@@ -56,9 +57,12 @@ func (o *owner) serveCall(conn *live.Conn) {
 		}
 		switch {
 		case err != nil:
-		case message.Exec != nil && len(message.Exec.Args) > 0 && len(files) == 3:
-			o.serveExec(newGuest(conn, *message.Exec), append(files, pty))
-			return
+		case message.Exec != nil && len(message.Exec.Args) > 0 && len(files) >= 3:
+			var extra descriptors.Set
+			if extra, err = descriptors.Place(message.Exec.Extra, files[3:]); err == nil {
+				o.serveExec(newGuest(conn, *message.Exec), append(files[:3:3], pty), extra)
+				return
+			}
 		case message.Publish != nil:
 			port, err := o.box.Publish(message.Publish[0], message.Publish[1])
 			_ = conn.Send(live.Message{Done: &live.Done{Port: port, Error: textOf(err)}})
@@ -120,7 +124,7 @@ func (o *owner) serveStop(conn *live.Conn) {
 }
 
 // serveExec takes three streams and a terminal, which may be nil.
-func (o *owner) serveExec(g *guest, files []*os.File) {
+func (o *owner) serveExec(g *guest, files []*os.File, extra descriptors.Set) {
 	request := g.request
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
@@ -133,7 +137,7 @@ func (o *owner) serveExec(g *guest, files []*os.File) {
 	cmd := o.command(ctx, commandOf(request.Words), func(command *launch.Command) {
 		// Not as Cmd.Env, which would leave out what this process happens to have too.
 		command.Env, command.Terminal, command.Stopped = live.Strings(request.Env), files[3], stopped
-		command.Observe, command.Notify, command.Launching = g.observe, g.tell, launching
+		command.Observe, command.Notify, command.Launching, command.ExtraFiles = g.observe, g.tell, launching, extra
 		command.OnlyBlocks = !request.Report && !request.Events && !request.Verbose
 	})
 	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = string(request.Dir), files[0], files[1], files[2]
@@ -153,6 +157,7 @@ func (o *owner) serveExec(g *guest, files []*os.File) {
 	err := cmd.Start()
 	close(tried)
 	fdpass.Close(files)
+	extra.Close()
 	done := live.Done{Status: statusOfFailure(err)}
 	if err == nil {
 		g.send(2*queue.Notice, live.Message{Started: true})

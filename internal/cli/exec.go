@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/egressbox/egressbox/internal/cli/caller"
+	"github.com/egressbox/egressbox/internal/cli/descriptors"
 	"github.com/egressbox/egressbox/internal/launch"
 	"github.com/egressbox/egressbox/internal/live"
 	"github.com/egressbox/egressbox/internal/report"
@@ -21,12 +22,14 @@ type ExecOptions struct {
 	// Command holds the arguments or the script, the folder and the variables.
 	Command launch.Command
 	Timeout time.Duration
+	PassFDs []int
 	Reporting
 }
 
 // Exec runs a command in a live sandbox, and returns the exit status. The error says why
 // the command did not start, or why egressbox killed it.
 func Exec(options ExecOptions) (int, error) {
+	extra, unpassed, extraErr := descriptors.Take(options.PassFDs, options.Command.Args, options.Command.Script)
 	c, failure := dial(options.Sandbox)
 	if failure == nil {
 		_, _, failure = c.Ask(live.Message{Hello: true})
@@ -36,20 +39,25 @@ func Exec(options ExecOptions) (int, error) {
 			return StatusFailed, err
 		}
 	}
-	files, err := openOutputs(options.Outputs, "", os.Stdin, os.Stdout, os.Stderr)
+	files, err := openOutputs(options.Outputs, "", append(descriptors.Set{os.Stdin, os.Stdout, os.Stderr}, extra...)...)
 	var console *terminal.Console
-	if failure = cmp.Or(err, failure); failure == nil {
+	if failure = cmp.Or(err, failure, extraErr); failure == nil {
 		console, failure = terminal.OpenWith(ptyLoan{c, wordsOf(options.Command)}, os.Stdin, os.Stdout, os.Stderr)
 	}
 	if failure != nil {
 		return failEarly(files, "", failure)
 	}
-
-	return options.execute(c, console, files)
+	for _, line := range unpassed {
+		if !options.Quiet {
+			console.Notice("egressbox: " + line)
+		}
+	}
+	return options.execute(c, console, files, extra)
 }
 
-func (o ExecOptions) execute(c *caller.Call, console *terminal.Console, files *report.Files) (int, error) {
+func (o ExecOptions) execute(c *caller.Call, console *terminal.Console, files *report.Files, extra descriptors.Set) (int, error) {
 	e := caller.NewExecution(c, console, console.Notice)
+	e.Extra = extra
 	warn := func(line string) { e.Print("egressbox: " + line) }
 	feed := files.Feed(warn)
 	feed.Started(c.Info.ID, c.Info.Name)

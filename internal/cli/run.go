@@ -3,11 +3,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
 	"time"
 
+	"github.com/egressbox/egressbox/internal/cli/descriptors"
 	"github.com/egressbox/egressbox/internal/cli/job"
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/launch"
@@ -22,6 +24,8 @@ type Options struct {
 	Flags     config.Flags
 	Command   launch.Command
 	Overlay   launch.Overlay
+	// PassFDs are the values of --pass-fd.
+	PassFDs []int
 	Reporting
 
 	MetricsListen string
@@ -55,9 +59,10 @@ func (o Options) flags() config.Flags {
 // Run runs the command, and returns the exit status. After an error, which the
 // caller prints, the command has not started.
 func Run(options Options) (int, error) {
-	files, err := openOutputs(options.Outputs, options.Dir, os.Stdin, os.Stdout, os.Stderr)
+	extra, unpassed, extraErr := descriptors.Take(options.PassFDs, options.Command.Args, options.Command.Script)
+	files, err := openOutputs(options.Outputs, options.Dir, append(descriptors.Set{os.Stdin, os.Stdout, os.Stderr}, extra...)...)
 	var console *terminal.Console
-	if err == nil {
+	if err = cmp.Or(err, extraErr); err == nil {
 		console, err = terminal.Open(os.Stdin, os.Stdout, os.Stderr)
 	}
 	if err != nil {
@@ -65,7 +70,10 @@ func Run(options Options) (int, error) {
 	}
 	f := job.New(console)
 	o := newOwner(options, files, console.Notice)
-	status, killedBy, err := o.run(f, console)
+	for _, line := range unpassed {
+		o.tell(launch.Hint, line)
+	}
+	status, killedBy, err := o.run(f, console, extra)
 	if errors.Is(killedBy, errStopped) { // any other cause has had its notice
 		o.notices.tell(launch.Warning, "this run was ended by egressbox stop")
 	}
@@ -74,7 +82,7 @@ func Run(options Options) (int, error) {
 	return status, err
 }
 
-func (o *owner) run(f *job.Foreground, console *terminal.Console) (status int, killedBy, err error) {
+func (o *owner) run(f *job.Foreground, console *terminal.Console, extra descriptors.Set) (status int, killedBy, err error) {
 	launching, giveUp := context.WithCancel(context.Background())
 	defer giveUp()
 	err = o.open(func(options *launch.Options) {
@@ -88,11 +96,15 @@ func (o *owner) run(f *job.Foreground, console *terminal.Console) (status int, k
 	if err != nil {
 		return 0, nil, err
 	}
-	cmd := o.command(context.Background(), o.Command, func(command *launch.Command) { command.Terminal, command.Stopped = console.Pty(), f.Stopped })
+	cmd := o.command(context.Background(), o.Command, func(command *launch.Command) {
+		command.Terminal, command.Stopped, command.ExtraFiles = console.Pty(), f.Stopped, extra
+		command.LastOutput = console.LastOutput
+	})
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = console.Files()
 	switch early, err := f.UntilSignal(cmd.Start, giveUp); {
 	case err == nil:
 		o.markReady()
+		extra.Close()
 		status = f.Supervise(cmd.Signal, func() int { status, killedBy = await(cmd); return status }, early)
 		return status, killedBy, nil
 	case early != nil:

@@ -21,6 +21,7 @@ const (
 	maxCommands = 1024
 	// A command's mark lies between these: see [sandbox.Command].
 	leastMark, greatestMark = 1 << 32, 1 << 62
+	lastOwnStatus           = 128 // those above it stand for signals
 )
 
 // A Command is what runs in a sandbox.
@@ -38,6 +39,8 @@ type Command struct {
 
 	// The rest serves the command line, and may be left out.
 
+	// ExtraFiles are as in package sandbox.
+	ExtraFiles []*os.File
 	// OnlyBlocks spares allowed traffic the search for its command.
 	OnlyBlocks bool
 	// Notify gets the notices that concern this command alone, in place of the sandbox's function.
@@ -46,6 +49,8 @@ type Command struct {
 	Launching context.Context
 	// Terminal becomes the command's controlling terminal.
 	Terminal *os.File
+	// LastOutput returns the end of what the command has written, once that has ended.
+	LastOutput func() string
 	// Stopped is sent to, if it has room, when job control stops the command.
 	Stopped chan<- struct{}
 }
@@ -98,8 +103,9 @@ func (s *Sandbox) Start(ctx context.Context, command Command) (*Process, error) 
 	}
 	go func() {
 		defer close(p.done)
-		defer leave()
 		p.supervise(ctx)
+		leave()
+		p.hintAtFailure() // a slow terminal must not hold the clean-ups back
 	}()
 	return p, nil
 }
@@ -161,19 +167,20 @@ func (p *Process) start(ctx context.Context) error {
 }
 
 func (p *Process) exec() (err error) {
-	command := sandbox.Command{Args: p.Args, Stdin: p.Stdin, Stdout: p.Stdout, Stderr: p.Stderr, Terminal: p.Terminal, IsMain: p == p.sandbox.main}
+	command := sandbox.Command{Args: p.Args, Stdin: p.Stdin, Stdout: p.Stdout, Stderr: p.Stderr, ExtraFiles: p.ExtraFiles, Terminal: p.Terminal, IsMain: p == p.sandbox.main}
 	if !command.IsMain {
 		command.Mark = p.mark
 	}
 	command.Dir, command.Env = p.surroundings()
 	p.job, err = p.sandbox.box.Exec(command)
+	p.hintAtMissingProgram(err, command.Dir, command.Env)
 	return err
 }
 
 // startAlone starts the command in no sandbox, under an init that ends with it.
 func (p *Process) startAlone(plan sandbox.Plan) (*sandbox.Sandbox, error) {
 	plan.Command = p.Args
-	box, err := sandbox.Start(plan, sandbox.Options{Backend: sandbox.App, NoProxy: true, Stdin: p.Stdin, Stdout: p.Stdout, Stderr: p.Stderr, Terminal: p.Terminal})
+	box, err := sandbox.Start(plan, sandbox.Options{Backend: sandbox.App, NoProxy: true, Stdin: p.Stdin, Stdout: p.Stdout, Stderr: p.Stderr, ExtraFiles: p.ExtraFiles, Terminal: p.Terminal})
 	p.job = box
 	return box, err
 }
@@ -242,7 +249,6 @@ func (p *Process) supervise(ctx context.Context) {
 }
 
 func (p *Process) finish(ctx context.Context) {
-	const lastOwnStatus = 128 // those above it stand for signals
 	s := p.sandbox
 	if p == s.main {
 		s.end(errEnded)
@@ -259,14 +265,7 @@ func (p *Process) finish(ctx context.Context) {
 	if p.Notify != nil && s.guard != nil {
 		s.guard.CheckAutorun()
 	}
-	failed := p.status != 0 && p.status <= lastOwnStatus && s.blocks.Load() == p.blocksBefore
-	if failed && s.egress != nil && s.view != nil && s.view.GitReadOnly && s.options.Overlay == NoOverlay && !s.hintedAtGit.Swap(true) {
-		remedy := "add --git-write"
-		if p.Notify != nil {
-			remedy = "start the sandbox with --git-write"
-		}
-		p.notify(Hint, ".git was read-only in this run; if the command had to write there, "+remedy)
-	}
+	p.tellOfOwners()
 }
 
 // Signal is as in package sandbox. Once a main command has ended, a request to end stops the wait for its uploads.

@@ -19,7 +19,7 @@ import (
 const (
 	version    = 1
 	maxMessage = 16 << 20
-	maxFiles   = 3
+	maxFiles   = 3 + 64 // an exec's streams, and its extra descriptors
 )
 
 // A Conn is one call. Any goroutine may send, and one receives.

@@ -124,7 +124,7 @@ func TestACallCarriesBytesAndFilesWithinItsLimits(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	sent := Message{Exec: &Exec{Words: Words{Args: Bytes([]string{"caf\xe9", ""})}, Timeout: time.Second}}
-	must(t, caller.Send(sent, os.Stdin, os.Stdin, os.Stdin))
+	must(t, caller.Send(sent, slices.Repeat([]*os.File{os.Stdin}, maxFiles)...))
 	got, files, err := owner.Receive()
 	if fdpass.Close(files); err != nil || len(files) != maxFiles || !cmp.Equal(sent.Exec, got.Exec) {
 		t.Errorf("got %+v with %d files, %v", got.Exec, len(files), err)
@@ -133,7 +133,7 @@ func TestACallCarriesBytesAndFilesWithinItsLimits(t *testing.T) {
 	if _, _, err := owner.Receive(); !strings.Contains(fmt.Sprint(err), "another version") {
 		t.Errorf("got %v", err)
 	}
-	must(t, caller.Send(sent, os.Stdin, os.Stdin, os.Stdin, os.Stdin))
+	must(t, caller.Send(sent, slices.Repeat([]*os.File{os.Stdin}, maxFiles+1)...))
 	if _, files, err := owner.Receive(); !errors.Is(err, fdpass.ErrCutShort) || files != nil {
 		t.Errorf("got %v and %v", files, err)
 	}

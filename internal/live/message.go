@@ -54,6 +54,8 @@ type Exec struct {
 	Dir     []byte        `json:"dir,omitempty"`
 	Env     [][]byte      `json:"env,omitempty"`
 	Timeout time.Duration `json:"timeout,omitempty"`
+	// Extra numbers the files that follow the three streams.
+	Extra []int `json:"extra,omitempty"`
 
 	Quiet       bool `json:"quiet,omitempty"`
 	Verbose     bool `json:"verbose,omitempty"`

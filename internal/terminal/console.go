@@ -47,6 +47,8 @@ type Relay interface {
 	// Present asks the question once the terminal is free, and waits for one key.
 	// Ctrl-C denies it, after doing what it would have done with no question showing.
 	Present(context.Context, approvals.Question, approvals.Settle) error
+	// LastOutput is for once the command has ended. It shows what is waiting, and returns the last few lines.
+	LastOutput() string
 	// Close shows the command's remaining output and the waiting notices, and
 	// restores the terminal. It may be called more than once.
 	Close()
@@ -63,6 +65,7 @@ func (noRelay) Start()                {}
 func (noRelay) Signal(os.Signal) bool { return false }
 func (noRelay) Suspend()              {}
 func (noRelay) Connected() bool       { return false }
+func (noRelay) LastOutput() string    { return "" }
 func (noRelay) Close()                {}
 func (noRelay) shows(*os.File) bool   { return false }
 func (noRelay) showNotice(string)     {}

@@ -67,6 +67,7 @@ type relay struct {
 	pendingNotices  []string
 	droppedNotices  int
 	buffer          []byte
+	tail            []byte // of the output
 }
 
 func (r *relay) Start() {
@@ -161,12 +162,26 @@ func (r *relay) relayOutput() bool {
 	r.yieldToShell()
 	output := r.buffer[:n]
 	r.screen.observe(output)
+	r.tail = append(r.tail, output[max(0, n-tailSize):]...)
+	r.tail = r.tail[max(0, len(r.tail)-tailSize):]
 	if len(r.echo) > 0 {
 		output, r.echo = bytes.Replace(output, r.echo, nil, 1), nil
 	}
 	r.device.write(output)
 	r.flushNotices()
 	return true
+}
+
+// tailSize holds an error and the stack trace after it.
+const tailSize = 4096
+
+func (r *relay) LastOutput() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.paused {
+		r.drainOutput()
+	}
+	return string(r.tail)
 }
 
 func (r *relay) drainOutput() {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/egressbox/egressbox/internal/cli/descriptors"
 	"github.com/egressbox/egressbox/internal/cli/job"
 	"github.com/egressbox/egressbox/internal/events/queue"
 	"github.com/egressbox/egressbox/internal/live"
@@ -20,6 +21,8 @@ type Execution struct {
 	Hear func(live.Message)
 	Sent func()
 	Away func(isAway bool)
+	// Extra is closed once the owner has it.
+	Extra descriptors.Set
 
 	owner *Call
 	job   *job.Foreground
@@ -68,9 +71,12 @@ func (e *Execution) run(request live.Exec, stdin, stdout, stderr *os.File) error
 		return err
 	}
 	signals := e.job.Signals() // from here on, a signal is the command's
-	if err := e.owner.Send(live.Message{Exec: &request}, stdin, outputs.stdout, outputs.stderr); err != nil {
+	var extra []*os.File
+	request.Extra, extra = e.Extra.Split()
+	if err := e.owner.Send(live.Message{Exec: &request}, append([]*os.File{stdin, outputs.stdout, outputs.stderr}, extra...)...); err != nil {
 		return e.owner.Lost(err)
 	}
+	e.Extra.Close()
 	if outputs.start(); e.Sent != nil {
 		e.Sent()
 	}

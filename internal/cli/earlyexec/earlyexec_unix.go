@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/egressbox/egressbox/internal/cli/caller"
+	"github.com/egressbox/egressbox/internal/cli/descriptors"
 	"github.com/egressbox/egressbox/internal/cli/job"
 	"github.com/egressbox/egressbox/internal/live"
 	"github.com/egressbox/egressbox/internal/printable"
@@ -18,7 +19,7 @@ import (
 // init returns, with nothing changed, for all that main has to explain.
 func init() {
 	sandbox, words, isPlain := parse(os.Args[1:])
-	if !isPlain || mayBeTerminal(os.Stdin) || mayBeTerminal(os.Stdout) || mayBeTerminal(os.Stderr) {
+	if !isPlain || descriptors.Mentioned(os.Args) != nil || mayBeTerminal(os.Stdin) || mayBeTerminal(os.Stdout) || mayBeTerminal(os.Stderr) {
 		return
 	}
 	folders, err := dirs.Find()
