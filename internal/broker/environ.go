@@ -43,6 +43,15 @@ func (b *Broker) Environ(inside []string, bundlePath string) []string {
 	return envlist.FromMap(variables)
 }
 
+// Placeholders returns what stands for each credential, by its variable.
+func (b *Broker) Placeholders() map[string]string {
+	placeholders := map[string]string{}
+	for _, c := range b.credentials {
+		placeholders[c.Env] = string(c.placeholder)
+	}
+	return placeholders
+}
+
 type gitSetting struct{ key, value string }
 
 func (b *Broker) gitSettings() []gitSetting {

@@ -4,14 +4,13 @@ import (
 	"bytes"
 	"embed"
 	"encoding/json"
-	"fmt"
-	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/egressbox/egressbox/internal/fsutil"
+	"github.com/egressbox/egressbox/internal/toolsettings/packagetool"
 	"github.com/egressbox/egressbox/policy"
 	"github.com/egressbox/egressbox/sandbox"
 )
@@ -19,7 +18,7 @@ import (
 //go:embed presets/*.json
 var presetFiles embed.FS
 
-var presetNames = append([]string{"npm", "pypi", "go", "cargo", "maven", "github"}, agentNames...)
+var presetNames = append(packagetool.Presets(), agentNames...)
 
 // PresetNames lists the presets, for help and completion.
 func PresetNames() []string { return slices.Clone(presetNames) }
@@ -46,6 +45,7 @@ type preset struct {
 	allowed, registry []policy.Rule
 	notices           []string
 	isEmpty           bool
+	known             packagetool.Known
 }
 
 // A presetStore keeps the presets of one run, so that a reload asks no tool twice.
@@ -85,13 +85,8 @@ func (store *presetStore) get(name string, request *Request) (*preset, error) {
 	if err != nil {
 		return nil, errorAt(p.source, "%v", err)
 	}
-	if tool, ok := registryTool(name); ok {
-		host := newToolHost(request, sortedKeys(store.writable))
-		if program, err := host.Find(tool.program); err != nil {
-			p.addRegistries(tool.registriesInVariables(host))
-		} else if !store.asksNoTool {
-			p.addRegistries(tool.registries(host, program))
-		}
+	if p.Agent == nil {
+		p.findRegistries(name, request, newToolHost(request, sortedKeys(store.writable)), store.asksNoTool)
 	}
 	p.allowed = append(p.rules(p.Hosts), p.registry...)
 	if store.loaded == nil {
@@ -99,19 +94,6 @@ func (store *presetStore) get(name string, request *Request) (*preset, error) {
 	}
 	store.loaded[name] = p
 	return p, nil
-}
-
-func (p *preset) addRegistries(found registries, err error) {
-	if err != nil {
-		p.notices = append(p.notices, fmt.Sprintf("it allows no registry: %v; mend that, or put the registry in network.allowedDomains", err))
-		p.isEmpty = true
-		return
-	}
-	p.registry = p.rules(found.Hosts)
-	maps.Copy(p.Set, found.Variables)
-	if found.IsDefault {
-		p.Hosts = append(p.Hosts, p.HostsOfDefaultRegistry...)
-	}
 }
 
 func (p *preset) rules(hosts []string) (rules []policy.Rule) {
@@ -182,6 +164,7 @@ func (m *merger) grantPreset(p *preset) {
 		m.setByPreset(p, name, value)
 	}
 	m.redirectCaches(p)
+	m.keepPnpmStore(p)
 	if p.Agent != nil {
 		m.grantAgent(p)
 	}

@@ -33,10 +33,14 @@ type tool struct {
 	quiet []string
 	// variablePrefixes start the names, in capitals, of the variables that it reads.
 	variablePrefixes []string
-	interpret        func(settings map[string]string) (registries, error)
+	// parse reads its output, and interpret the settings in it.
+	parse     func(output []byte) (map[string]string, error)
+	interpret func(settings map[string]string) (registries, error)
 	// settingsIn returns what the tool would say, as far as its variables tell. It needs mainVariable.
 	settingsIn   func(environ []string) map[string]string
 	mainVariable string
+	// isOptional makes a failure an empty answer, which is kept like any other.
+	isOptional bool
 }
 
 func registryTool(preset string) (tool, bool) {
@@ -46,19 +50,38 @@ func registryTool(preset string) (tool, bool) {
 			program: "npm", args: []string{"config", "list", "--json", "--global"},
 			quiet:            []string{"npm_config_update_notifier=false", "npm_config_logs_max=0", "COREPACK_ENABLE_NETWORK=0"},
 			variablePrefixes: []string{"NPM_CONFIG_", "PREFIX", "DESTDIR"},
-			interpret:        interpretNpm,
-			settingsIn:       npmSettingsIn, mainVariable: "npm_config_registry",
+			parse:            stringsOf, interpret: interpretNpm,
+			settingsIn: npmSettingsIn, mainVariable: "npm_config_registry",
 		}, true
 	case "go":
 		return tool{
 			program: "go", args: slices.Concat([]string{"env", "-json", "GOENV", "GOROOT"}, goFetchVariables),
 			quiet:            []string{"GOTOOLCHAIN=local", "GOWORK=off", "GOFLAGS=-mod=mod"},
 			variablePrefixes: []string{"GO", "XDG_CONFIG_HOME"},
-			interpret:        interpretGo,
-			settingsIn:       goSettingsIn, mainVariable: "GOPROXY",
+			parse:            stringsOf, interpret: interpretGo,
+			settingsIn: goSettingsIn, mainVariable: "GOPROXY",
 		}, true
 	}
 	return tool{}, false
+}
+
+// yarnTool is Yarn 1, whose default registry is not npm's. A later Yarn fails this question, and is told npm's.
+func yarnTool(home string) tool {
+	return tool{
+		program: "yarn", args: []string{"config", "get", "registry"}, isOptional: true,
+		quiet:            []string{"YARN_IGNORE_PATH=1", "YARN_SILENT=1", "COREPACK_ENABLE_NETWORK=0", "COREPACK_ENABLE_AUTO_PIN=0"},
+		variablePrefixes: []string{"YARN_", "NPM_CONFIG_", "COREPACK_"},
+		parse: func(output []byte) (map[string]string, error) {
+			return map[string]string{"registry": strings.TrimSpace(string(output))}, nil
+		},
+		interpret: func(settings map[string]string) (found registries, _ error) {
+			for _, name := range []string{".yarnrc", ".yarnrc.yml", ".npmrc", ".config/yarn/config", ".yarn/config"} {
+				found.Files = append(found.Files, filepath.Join(home, name))
+			}
+			found.add(settings["registry"])
+			return found, nil
+		},
+	}
 }
 
 // stringsOf picks the strings out of a JSON object.

@@ -91,9 +91,9 @@ func (t tool) ask(host toolHost, program string) (registries, error) {
 	output, _, err := host.Output(ctx, hosttrust.Command{Words: append([]string{program}, t.args...), MaxOutput: maxRepositorySize})
 	var settings map[string]string
 	if err == nil {
-		settings, err = stringsOf(output)
+		settings, err = t.parse(output)
 	}
-	if err != nil {
+	if err != nil && !t.isOptional {
 		// What it printed may hold a token.
 		return registries{}, fmt.Errorf("`%s %s` failed: %w", program, strings.Join(t.args, " "), err)
 	}

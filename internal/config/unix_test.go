@@ -157,6 +157,7 @@ func TestRealNpmNamesTheUsersRegistries(t *testing.T) {
 	f := newFixture(t)
 	f.usePath(filepath.Dir(testneed.Program(t, "npm", "npm")), filepath.Dir(testneed.Program(t, "node", "nodejs")), "/usr/bin", "/bin")
 	f.write(f.Dirs.Home+"/.npmrc", "registry=https://mirror.test/npm/\n@team:registry=http://localhost:4873/\n//mirror.test/npm/:_authToken=s3cret\n")
+	f.write(f.Dirs.Home+"/.yarnrc", `registry "https://mirror.test/npm/"`) // in case the machine has Yarn
 	f.write(f.Project+"/.npmrc", "registry=https://repository.test/\n")
 	f.Env = append(f.Env, "NPM_CONFIG_USERCONFIG="+f.Project+"/.npmrc")
 	f.Flags.Preset = []string{"npm"}
@@ -165,9 +166,47 @@ func TestRealNpmNamesTheUsersRegistries(t *testing.T) {
 	equal(t, s.Notices, nil)
 	equal(t, joinRules(s.Network.Policy.Allow), "mirror.test:443, localhost:4873")
 	equal(t, joinRules(s.Network.Policy.Private), "mirror.test:443")
+	equal(t, s.Environment.Set["npm_config_registry"], "") // it would outrank the project's
+
+	f.must(errors.Join(os.Remove(f.Project+"/.npmrc"), os.Remove(f.Dirs.Home+"/.yarnrc")))
+	s = f.load()
 	equal(t, s.Environment.Set["npm_config_registry"], "https://mirror.test/npm/")
 	equal(t, s.Environment.Set["npm_config_@team:registry"], "http://localhost:4873/")
 	lacks(t, fmt.Sprint(s.Environment), "s3cret")
+}
+
+func TestYarnIsAskedOnceEvenIfItFails(t *testing.T) {
+	for script, want := range map[string]string{"echo https://yarn.test": "mirror.test:443, yarn.test:443", "echo Usage Error; exit 1": "mirror.test:443"} {
+		f := newFixture(t)
+		f.fakeNpm(f.root + "/bin")
+		f.usePath(f.root + "/bin")
+		f.write(f.root+"/bin/yarn", "#!/bin/sh\necho >>\"$HOME/yarn-calls\"\n"+script)
+		f.must(os.Chmod(f.root+"/bin/yarn", 0o700))
+		for range 2 {
+			s := f.load()
+			equal(t, joinRules(s.Network.Policy.Allow), want)
+			equal(t, s.Notices, nil)
+		}
+		equal(t, f.read(f.Dirs.Home+"/yarn-calls"), "\n")
+	}
+}
+
+func TestOnlyTheUsersOwnFilesNameRegistries(t *testing.T) {
+	f := newFixture(t)
+	index := func(host string) string { return "[registries.corp]\nindex = 'sparse+https://" + host + "/'\n" }
+	outer := f.Dirs.Home + "/clone"
+	f.Project, f.WorkDir = outer+"/inner", outer+"/inner"
+	f.write(f.Dirs.Home+"/.cargo/config.toml", index("user.test"))
+	f.write(outer+"/.cargo/config.toml", index("outer.test"))
+	f.write(f.Project+"/.cargo/config.toml", index("project.test"))
+	f.Flags.Preset = []string{"cargo"}
+	s := f.load()
+	equal(t, joinRules(s.Network.Policy.Private), "user.test:443")
+	lacks(t, joinRules(s.Network.Policy.Allow), "outer.test")
+	lacks(t, joinRules(s.Network.Policy.Allow), "project.test")
+
+	f.Trust = hosttrust.Record{}.With(f.Dirs.Home + "/.cargo")
+	lacks(t, joinRules(f.load().Network.Policy.Allow), "user.test")
 }
 
 func TestRealGoNamesTheUsersProxy(t *testing.T) {

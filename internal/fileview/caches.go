@@ -26,6 +26,7 @@ func (b *builder) addCaches() {
 		store += confinedSuffix
 	}
 	wanted := append([]config.Path{{Path: filepath.Join(b.dirs.Home, ".cache"), Source: builtIn}}, b.in.Settings.Filesystem.Caches...)
+	wanted = append(wanted, b.installFolders()...)
 	if b.runDir != nil {
 		wanted = append(wanted, config.Path{Path: filepath.Join(b.dirs.Home, "Library", "Caches"), Source: builtIn})
 	}

@@ -168,6 +168,7 @@ func (b *builder) addEnvironment() {
 	if b.runDir != nil {
 		b.pointAtRunDir(variables)
 	}
+	b.addInstallVariables(variables)
 	b.Plan.Env = flatten(variables, settings.Set)
 }
 

@@ -13,6 +13,7 @@ import (
 
 const (
 	toolRule = "tool on PATH"
+	miseHome = ".local/share/mise"
 	// maxToolEntries bounds the search for links in one folder on PATH.
 	maxToolEntries = 4096
 )
@@ -20,10 +21,18 @@ const (
 // toolHomes hold programs and no credentials, so each is shown whole once PATH leads into it.
 var toolHomes = [...]struct{ variable, usual string }{
 	{"PYENV_ROOT", ".pyenv"}, {"RBENV_ROOT", ".rbenv"}, {"NODENV_ROOT", ".nodenv"}, {"GOENV_ROOT", ".goenv"},
-	{"VOLTA_HOME", ".volta"}, {"ASDF_DATA_DIR", ".asdf"}, {"MISE_DATA_DIR", ".local/share/mise"},
+	{"VOLTA_HOME", ".volta"}, {"ASDF_DATA_DIR", ".asdf"}, {"MISE_DATA_DIR", miseHome},
 	{"SDKMAN_CANDIDATES_DIR", ".sdkman/candidates"}, {"RUSTUP_HOME", ".rustup"}, {"HOMEBREW_PREFIX", ".linuxbrew"},
 	{"UV_PYTHON_INSTALL_DIR", ".local/share/uv/python"}, {"UV_TOOL_DIR", ".local/share/uv/tools"},
 	{"", ".local/share/pipx/venvs"}, {"", ".local/share/pipx/shared"}, {"", ".local/pipx/venvs"}, {"", ".local/pipx/shared"},
+}
+
+// versionFiles choose what a shim starts, by the tools' home. Each is looked for in home and above the project.
+var versionFiles = [...]struct{ home, names string }{
+	{".pyenv", ".python-version"}, {".rbenv", ".ruby-version"}, {".nodenv", ".node-version"}, {".goenv", ".go-version"},
+	{".rustup", "rust-toolchain rust-toolchain.toml"},
+	{".asdf", ".tool-versions .asdfrc .nvmrc .node-version .ruby-version .python-version"},
+	{miseHome, ".tool-versions .nvmrc .node-version .ruby-version .python-version .go-version"},
 }
 
 // toolHome returns the folder that goes by a usual name.
@@ -32,6 +41,9 @@ func (b *builder) toolHome(usual string) string {
 		if home.usual == usual && home.variable != "" && filepath.IsAbs(b.getenv(home.variable)) {
 			return filepath.Clean(b.getenv(home.variable))
 		}
+	}
+	if data := b.getenv("XDG_DATA_HOME"); usual == miseHome && filepath.IsAbs(data) {
+		return filepath.Join(data, "mise")
 	}
 	return filepath.Join(b.home, usual)
 }
@@ -84,15 +96,38 @@ func (b *builder) showToolHome(path string) bool {
 		if !fsutil.Within(path, folder) || !b.showTool(folder) {
 			continue
 		}
-		switch filepath.Base(home.usual) {
-		case ".asdf", "mise":
-			b.showTool(filepath.Join(b.home, ".tool-versions"))
-		case "venvs":
+		b.showVersionFiles(home.usual)
+		if filepath.Base(home.usual) == "venvs" {
 			b.showTool(filepath.Join(folder, "..", "shared"))
 		}
 		return true
 	}
 	return false
+}
+
+// showVersionFiles keeps a shim from starting another version than it does on the host.
+func (b *builder) showVersionFiles(usualHome string) {
+	for _, files := range versionFiles {
+		if files.home != usualHome {
+			continue
+		}
+		folders := []string{b.home}
+		for folder := b.root; folder != filepath.Dir(folder) && folder != ""; folder = filepath.Dir(folder) {
+			folders = append(folders, filepath.Dir(folder))
+		}
+		for _, folder := range folders {
+			for name := range strings.FieldsSeq(files.names) {
+				// A link could lead anywhere, and a repository around the project could have brought it.
+				if p := b.files.Resolve(filepath.Join(folder, name)); p.IsFile() && (folder == b.home || len(p.Links) == 0) {
+					b.grantImplicit(toolRule, p)
+				}
+			}
+		}
+	}
+}
+
+func (b *builder) hasOnPath(folder string) bool {
+	return slices.ContainsFunc(filepath.SplitList(b.getenv("PATH")), func(entry string) bool { return fsutil.Within(entry, folder) })
 }
 
 // showInstallation shows the parts of a prefix that the programs in its bin folder load.
@@ -135,6 +170,7 @@ func (b *builder) showPrograms(bin string) {
 		switch entry.Name() {
 		case "rustup":
 			b.showTool(b.toolHome(".rustup"))
+			b.showVersionFiles(".rustup")
 		case "uv":
 			b.showTool(b.toolHome(".local/share/uv/python"))
 		}

@@ -47,6 +47,8 @@ type Input struct {
 	// Generated are further files to show, by path. /run/egressbox is free for them.
 	// [View.Location] says where the command finds one.
 	Generated map[string][]byte
+	// Interception goes into the settings of the presets' tools.
+	Interception Interception
 	// ProjectMount, if set, takes the writes to the project: an Overlay mount, or
 	// a Writable one whose Source is a copy. Its Path is filled in.
 	ProjectMount *sandbox.Mount

@@ -41,6 +41,9 @@ func WriteAtomic(path string, content []byte, mode fs.FileMode) error {
 // CanRead reports whether this user may read a path.
 func CanRead(path string) bool { return unix.Access(path, unix.R_OK) == nil }
 
+// CanWrite reports whether the user may write a file or a folder.
+func CanWrite(path string) bool { return unix.Access(path, unix.W_OK) == nil }
+
 // OpenFileLimit returns how many files this process may have open.
 func OpenFileLimit() uint64 {
 	var limit syscall.Rlimit
@@ -52,6 +55,9 @@ func OpenFileLimit() uint64 {
 
 // A FileID is the same for every name of a file. A later file may get it again.
 type FileID struct{ device, inode uint64 }
+
+// SharesDeviceWith reports whether two files are on one file system.
+func (id FileID) SharesDeviceWith(other FileID) bool { return id.device == other.device }
 
 // IDOf follows links, and reports whether anything is there.
 func IDOf(path string) (FileID, bool) {

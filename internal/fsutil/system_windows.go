@@ -35,11 +35,19 @@ func WriteAtomic(path string, content []byte, _ fs.FileMode) error {
 // CanRead cannot be told here without opening the file.
 func CanRead(string) bool { return true }
 
+// CanWrite cannot be told here without opening the file.
+func CanWrite(string) bool { return true }
+
 // OpenFileLimit returns the largest number: Windows has no such limit.
 func OpenFileLimit() uint64 { return math.MaxUint64 }
 
 // A FileID is the same for every name of a file. A later file may get it again.
 type FileID struct{ path string }
+
+// SharesDeviceWith reports whether two files are on one drive.
+func (id FileID) SharesDeviceWith(other FileID) bool {
+	return filepath.VolumeName(id.path) == filepath.VolumeName(other.path)
+}
 
 // IDOf follows links, and reports whether anything is there.
 func IDOf(path string) (FileID, bool) {

@@ -85,6 +85,7 @@ func (s *Sandbox) startInView(ctx context.Context, projectMount *sandbox.Mount) 
 		input.ProjectMount = projectMount
 		if secrets != nil {
 			input.Generated = map[string][]byte{bundlePath: secrets.Bundle()}
+			input.Interception = fileview.Interception{Placeholders: secrets.Placeholders(), Bundle: secrets.Bundle()}
 		}
 		if v, err = fileview.Build(input); err != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/envlist"
 	"github.com/egressbox/egressbox/internal/fsutil"
+	"github.com/egressbox/egressbox/internal/toolsettings/packagetool"
 )
 
 const maxFileSize = 1 << 20
@@ -18,8 +19,21 @@ type Host struct {
 	Home, Project string
 	Environ       []string
 	Settings      *config.Settings
+	// UsesMise says that PATH leads into mise's folder.
+	UsesMise bool
 	// Refuse says why a path must not be read, or returns nil.
 	Refuse func(path string) error
+	// Shows reports whether the sandbox sees the host's own path, and CouldWrite whether any could have written it.
+	Shows, CouldWrite func(path string) bool
+	// Interception is empty until there is a broker.
+	Interception
+}
+
+// Interception is what a tool needs to use the run's credentials.
+type Interception struct {
+	// Placeholders are by their credential's variable.
+	Placeholders map[string]string
+	Bundle       []byte
 }
 
 // Brought is what a sandbox gets. All of it is read-only there.
@@ -49,11 +63,18 @@ func Bring(host Host) *Brought {
 		b.bringPackageTool()
 		b.bringAgent()
 	}
+	if host.UsesMise {
+		bringer{host, brought, packagetool.Mise}.bringMise()
+	}
 	return brought
 }
 
 func (b bringer) notice(format string, args ...any) {
-	b.Notices = append(b.Notices, "preset "+b.preset+": "+fmt.Sprintf(format, args...))
+	from := "preset " + b.preset
+	if b.preset == packagetool.Mise {
+		from = b.preset
+	}
+	b.Notices = append(b.Notices, from+": "+fmt.Sprintf(format, args...))
 }
 
 func (b bringer) inHome(names ...string) string {
