@@ -3,6 +3,7 @@ package dnsfilter
 import (
 	"context"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/egressbox/egressbox/internal/hostlookup"
+	"github.com/egressbox/egressbox/internal/namesearch"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -44,6 +46,9 @@ func (f *Filter) answer(query *dns.Msg) (result, func() result) {
 	}
 	if event.Allows() {
 		f.searches.seeAllowed(name)
+	}
+	if fullNames := f.fullNames(question, host); len(fullNames) > 0 {
+		return f.answerShortName(question, event, fullNames)
 	}
 	switch {
 	case mayBeExpansion && !event.Allows():
@@ -79,16 +84,22 @@ func (f *Filter) check(host policy.Host) policy.Event {
 // checkRecords lets a domain's rule cover the well-known names below it.
 func (f *Filter) checkRecords(question dns.Question, host policy.Host) policy.Event {
 	event := f.check(host)
-	if domain, ok := serviceDomain(host); ok && !event.Allows() && !isRefused(event) {
+	if domain, ok := serviceDomain(host); ok && !event.Allows() && !namesearch.IsRefusal(event.Verdict) {
 		event = f.check(domain)
 	}
 	event.Detail = dns.Type(question.Qtype).String() + " records"
 	return event
 }
 
-// isRefused tells a name that somebody turned down from one that nobody allowed.
-func isRefused(event policy.Event) bool {
-	return event.Reason == policy.ReasonDenylist || event.Reason == policy.ReasonDeclined
+func (f *Filter) fullNames(question dns.Question, host policy.Host) []policy.Host {
+	if question.Qtype != dns.TypeA && question.Qtype != dns.TypeAAAA {
+		return nil
+	}
+	names := f.expansions.FullNames(policy.Target{Host: host})
+	if f.options.Proxied != nil && slices.ContainsFunc(names, f.options.Proxied) {
+		return nil // Only the upstream proxy knows which exist.
+	}
+	return names
 }
 
 func (f *Filter) answerAddress(question dns.Question, event policy.Event, mayBeExpansion bool) (result, func() result) {
@@ -119,13 +130,14 @@ func (f *Filter) answerAddress(question dns.Question, event policy.Event, mayBeE
 
 // resolve returns nil if host has an address.
 func (f *Filter) resolve(ctx context.Context, host policy.Host) error {
-	return f.searchUpstream(host, func(name string) error {
-		addrs, err := f.options.Resolver.LookupNetIP(ctx, "ip", name+".")
+	_, err := f.expansions.Find(host, func(name policy.Host) error {
+		addrs, err := f.options.Resolver.LookupNetIP(ctx, "ip", name.String()+".")
 		if err == nil && len(addrs) == 0 {
 			return hostlookup.ErrNotFound
 		}
 		return err
 	})
+	return err
 }
 
 func (f *Filter) synthesize(question dns.Question, event policy.Event, exists bool) result {
@@ -152,8 +164,8 @@ func (f *Filter) answerRecords(question dns.Question, host policy.Host, event po
 	}
 	return f.asyncLookup(question, event, func(ctx context.Context) (result, error) {
 		var forwarded result
-		err := f.searchUpstream(host, func(name string) (err error) {
-			if forwarded, err = f.forward(ctx, question, name); forwarded.rcode == dns.RcodeNameError {
+		_, err := f.expansions.Find(host, func(name policy.Host) (err error) {
+			if forwarded, err = f.forward(ctx, question, name.String()); forwarded.rcode == dns.RcodeNameError {
 				return hostlookup.ErrNotFound
 			}
 			return err
@@ -176,7 +188,9 @@ func (f *Filter) asyncLookup(question dns.Question, event policy.Event, lookUp f
 		defer cancel()
 		found, err := lookUp(ctx)
 		f.searches.seeAllowed(nameIn(question))
-		if err != nil {
+		if denied, ok := errors.AsType[*namesearch.DeniedError](err); ok {
+			return blocked(policy.Event{Host: event.Host, Verdict: denied.Verdict, Detail: denied.Name.String()})
+		} else if err != nil {
 			failure := extendedError(dns.ExtendedErrorCodeNetworkError, "the name is allowed, but the host's resolver failed")
 			return result{rcode: dns.RcodeServerFailure, extendedError: failure, event: event}
 		}

@@ -34,6 +34,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/egressbox/egressbox/internal/hostlookup"
+	"github.com/egressbox/egressbox/internal/namesearch"
 	"github.com/egressbox/egressbox/internal/notice"
 	"github.com/egressbox/egressbox/policy"
 )
@@ -84,9 +85,10 @@ type Options struct {
 	// expanded that very name. It is reported a second later, and only if the
 	// queries around it do not show it to be an expansion of another name.
 	Search []string
-	// SearchUpstream has an allowed name that does not exist looked up under each
-	// domain of Search, but for those expansions that are denied.
-	SearchUpstream bool
+	// Expand returns the names that a search list makes of a name, with itself, in the order to try them.
+	// One that is denied is never looked up, and nor is one that is not allowed if only a wildcard allows
+	// the name. A name of one label that no rule decides stands for an expansion that is allowed.
+	Expand func(name string) []string
 	// Notify gets lines for the user about faults that are not decisions. They
 	// are printable and few, and do not repeat within a minute.
 	Notify func(string)
@@ -94,11 +96,12 @@ type Options struct {
 
 // A Filter answers one sandbox's queries. Its methods are safe for concurrent use.
 type Filter struct {
-	options   Options
-	searches  searches
-	existence existenceCache
-	repeats   repeatFilter
-	notices   notice.Limiter
+	options    Options
+	searches   searches
+	expansions namesearch.Search
+	existence  existenceCache
+	repeats    repeatFilter
+	notices    notice.Limiter
 
 	lookups, connections *semaphore.Weighted
 
@@ -122,6 +125,7 @@ func New(options Options) *Filter {
 	}
 	f := &Filter{
 		searches:    searches{list: hostlookup.NewSearchList(options.Search)},
+		expansions:  namesearch.Search{Expand: options.Expand, Decider: options.Decider},
 		options:     options,
 		notices:     notice.Limiter{Notify: options.Notify},
 		lookups:     semaphore.NewWeighted(maxLookups),

@@ -1,6 +1,7 @@
 package dnsfilter
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"sync"
@@ -144,15 +145,19 @@ func (f *Filter) expandsAllowedName(host policy.Host) bool {
 	})
 }
 
-// searchUpstream calls lookUp for an allowed host, and then for its expansions if the options say so.
-func (f *Filter) searchUpstream(host policy.Host, lookUp func(name string) error) error {
-	if !f.options.SearchUpstream {
-		return lookUp(host.String())
-	}
-	return f.searches.list.Find(host.String(), func(name string) bool {
-		expansion, err := policy.ParseHost(name)
-		return err == nil && !isRefused(f.check(expansion))
-	}, lookUp)
+// answerShortName gives a name of one label the address of the first of its full names that exists.
+func (f *Filter) answerShortName(question dns.Question, event policy.Event, fullNames []policy.Host) (result, func() result) {
+	return f.asyncLookup(question, event, func(ctx context.Context) (result, error) {
+		for _, name := range fullNames {
+			if exists, err := f.existence.find(name, func() error { return f.resolve(ctx, name) }); exists || err != nil {
+				return f.synthesize(question, f.check(name), exists), err
+			}
+		}
+		if event.Decision == policy.Blocked {
+			return blocked(event), nil
+		}
+		return f.synthesize(question, event, true), nil
+	})
 }
 
 // recentNames holds names until they expire, or until maxSearchNames newer ones have come.

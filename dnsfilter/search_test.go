@@ -162,17 +162,26 @@ func (o onlyNames) LookupNetIP(ctx context.Context, network, name string) ([]net
 	return addrs, err
 }
 
-func TestSearchUpstreamFindsAnAllowedShortName(t *testing.T) {
-	for _, isOn := range []bool{true, false} {
-		r := newRig(t, Options{Search: clusterSearch, SearchUpstream: isOn, Decider: policy.Compile(policy.Settings{
-			Allow: rules(t, "cart.shop", "db"), Deny: rules(t, "db.default.svc.cluster.local"),
-		})})
-		r.options.Resolver = onlyNames{r, []string{"cart.shop.svc.cluster.local.", "db.default.svc.cluster.local."}}
-		wantReply(t, r.ask("cart.shop", dns.TypeA), map[bool]string{true: "NOERROR 198.18.0.2", false: "NXDOMAIN"}[isOn])
-		wantReply(t, r.ask("db", dns.TypeA), "NXDOMAIN")
-		if _, asked := r.take(); slices.Contains(asked, "db.default.svc.cluster.local.") || !isOn && len(asked) != 2 {
-			t.Errorf("it asked for %q", asked)
-		}
+func TestTheHostsSearchListIsFollowedWithinTheRules(t *testing.T) {
+	r := newRig(t, Options{
+		Expand: func(name string) []string {
+			if strings.Contains(name, ".") {
+				return []string{name, name + ".corp.test"}
+			}
+			return []string{name + ".corp.test", name}
+		},
+		Decider: policy.Compile(policy.Settings{
+			Allow: rules(t, "cart.shop", "db", "wiki.corp.test", "*.good.test"), Deny: rules(t, "db.corp.test"),
+		}),
+	})
+	r.options.Resolver = onlyNames{r, []string{"cart.shop.corp.test.", "db.corp.test.", "db.", "wiki.corp.test.", "data.good.test.corp.test."}}
+	wantReply(t, r.ask("cart.shop", dns.TypeA), "NOERROR 198.18.0.2")
+	wantReply(t, r.ask("wiki", dns.TypeA), "NOERROR 198.18.0.3")
+	wantReply(t, r.ask("wiki.corp.test", dns.TypeA), "NOERROR 198.18.0.3")
+	wantReply(t, r.ask("db", dns.TypeA), "NXDOMAIN Blocked")
+	wantReply(t, r.ask("data.good.test", dns.TypeA), "NXDOMAIN")
+	if _, asked := r.take(); strings.Join(asked, " ") != "cart.shop. cart.shop.corp.test. wiki.corp.test. data.good.test." {
+		t.Errorf("it asked for %q", asked)
 	}
 }
 

@@ -8,12 +8,15 @@ import (
 	"strings"
 
 	"github.com/egressbox/egressbox/internal/hostlookup"
+	"github.com/egressbox/egressbox/internal/namesearch"
 	"github.com/egressbox/egressbox/policy"
 )
 
 // A route is how to reach an allowed target.
 type route struct {
 	target    policy.Target
+	spelling  spelling
+	foundAs   policy.Host // the name that has the addresses
 	verdict   policy.Verdict
 	epoch     uint64           // when it was judged
 	addresses []policy.Address // each one allowed; not dialled if there is an upstream
@@ -50,7 +53,11 @@ func (p *Proxy) open(ctx context.Context, c *client, text string, defaultPort ui
 		p.server.emit(c, c.via, target, refused.verdict, refused.detail)
 		return nil, refused
 	}
+	target, spelt := p.interpret(ctx, target, text)
 	f, refused := p.newFlow(ctx, c, c.via, target, false)
+	if f != nil {
+		f.spelling = spelt
+	}
 	if c.flow.Store(f); f != nil && c.closed.Load() {
 		f.end()
 	}
@@ -61,7 +68,7 @@ func (p *Proxy) open(ctx context.Context, c *client, text string, defaultPort ui
 // approver, it watches waiting, which may be nil, for a hang-up.
 func (f *flow) admit(waiting *client) (*route, *refusal) {
 	p := f.proxy
-	r := &route{target: f.target, epoch: p.epoch.Load()}
+	r := &route{target: f.target, spelling: f.spelling, epoch: p.epoch.Load()}
 	r.verdict = f.decide(waiting)
 	if !r.verdict.Allows() {
 		return nil, f.report(blocked(f.target, r.verdict))
@@ -75,10 +82,14 @@ func (f *flow) admit(waiting *client) (*route, *refusal) {
 	}
 	refused := p.resolveRoute(f.ctx, r)
 	if refused == nil {
-		refused = f.recordGrant(r.epoch, func(g *grant) { g.verdict = r.verdict })
+		refused = f.recordGrant(r.epoch, func(g *grant) { g.verdict, g.foundAs = r.verdict, r.foundAs })
 	}
 	if refused == nil || refused.verdict.Decision == "" {
-		if meter := p.server.emit(f.client, f.via, f.target, r.verdict, ""); meter != nil {
+		var detail string
+		if r.spelling.address.IsValid() {
+			detail = r.spelling.address.String()
+		}
+		if meter := p.server.emit(f.client, f.via, f.target, r.verdict, detail); meter != nil {
 			f.startTally(meter)
 		}
 	}
@@ -99,24 +110,20 @@ func (f *flow) decide(waiting *client) policy.Verdict {
 // resolveRoute fills in the upstream proxy or the allowed addresses.
 func (p *Proxy) resolveRoute(ctx context.Context, r *route) *refusal {
 	host := r.target.Host
-	r.upstream, r.addresses = nil, nil
-	if p.options.Upstream != nil && !host.IsLocalhost() && !strings.HasSuffix(host.String(), ".localhost") {
-		if r.upstream = p.options.Upstream(r.target); r.upstream != nil && host.IsName() {
-			return nil
-		}
+	r.upstream, r.addresses, r.foundAs = p.upstreamFor(r.target), nil, host
+	if r.upstream != nil && host.IsName() {
+		return nil
 	}
-	addrs, foundAs, err := p.resolve(ctx, host)
-	if err != nil {
+	addrs, foundAs, err := p.resolve(ctx, host, r.spelling)
+	if denied, ok := errors.AsType[*namesearch.DeniedError](err); ok {
+		return blockedAs(r.target, denied.Name, denied.Verdict)
+	} else if err != nil {
 		return failure(r.target, err)
 	}
-	if foundAs != host {
-		// The look-up serves every port, so it could not heed a denial of this one.
-		if verdict := p.options.Decider.Check(policy.Target{Host: foundAs, Port: r.target.Port}); isRefusal(verdict) {
-			refused := blocked(r.target, verdict)
-			refused.detail = foundAs.String()
-			return refused
-		}
+	if refused := p.checkExpansion(r.target, foundAs); refused != nil {
+		return refused
 	}
+	r.foundAs = foundAs
 	own, err := p.own.current()
 	if err != nil {
 		p.server.notices.Send("the proxy cannot list this machine's addresses, so it dials nothing: " + err.Error())
@@ -140,6 +147,28 @@ func (p *Proxy) resolveRoute(ctx context.Context, r *route) *refusal {
 	return nil
 }
 
+func (p *Proxy) upstreamFor(target policy.Target) *url.URL {
+	if p.options.Upstream == nil || target.Host.IsLocalhost() || strings.HasSuffix(target.Host.String(), ".localhost") {
+		return nil
+	}
+	return p.options.Upstream(target)
+}
+
+// checkExpansion holds a short name to what was said of the full one. The look-up serves every port, so it could not.
+func (p *Proxy) checkExpansion(target policy.Target, foundAs policy.Host) *refusal {
+	if foundAs == target.Host || !foundAs.IsValid() {
+		return nil
+	}
+	full := policy.Target{Host: foundAs, Port: target.Port}
+	if verdict := p.options.Decider.Check(full); namesearch.IsRefusal(verdict) || verdict.Reason == policy.ReasonRequestRule {
+		return blockedAs(target, foundAs, verdict)
+	}
+	if p.isClaimed(full) {
+		return notInterceptable(target, "it stands for "+foundAs.String()+", whose requests are judged; use that name, and allow it")
+	}
+	return nil
+}
+
 // checkAuthority judges a name that a client uses inside a tunnel. It asks nobody.
 func (f *flow) checkAuthority(r *route, authority string) *refusal {
 	p := f.proxy
@@ -150,7 +179,7 @@ func (f *flow) checkAuthority(r *route, authority string) *refusal {
 	if err != nil {
 		return nameMismatch(f.target, "it names an invalid host")
 	}
-	if p.abbreviates(named.Host, f.target) {
+	if addr, ok := named.Host.Addr(); ok && addr == r.spelling.address || p.abbreviates(named.Host, f.target) {
 		named.Host = f.target.Host
 	}
 	if named.Host == f.target.Host && (!r.intercept || named.Port == f.target.Port) {
@@ -176,17 +205,16 @@ func (f *flow) checkAuthority(r *route, authority string) *refusal {
 	})
 }
 
-// abbreviates reports whether the search list expands short to the target's name. A shared
+// abbreviates reports whether a search list expands short to the target's name. A shared
 // front end would route by short, so it must not be a name that is denied or must be intercepted.
 func (p *Proxy) abbreviates(short policy.Host, target policy.Target) bool {
+	if !short.IsName() || !strings.HasPrefix(target.Host.String(), short.String()+".") {
+		return false
+	}
 	named := policy.Target{Host: short, Port: target.Port}
-	return short.IsName() && slices.Contains(p.search.Bases(target.Host.String()), short.String()) &&
-		!isRefusal(p.options.Decider.Check(named)) && !p.isClaimed(named) && !p.isClaimed(policy.Target{Host: short, Port: httpsPort})
-}
-
-// isRefusal tells a target that somebody turned down from one that nobody allowed.
-func isRefusal(verdict policy.Verdict) bool {
-	return verdict.Reason == policy.ReasonDenylist || verdict.Reason == policy.ReasonDeclined
+	expands := slices.Contains(p.search.Bases(target.Host.String()), short.String()) ||
+		!strings.Contains(short.String(), ".") && slices.Contains(p.expansions.Candidates(short), target.Host)
+	return expands && !namesearch.IsRefusal(p.options.Decider.Check(named)) && !p.isClaimed(named) && !p.isClaimed(policy.Target{Host: short, Port: httpsPort})
 }
 
 func (p *Proxy) isClaimed(target policy.Target) bool {

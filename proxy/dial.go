@@ -48,8 +48,13 @@ func (f *flow) dial(ctx context.Context, r *route, forward bool) (*bufferedConn,
 	if forward {
 		return remote, nil // It will carry requests for other targets too, each a flow itself.
 	}
-	if refused := f.recordGrant(r.epoch, func(g *grant) { g.verdict, g.address = r.verdict, address }); refused != nil {
+	if refused := f.recordGrant(r.epoch, func(g *grant) {
+		g.verdict, g.address, g.candidates, g.foundAs = r.verdict, address, r.addresses, r.foundAs
+	}); refused != nil {
 		return nil, f.report(refused)
+	}
+	if r.target.Host.IsName() {
+		f.proxy.dialled.add(r)
 	}
 	return remote, nil
 }

@@ -38,7 +38,7 @@ func TestLookupsAreSharedCachedAndBounded(t *testing.T) {
 		})})
 		defer p.Close()
 		resolve := func(name string) error {
-			_, _, err := p.resolve(t.Context(), must(policy.ParseHost(name)))
+			_, _, err := p.resolve(t.Context(), must(policy.ParseHost(name)), spelling{})
 			return err
 		}
 		var group sync.WaitGroup

@@ -101,7 +101,7 @@ func (x *exchange) outgoing(in *http.Request) *http.Request {
 	out := in.WithContext(context.WithValue(in.Context(), exchangeKey{}, x))
 	out.RequestURI, out.Close = "", false
 	out.URL = &url.URL{
-		Scheme: x.scheme, Host: authorityOf(x.route.target, x.scheme),
+		Scheme: x.scheme, Host: x.route.authority(x.scheme),
 		Path: in.URL.Path, RawPath: in.URL.RawPath, RawQuery: in.URL.RawQuery, ForceQuery: in.URL.ForceQuery,
 	}
 	if x.route.intercept || x.isSynthetic(in.Host) {

@@ -12,14 +12,15 @@ import (
 // A flow is something open that depends on a decision: a tunnel, a request, or a
 // pooled connection. A change of rules can end it.
 type flow struct {
-	proxy  *Proxy
-	client *client // for a pooled connection, the one whose request dialled it
-	tally  *tally  // set when it is admitted, if it has a Meter of its own
-	via    policy.Via
-	target policy.Target
-	pooled bool
-	ctx    context.Context
-	cancel context.CancelFunc
+	proxy    *Proxy
+	client   *client // for a pooled connection, the one whose request dialled it
+	tally    *tally  // set when it is admitted, if it has a Meter of its own
+	via      policy.Via
+	target   policy.Target
+	spelling spelling // read only by admit
+	pooled   bool
+	ctx      context.Context
+	cancel   context.CancelFunc
 	outflow
 
 	mu       sync.Mutex
@@ -31,9 +32,11 @@ type flow struct {
 
 // A grant is what must stay allowed for a flow to stay open.
 type grant struct {
-	verdict policy.Verdict // zero until the flow is admitted
-	address policy.Address // zero unless we dialled the target ourselves
-	aliases []policy.Host  // other names that a tunnel has asked for
+	verdict    policy.Verdict   // zero until the flow is admitted
+	address    policy.Address   // zero unless we dialled the target ourselves
+	candidates []policy.Address // those that it was chosen from
+	foundAs    policy.Host      // the name that has them
+	aliases    []policy.Host    // other names that a tunnel has asked for
 }
 
 // A flowSet holds the open flows.
@@ -127,6 +130,9 @@ func (f *flow) recheck() *refusal {
 	decider := f.proxy.options.Decider
 	if now := decider.Check(f.target); !now.Allows() && !approvalStillHolds(granted.verdict, now) {
 		return blocked(f.target, now)
+	}
+	if refused := f.proxy.checkExpansion(f.target, granted.foundAs); refused != nil {
+		return refused
 	}
 	if granted.address.IP.IsValid() {
 		if now := decider.CheckAddress(f.target, granted.address); !now.Allows() && !approvalStillHolds(granted.verdict, now) {

@@ -8,7 +8,8 @@
 // For the whole job of running a command, see [github.com/egressbox/egressbox].
 //
 // Every way in takes the same path: parse the host, ask the [policy.Decider],
-// resolve once, judge each address, and dial that very address.
+// resolve once, judge each address, and dial that very address. An address of a name
+// that was dialled then counts as that name, unless a rule decides on the address.
 //
 // Shared front ends route by the name in the TLS hello or the Host header. So
 // in a tunnel that was not allowed by its address, that name must be the target
@@ -29,6 +30,7 @@ import (
 	"time"
 
 	"github.com/egressbox/egressbox/internal/hostlookup"
+	"github.com/egressbox/egressbox/internal/namesearch"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -56,9 +58,10 @@ type Options struct {
 	// Search is the client's search list. A Host header or TLS name passes
 	// for the target that the list expands it to, unless it is denied.
 	Search []string
-	// SearchUpstream has an allowed name that does not exist looked up under each
-	// domain of Search, but for those expansions that are denied.
-	SearchUpstream bool
+	// Expand returns the names that a search list makes of a name, with itself, in the order to try them.
+	// One that is denied is never looked up, and nor is one that is not allowed if only a wildcard allows
+	// the name. A name of one label that no rule decides stands for an expansion that is allowed.
+	Expand func(name string) []string
 	// Upstream returns the http, https, socks5 or socks5h proxy for an allowed
 	// target, or nil to dial it directly. Names are passed on unresolved, so
 	// their addresses are not judged. This machine is always dialled directly.
@@ -110,6 +113,8 @@ type Proxy struct {
 	keepAlives  atomic.Int64  // keep-alive connections at a Gate
 	names       nameCache
 	search      hostlookup.SearchList
+	expansions  namesearch.Search
+	dialled     dialledNames
 	own         ownAddresses
 	pool        *http.Transport
 	meteredPool func() *http.Transport // for requests that have a tally
@@ -133,7 +138,8 @@ func New(options Options) *Proxy {
 	}
 	p := &Proxy{options: options, dialAddress: dialAddress, search: hostlookup.NewSearchList(options.Search)}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
-	p.flows.open, p.names.lookups = map[*flow]struct{}{}, map[policy.Host]*lookup{}
+	p.flows.open, p.names.lookups = map[*flow]struct{}{}, map[lookupKey]*lookup{}
+	p.expansions = namesearch.Search{Expand: options.Expand, Decider: options.Decider}
 	p.pool = p.newTransport()
 	p.meteredPool = sync.OnceValue(p.newMeteredTransport)
 	events := options.ReportFrom

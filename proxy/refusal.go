@@ -41,6 +41,12 @@ func blocked(target policy.Target, verdict policy.Verdict) *refusal {
 	return denial(verdict, "blocked "+target.String()+": "+explain(target, verdict), "")
 }
 
+// blockedAs is for a target that the search list expands to full, which has the verdict.
+func blockedAs(target policy.Target, full policy.Host, verdict policy.Verdict) *refusal {
+	why := explain(policy.Target{Host: full, Port: target.Port}, verdict)
+	return denial(verdict, "blocked "+target.String()+", which stands for "+full.String()+": "+why, full.String())
+}
+
 func blockedAddress(target policy.Target, address policy.Address, verdict policy.Verdict) *refusal {
 	refused := blocked(target, verdict)
 	if verdict.Reason == policy.ReasonPrivateAddress {

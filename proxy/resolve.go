@@ -18,8 +18,13 @@ const nameLifetime = 10 * time.Second
 // A nameCache holds look-ups that are in flight or have lately succeeded.
 type nameCache struct {
 	mu       sync.Mutex
-	lookups  map[policy.Host]*lookup
+	lookups  map[lookupKey]*lookup
 	inFlight int
+}
+
+type lookupKey struct {
+	host   policy.Host
+	rooted bool
 }
 
 type lookup struct {
@@ -31,19 +36,23 @@ type lookup struct {
 }
 
 // resolve returns at least one address and the name that has it, or an error.
-func (p *Proxy) resolve(ctx context.Context, host policy.Host) ([]netip.Addr, policy.Host, error) {
+func (p *Proxy) resolve(ctx context.Context, host policy.Host, spelt spelling) ([]netip.Addr, policy.Host, error) {
+	if spelt.address.IsValid() {
+		return []netip.Addr{spelt.address}, spelt.foundAs, nil
+	}
 	if addr, ok := host.Addr(); ok {
 		return []netip.Addr{addr}, host, nil
 	}
 	if host.IsLocalhost() {
 		return []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}, host, nil
 	}
-	l, isNew := p.names.join(host)
+	key := lookupKey{host, spelt.rooted}
+	l, isNew := p.names.join(key)
 	if l == nil {
 		return nil, host, overLimit("too many names are being looked up")
 	}
 	if isNew {
-		go p.lookUp(host, l)
+		go p.lookUp(key, l)
 	}
 	select {
 	case <-l.done:
@@ -54,44 +63,39 @@ func (p *Proxy) resolve(ctx context.Context, host policy.Host) ([]netip.Addr, po
 }
 
 // lookUp belongs to no one client, since others may come to wait for it.
-func (p *Proxy) lookUp(host policy.Host, l *lookup) {
+func (p *Proxy) lookUp(key lookupKey, l *lookup) {
+	host := key.host
 	ctx, cancel := context.WithTimeout(p.ctx, lookupTimeout)
 	defer cancel()
 	defer func() {
 		if len(l.addrs) == 0 && l.err == nil {
 			l.err = &net.DNSError{Name: host.String(), IsTimeout: ctx.Err() != nil}
 		}
-		p.names.finish(host, l)
+		p.names.finish(key, l)
 	}()
 	defer p.server.notices.Recover(droppedConnection)
-	var (
-		addrs  []netip.Addr
-		search hostlookup.SearchList
-	)
-	if p.options.SearchUpstream {
-		search = p.search
+	search := p.expansions
+	if key.rooted {
+		search.Expand = nil
 	}
-	err := search.Find(host.String(), p.mayLookUp, func(name string) (err error) {
-		l.foundAs, _ = policy.ParseHost(name) // It has been parsed before.
-		if addrs, err = p.options.Resolver.LookupNetIP(ctx, "ip", name+"."); err == nil && len(addrs) == 0 {
+	var (
+		addrs []netip.Addr
+		err   error
+	)
+	l.foundAs, err = search.Find(host, func(name policy.Host) (err error) {
+		if addrs, err = p.options.Resolver.LookupNetIP(ctx, "ip", name.String()+"."); err == nil && len(addrs) == 0 {
 			return hostlookup.ErrNotFound
 		}
 		return err
 	})
 	if err != nil {
 		network, isNetwork := errors.AsType[net.Error](err)
-		l.err = &net.DNSError{UnwrapErr: err, Name: host.String(), IsTimeout: isNetwork && network.Timeout()}
+		l.err = &net.DNSError{UnwrapErr: err, Name: host.String(), IsNotFound: hostlookup.IsNotFound(err), IsTimeout: isNetwork && network.Timeout()}
 		return
 	}
 	for _, addr := range alternateFamilies(addrs)[:min(len(addrs), maxAddresses)] {
 		l.addrs = append(l.addrs, addr.Unmap().WithZone(""))
 	}
-}
-
-// mayLookUp judges an expansion of an allowed name.
-func (p *Proxy) mayLookUp(name string) bool {
-	expansion, err := policy.ParseHost(name)
-	return err == nil && !isRefusal(p.options.Decider.Check(policy.Target{Host: expansion}))
 }
 
 // alternateFamilies keeps the resolver's order within IPv4 and IPv6 (RFC 8305).
@@ -114,31 +118,31 @@ func alternateFamilies(addrs []netip.Addr) []netip.Addr {
 }
 
 // join returns nil if a new look-up is needed and too many are in flight.
-func (c *nameCache) join(host policy.Host) (l *lookup, isNew bool) {
+func (c *nameCache) join(key lookupKey) (l *lookup, isNew bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if l := c.lookups[host]; l != nil && (l.expires.IsZero() || time.Until(l.expires) > 0) {
+	if l := c.lookups[key]; l != nil && (l.expires.IsZero() || time.Until(l.expires) > 0) {
 		return l, false
 	}
 	if c.inFlight >= maxLookups {
 		return nil, false
 	}
 	if len(c.lookups) >= maxCachedNames {
-		maps.DeleteFunc(c.lookups, func(_ policy.Host, l *lookup) bool { return !l.expires.IsZero() })
+		maps.DeleteFunc(c.lookups, func(_ lookupKey, l *lookup) bool { return !l.expires.IsZero() })
 	}
 	l = &lookup{done: make(chan struct{})}
-	c.lookups[host] = l
+	c.lookups[key] = l
 	c.inFlight++
 	return l, true
 }
 
-func (c *nameCache) finish(host policy.Host, l *lookup) {
+func (c *nameCache) finish(key lookupKey, l *lookup) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.inFlight--
 	l.expires = time.Now().Add(nameLifetime)
 	if l.err != nil {
-		delete(c.lookups, host)
+		delete(c.lookups, key)
 	}
 	close(l.done)
 }

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"crypto/tls"
 	"net/http"
 	"net/netip"
 	"strings"
@@ -35,15 +36,77 @@ func (u underShop) LookupNetIP(ctx context.Context, network, name string) ([]net
 	return addrs, err
 }
 
-func TestSearchUpstreamLeadsToNoDeniedName(t *testing.T) {
-	w := newWorld(t, tcpOrigin(t, echo), func(w *world, o *Options) {
-		o.Search, o.SearchUpstream, o.Resolver = []string{"none.test", "shop.test"}, true, underShop{w}
-	})
+func searchingWorld(t *testing.T, origin string, adjust ...func(*world, *Options)) *world {
+	return newWorld(t, origin, append(adjust, func(w *world, o *Options) {
+		o.Resolver = underShop{w}
+		o.Expand = func(name string) []string {
+			if strings.Contains(name, ".") {
+				return []string{name, name + ".shop.test"}
+			}
+			return []string{name + ".none.test", name + ".shop.test", name}
+		}
+	})...)
+}
+
+func TestASearchLeadsToNoDeniedName(t *testing.T) {
+	w := searchingWorld(t, tcpOrigin(t, echo))
 	w.setRules("web", "db", "!web.shop.test:22", "!db.shop.test")
-	w.connect("web:7").ping()
-	w.dial().send(connectTo("web:22")).wantStatus(http.StatusForbidden)
-	w.dial().send(connectTo("db:7")).wantStatus(http.StatusBadGateway)
-	equal(t, "look-ups", strings.Join(recorded(w, &w.lookups), " "), "web. web.none.test. web.shop.test. db. db.none.test.")
+	open := w.connect("web:7").ping()
+	contains(t, w.dial().send(connectTo("web:22")).wantStatus(http.StatusForbidden), "stands for web.shop.test")
+	contains(t, w.dial().send(connectTo("db:7")).wantStatus(http.StatusForbidden), "deny rule db.shop.test")
+	equal(t, "look-ups", strings.Join(recorded(w, &w.lookups), " "), "web.none.test. web.shop.test. db.none.test.")
+	w.setRules("web", "!web.shop.test")
+	w.proxy.Recheck()
+	equal(t, "an open tunnel after the denial", open.readAll(), "")
+}
+
+func TestASearchWidensNoRule(t *testing.T) {
+	w := searchingWorld(t, httpOrigin(t, sayHost))
+	ask := func(host string) *wire { return w.dial().send(get("http://"+host+"/", host)) }
+	w.setRules("*.good.test", "cart.eu", "web")
+	ask("cart.eu").wantStatus(http.StatusOK)
+	ask("web").wantStatus(http.StatusOK)
+	ask("web.").wantStatus(http.StatusBadGateway)
+	ask("web.shop.test").wantStatus(http.StatusForbidden)
+	ask("data.good.test").wantStatus(http.StatusBadGateway)
+	w.setRules("db.shop.test")
+	ask("db").wantStatus(http.StatusForbidden) // The host might find db.none.test first.
+	equal(t, "look-ups", strings.Join(recorded(w, &w.lookups), " "), "cart.eu. cart.eu.shop.test. web.none.test. web.shop.test. web. data.good.test.")
+
+	w.setRules("db.none.test", "db.shop.test")
+	equal(t, "a short name for an allowed one", ask("db").wantStatus(http.StatusOK), "hello db")
+	w.setRules("db.none.test", "db.shop.test", "!db")
+	ask("db").wantStatus(http.StatusForbidden)
+}
+
+// claiming is an Interceptor that answers for one host itself.
+type claiming string
+
+func (c claiming) Handling(target policy.Target) (Handling, string) {
+	if target.Host.String() == string(c) {
+		return Intercept, ""
+	}
+	return Tunnel, ""
+}
+
+func (claiming) Certificate(policy.Host) (*tls.Certificate, error) {
+	return new(identity().certificate), nil
+}
+
+func (claiming) RoundTrip(request *http.Request, _ policy.Target, _ policy.Via, next http.RoundTripper) (*http.Response, error) {
+	if request.URL.Path == "/private" {
+		return &http.Response{StatusCode: http.StatusTeapot}, nil
+	}
+	return next.RoundTrip(request)
+}
+
+func TestAShortNameDoesNotGetRoundInterception(t *testing.T) {
+	w := searchingWorld(t, httpOrigin(t, sayHost), func(_ *world, o *Options) { o.Interceptor = claiming("web.shop.test") })
+	w.setRules("web", "db")
+	w.dial().send(get("http://db/private", "db")).wantStatus(http.StatusOK)
+	contains(t, w.dial().send(get("http://web/private", "web")).wantStatus(http.StatusForbidden), "use that name")
+	w.setRules("web.none.test", "web.shop.test")
+	w.dial().send(get("http://web/private", "web")).wantStatus(http.StatusTeapot)
 }
 
 func TestAnUnknownSyntheticIPv6AddressIsRefused(t *testing.T) {

@@ -75,7 +75,7 @@ func (f *Filter) connect(ctx context.Context, c *client) (err error) {
 	options := egress.Options{
 		Rules: policy.Compile(policy.Settings{Mode: policy.Off}), Sink: countingSink{recorder.Recorder, &c.open},
 		IsServePort: func(port uint16) bool { return f.isOwnPort(port) || isServePort(port) },
-		DNS:         true, Names: f.names.of(c.source), IPv6: c.source.Is6(), Search: f.search, SearchUpstream: f.options.Target.Self,
+		DNS:         true, Names: f.names.of(c.source), IPv6: c.source.Is6(), Search: f.search, ForOthers: true,
 		SearchIsHostile: f.options.Target.PID != 0,
 	}
 	if f.isGateway() {

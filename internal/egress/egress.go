@@ -15,6 +15,7 @@ import (
 	"github.com/egressbox/egressbox/dnsfilter"
 	"github.com/egressbox/egressbox/internal/broker"
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/hostlookup"
 	"github.com/egressbox/egressbox/internal/relay"
 	"github.com/egressbox/egressbox/policy"
 	"github.com/egressbox/egressbox/proxy"
@@ -48,9 +49,10 @@ type Options struct {
 	// Names and IPv6 are as in [dnsfilter.Options].
 	Names dnsfilter.NameTable
 	IPv6  bool
-	// Search and SearchUpstream are as in [dnsfilter.Options] and [proxy.Options].
-	Search         []string
-	SearchUpstream bool
+	// ForOthers says that the clients are not this machine's own commands. See [hostlookup.ExpandForOthers].
+	ForOthers bool
+	// Search is as in [dnsfilter.Options] and [proxy.Options].
+	Search []string
 	// SearchIsHostile says that a client chose the list, which must then not loosen the name check.
 	SearchIsHostile bool
 	// MaxConnections is as in [proxy.Options].
@@ -90,10 +92,14 @@ func New(ctx context.Context, options Options) (*Egress, error) {
 	options.Questions.Rules = rules.Check
 	e := &Egress{sink: sink, decider: decider{rules, newDesk(options.Questions, sink)}}
 	e.aborted, e.markAborted = context.WithCancel(context.Background())
+	expand := hostlookup.Expand
+	if options.ForOthers {
+		expand = hostlookup.ExpandForOthers
+	}
 	proxying := proxy.Options{
 		Decider: e.decider, Upstream: options.Upstream, MaxConnections: options.MaxConnections,
 		ReportFrom: sink.Record, Meter: sink, Notify: sink.Notify,
-		Search: options.Search, SearchUpstream: options.SearchUpstream,
+		Search: options.Search, Expand: expand,
 	}
 	record := func(event policy.Event, from policy.Origin) { sink.Record(event, from) }
 	if options.SearchIsHostile {
@@ -111,7 +117,7 @@ func New(ctx context.Context, options Options) (*Egress, error) {
 	if options.DNS {
 		e.filter = dnsfilter.New(dnsfilter.Options{
 			Decider: e.decider, ReportFrom: record, Notify: sink.Notify, Proxied: options.Upstream.carries,
-			Names: options.Names, IPv6: options.IPv6, Search: options.Search, SearchUpstream: options.SearchUpstream,
+			Names: options.Names, IPv6: options.IPv6, Search: options.Search, Expand: expand,
 		})
 		proxying.NameOf = e.filter.NameOf
 	}

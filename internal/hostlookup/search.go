@@ -31,20 +31,6 @@ func (l SearchList) Bases(name string) (bases []string) {
 	return bases
 }
 
-// Find calls lookUp for name and then for each expansion that mayAsk lets through, until one
-// returns nil. If none does, it returns the first failure that is not [IsNotFound], if there was one.
-func (l SearchList) Find(name string, mayAsk func(string) bool, lookUp func(string) error) error {
-	err := lookUp(name)
-	for i := 0; err != nil && i < len(l); i++ {
-		if expansion := name + "." + l[i]; mayAsk(expansion) {
-			if next := lookUp(expansion); next == nil || IsNotFound(err) {
-				err = next
-			}
-		}
-	}
-	return err
-}
-
 // ErrNotFound is for a name that has no address, or does not exist.
 var ErrNotFound error = &net.DNSError{Err: "no such host", IsNotFound: true}
 

@@ -140,7 +140,7 @@ func (c *clients) saveDeny(rule policy.Rule) error {
 
 func (c *clients) start(name string, plan plan) (_ *client, err error) {
 	options := egress.Options{
-		Rules: plan.rules, Upstream: plan.upstream,
+		Rules: plan.rules, Upstream: plan.upstream, ForOthers: true,
 		IsServePort: func(port uint16) bool { return slices.Contains(c.ownPorts, port) },
 	}
 	if broker.Needed(plan.settings) {

@@ -189,6 +189,15 @@ func (u User) WithAdminSettings(content string) *User {
 	return &u
 }
 
+// WithSystemFile replaces the content of a file such as /etc/resolv.conf. Other commands do not see it.
+func (u User) WithSystemFile(path, content string) *User {
+	u.t.Helper()
+	source := filepath.Join(tempDir(u.t, "system"), filepath.Base(path))
+	must(u.t, os.WriteFile(source, []byte(content), 0o644))
+	u.mounts = append(slices.Clip(u.mounts), mount{source, path})
+	return &u
+}
+
 // WithEnv adds or replaces variables, each given as NAME=VALUE.
 func (u User) WithEnv(variables ...string) *User {
 	u.env = slices.Concat(u.env, variables)
