@@ -55,7 +55,9 @@ func (r Rule) checkNarrow() error {
 	}
 	if r.pattern.kind == matchSubdomains {
 		if isSuffix, icann := isPublicSuffix(r.pattern.name); isSuffix && icann {
-			return fmt.Errorf(`anyone can register a name under %[1]s; name one domain, such as "*.example.%[1]s"`, r.pattern.name)
+			example := r
+			example.pattern.name = "example." + r.pattern.name
+			return fmt.Errorf("anyone can register a name under %s; name one domain, such as %q", r.pattern.name, example)
 		}
 	}
 	if r.pattern.isLoopback() && r.ports == allPorts {

@@ -78,7 +78,7 @@ var badRules = map[string]string{
 // wideRules may deny, but not allow.
 var wideRules = map[string]string{
 	"*": "--network open", "*:22": "--network open", "0.0.0.0/0": "--network open", "[::/0]:443": "--network open", "::ffff:0:0/96": "--network open",
-	"*.com": `"*.example.com"`, "*.co.uk:443": `"*.example.co.uk"`, "*.CO。UK": "anyone can register", "*.ck": "anyone can register",
+	"*.com": `"*.example.com"`, "*.co.uk:443": `"*.example.co.uk:443"`, "*.CO。UK": "anyone can register", "*.ck": "anyone can register",
 	"*.za": "anyone can register", "*.co.za": "anyone can register",
 	"localhost": `"localhost:5432"`, "::1": `"localhost:5432"`, "127.0.0.0/8": `"127.0.0.0/8:5432"`,
 }

@@ -96,7 +96,10 @@ func constrain(root *x509.Certificate, hosts []policy.Rule) {
 		if err == nil {
 			ranges = append(ranges, network)
 		} else {
-			domains = append(domains, strings.TrimPrefix(name, "*."))
+			if star := strings.LastIndexByte(name, '*'); star >= 0 {
+				_, name, _ = strings.Cut(name[star:], ".") // A constraint has no star, and covers all below it.
+			}
+			domains = append(domains, name)
 		}
 		if name == "localhost" || err == nil && network.Contains(net.IPv4(127, 0, 0, 1)) {
 			names, addresses := localhostNames()

@@ -31,11 +31,12 @@ func save(t *testing.T, content []byte) string {
 func TestVerifiersHoldTheAuthorityToItsHosts(t *testing.T) {
 	openssl, certtool := testneed.Program(t, "openssl", "openssl"), testneed.Program(t, "certtool", "gnutls-bin")
 	for rule, hosts := range map[string]map[string]bool{
-		"api.example:443":   {"api.example": true, "other.example": false, "203.0.113.7": false, "2001:db8::1": false},
-		"*.example.com":     {"a.b.example.com": true, "badexample.com": false},
-		"203.0.113.0/24":    {"203.0.113.7": true, "198.51.100.1": false, "example.com": false},
-		"[2001:db8::1]:443": {"2001:db8::1": true, "2001:db8::2": false},
-		"localhost:8443":    {"localhost": true, "example.com": false},
+		"api.example:443":      {"api.example": true, "other.example": false, "203.0.113.7": false, "2001:db8::1": false},
+		"*.example.com":        {"a.b.example.com": true, "badexample.com": false},
+		"api-*.eu.example.com": {"api-1.eu.example.com": true, "api-1.us.example.com": false},
+		"203.0.113.0/24":       {"203.0.113.7": true, "198.51.100.1": false, "example.com": false},
+		"[2001:db8::1]:443":    {"2001:db8::1": true, "2001:db8::2": false},
+		"localhost:8443":       {"localhost": true, "example.com": false},
 	} {
 		a := must(New([]policy.Rule{must(policy.ParseDenyRule(rule))}))
 		root, pool := save(t, a.PEM()), x509.NewCertPool()

@@ -1,0 +1,32 @@
+//go:build linux
+
+package network_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/egressbox/egressbox/internal/testkit/testnet"
+)
+
+func TestAStarStaysWithinItsLabel(t *testing.T) {
+	t.Parallel()
+	u, cloud := newUser(t), testnet.NewHost(t).Web()
+	region, bucket, deeper, judged := cloud.Subdomain("ec2.eu"), cloud.Subdomain("mine.s3"), cloud.Subdomain("ec2.mine.s3"), cloud.Subdomain("api-1")
+	u.WriteSettings(fmt.Sprintf(`{"network": {"allowedDomains": ["ec2.*.%s", "api-*.%[1]s"],
+		"requests": [{"host": "api-*.%[1]s", "path": "/private", "decision": "deny"}]}}`, cloud.Name))
+	b := start(t, u)
+	b.wantUnreachable(bucket)
+	b.wantUnreachable(deeper)
+	cloud.WantUntouched()
+	b.wantReachable(region)
+	b.wantOutput(byVariables.curl+"https://"+judged, testnet.Greeting)
+	b.wantFailure(byVariables.curl+"https://"+judged+"/private", "egressbox policy")
+	b.finish().WantStderr("--allow "+bucket+",", "--allow "+deeper+",")
+	u.Run("log", "--suggest").WantStatus(0).WantStdout(`"`+region+`"`).WantAbsent(`"*`)
+
+	u.WriteSettings(`{"network": {"allowedDomains": ["ec2.*.amazonaws.com"]}}`)
+	u.Run("config", "check").WantStatus(0).WantAbsent("anyone")
+	u.WriteSettings(`{"network": {"allowedDomains": ["*.amazonaws.com"]}}`)
+	u.Run("config", "check").WantStatus(0).WantStderr("anyone can get a name under *.amazonaws.com")
+}
