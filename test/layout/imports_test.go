@@ -47,7 +47,7 @@ const helpers = "fsutil envlist sensitive printable hostdial hostlookup relay no
 // mayImport gives each package's imports beside the helpers and its own folders, with "internal/" left out.
 // A package without a row has that of the folder above it.
 var mayImport = map[string]string{
-	"policy": "", "bridge": "", "proxy": "policy", "dnsfilter": "policy", "metrics": "policy",
+	"policy": "", "bridge": "", "proxy": "policy namesearch", "dnsfilter": "policy namesearch", "metrics": "policy", "namesearch": "policy",
 	"approvals": "policy hosttrust",
 	"sandbox":   "bridge hosttrust",
 

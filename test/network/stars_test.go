@@ -23,7 +23,7 @@ func TestAStarStaysWithinItsLabel(t *testing.T) {
 	b.wantOutput(byVariables.curl+"https://"+judged, testnet.Greeting)
 	b.wantFailure(byVariables.curl+"https://"+judged+"/private", "egressbox policy")
 	b.finish().WantStderr("--allow "+bucket+",", "--allow "+deeper+",")
-	u.Run("log", "--suggest").WantStatus(0).WantStdout(`"`+region+`"`).WantAbsent(`"*`)
+	u.Run("log", "--suggest").WantStatus(0).WantStdout(`"` + region + `"`).WantAbsent(`"*`)
 
 	u.WriteSettings(`{"network": {"allowedDomains": ["ec2.*.amazonaws.com"]}}`)
 	u.Run("config", "check").WantStatus(0).WantAbsent("anyone")
