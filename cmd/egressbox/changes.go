@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
@@ -21,13 +23,15 @@ const statusApplyBlocked = 1
 type changesOptions struct {
 	cli.Options
 	asJSON, skipBlocked, force bool
+	// paths is nil unless there is a "--".
+	paths []string
 }
 
 func changesCommand() command {
 	verbs := []string{"list", "diff", "apply", "discard"}
 	return command{
 		name: "changes", summary: "Review, apply or discard what an --overlay run changed",
-		forms: []string{"[flags] list|diff|apply|discard [RUN]"}, verbs: verbs, checkArgs: oneVerb(verbs, 1),
+		forms: []string{"[flags] list|diff|apply [RUN] [-- PATH...]", "[flags] discard [RUN]"}, verbs: verbs,
 		define: func(flags *pflag.FlagSet) action {
 			var options changesOptions
 			flags.BoolVar(&options.asJSON, "json", false, "with list, print JSON")
@@ -35,6 +39,12 @@ func changesCommand() command {
 			flags.BoolVar(&options.force, "force", false, "with discard, go on though an unfinished apply may have left a file's only copy in the overlay")
 			definePlaceFlags(flags, &options.Options)
 			return func(args []string) (int, error) {
+				if dash := flags.ArgsLenAtDash(); dash > 0 {
+					args, options.paths = args[:dash:dash], args[dash:]
+				}
+				if err := oneVerb(verbs, 1)(args); err != nil {
+					return 0, err
+				}
 				verb := args[0]
 				if options.skipBlocked && verb != "apply" || options.asJSON && verb != "list" || options.force && verb != "discard" {
 					return 0, usageError("--json goes only with list, --skip-blocked only with apply, and --force only with discard")
@@ -55,7 +65,19 @@ func (o changesOptions) do(verb, name string) error {
 		return err
 	}
 	store := overlay.NewStore(place.Dirs.State)
-	if verb == "list" && name == "" {
+	if name == "" && len(o.paths) == 1 {
+		// A run's whole id after "--" is no path.
+		if run, err := store.Choose("", o.paths[0]); err == nil && run.ID == o.paths[0] {
+			name, o.paths = run.ID, nil
+		}
+	}
+	switch {
+	case o.paths != nil && verb == "discard":
+		return usageError("discard takes no paths; apply those that you want, and then discard the rest")
+	case o.paths != nil && (len(o.paths) == 0 || slices.Contains(o.paths, "")):
+		return usageError("a path is missing after --") // as from an unset variable, which must not mean all
+	}
+	if verb == "list" && name == "" && o.paths == nil {
 		runs, err := store.Runs(place.Project.Root)
 		if err != nil {
 			return err
@@ -85,26 +107,55 @@ func (o changesOptions) do(verb, name string) error {
 	if err != nil {
 		return err
 	}
+	paths, err := inProject(o.paths, place.Project.Dir, chosen.Project)
+	if err != nil {
+		return err
+	}
 	switch verb {
 	case "list":
-		changes, err := store.Changes(chosen.ID, protected)
+		changes, err := store.Changes(chosen.ID, protected, paths...)
 		if err != nil {
 			return err
 		}
 		return printList(changes, o.asJSON, "no changes")
 	case "diff":
-		notices, err := store.Diff(chosen.ID, os.Stdout, overlay.DiffOptions{Terminal: term.IsTerminal(int(os.Stdout.Fd())), Protected: protected})
+		options := overlay.DiffOptions{Terminal: term.IsTerminal(int(os.Stdout.Fd())), Protected: protected, Paths: paths}
+		if options.Terminal {
+			options.Ignores = place.Ignores(chosen.Project)
+		}
+		notices, err := store.Diff(chosen.ID, os.Stdout, options)
 		for _, notice := range notices {
 			report(notice)
 		}
 		return err
 	default:
-		applied, err := store.Apply(chosen.ID, overlay.ApplyOptions{Protected: protected, SkipBlocked: o.skipBlocked})
+		applied, err := store.Apply(chosen.ID, overlay.ApplyOptions{Protected: protected, SkipBlocked: o.skipBlocked, Paths: paths})
 		if err == nil {
 			say("%s", applied)
 		}
 		return err
 	}
+}
+
+// inProject takes paths from the working folder. A link in the project is a change of its own, and is not followed.
+func inProject(typed []string, dir, project string) (paths overlay.Paths, _ error) {
+	for _, given := range typed {
+		path := filepath.Clean(given)
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(dir, path)
+		}
+		top := ""
+		for above := path; above != filepath.Dir(above); above = filepath.Dir(above) {
+			if real, _ := filepath.EvalSymlinks(above); above == project || real == project {
+				top = above
+			}
+		}
+		if top == "" {
+			return nil, fmt.Errorf("%s is not in the run's project, %s; paths start from the working folder", path, project)
+		}
+		paths = append(paths, filepath.ToSlash(filepath.Join(".", path[len(top):])))
+	}
+	return paths, nil
 }
 
 func printList[Item fmt.Stringer](items []Item, asJSON bool, none string) error {

@@ -80,13 +80,14 @@ func defineSandboxFlags(flags *pflag.FlagSet) func() cli.Options {
 	defineSettingsFlags(flags, options)
 	overlay := flags.Bool("overlay", false, "keep writes to the project aside, for egressbox changes")
 	onCopy := flags.Bool("overlay-copy", false, "the same on a copy of the project, where folders can be renamed")
+	flags.StringVar(&options.Continue, "continue", "", "work on the overlay that the run `RUN` left")
 	flags.StringVar(&options.Name, "name", "", "the sandbox's `NAME`, for exec, the log and approvers")
 	flags.StringVar(&options.MetricsListen, "metrics-listen", "", "serve this run's metrics on `ADDR`")
 	defineReportingFlags(flags, &options.Reporting)
 	return func() cli.Options {
 		if *onCopy {
 			options.Overlay = launch.CopyOverlay
-		} else if *overlay {
+		} else if *overlay || options.Continue != "" {
 			options.Overlay = launch.AnyOverlay
 		}
 		for _, path := range []*string{&options.Outputs.Report, &options.Outputs.Events, &options.Outputs.Answers} {

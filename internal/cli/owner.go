@@ -86,7 +86,7 @@ func (o *owner) open(adjust func(*launch.Options)) (err error) {
 		o.tell(launch.Hint, "metrics at "+o.metrics.URL()+"/metrics")
 	}
 	ctx := launch.WithAdjustment(context.Background(), func(options *launch.Options) {
-		options.Flags, options.Overlay, options.Metrics = o.flags(), o.Overlay, collector
+		options.Flags, options.Overlay, options.Continue, options.Metrics = o.flags(), o.Overlay, o.Continue, collector
 		options.Approvers, options.Observe = []approvals.Approver{o.events, &o.guests}, o.observe
 		options.Notify = func(level launch.Level, line string) {
 			o.tell(level, line)

@@ -24,6 +24,7 @@ type Options struct {
 	Flags     config.Flags
 	Command   launch.Command
 	Overlay   launch.Overlay
+	Continue  string
 	// PassFDs are the values of --pass-fd.
 	PassFDs []int
 	Reporting

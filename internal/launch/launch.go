@@ -45,6 +45,8 @@ type Options struct {
 	Dir, Name string
 	Flags     config.Flags
 	Overlay   Overlay
+	// Continue names the earlier run whose overlay is to be used.
+	Continue string
 	// Approvers are asked beside those that the settings name.
 	Approvers []approvals.Approver
 	Observe   Observer

@@ -39,6 +39,9 @@ func (s *Sandbox) startOnOverlay(ctx context.Context) error {
 			return verdict.Level == access.None && verdict.Rule.Effect == access.Limit
 		},
 	}
+	for _, mount := range s.view.Plan.Mounts {
+		options.MountPoints = append(options.MountPoints, mount.Path)
+	}
 	if err = s.tryOverlay(ctx, options); options.NoOverlayfs || !errors.Is(err, sandbox.ErrUnavailable) {
 		return err
 	}
@@ -48,7 +51,12 @@ func (s *Sandbox) startOnOverlay(ctx context.Context) error {
 }
 
 func (s *Sandbox) tryOverlay(ctx context.Context, options overlay.Options) error {
-	active, err := overlay.NewStore(s.Dirs.State).Create(ctx, options)
+	store := overlay.NewStore(s.Dirs.State)
+	open := store.Create
+	if s.options.Continue != "" {
+		open, options.ID = store.Continue, s.options.Continue
+	}
+	active, err := open(ctx, options)
 	if err != nil {
 		return err
 	}
@@ -61,14 +69,14 @@ func (s *Sandbox) tryOverlay(ctx context.Context, options overlay.Options) error
 	}
 	if err != nil {
 		stopWatching()
-		// Nothing ran, so this only drops the overlay.
+		// Nothing ran, so this drops a new overlay, and leaves a continued one as it was.
 		_, finishErr := active.Finish()
 		return errors.Join(err, finishErr)
 	}
 	switch {
 	case active.Method == overlay.Overlayfs:
 		s.detail("the project is behind overlayfs")
-	case s.options.Overlay == CopyOverlay:
+	case s.options.Overlay == CopyOverlay, s.options.Continue != "":
 		s.detail("the command works on a " + string(active.Method) + " of the project")
 	default:
 		s.hint("overlayfs is not available here, so the command works on a " + string(active.Method) + " of the project")

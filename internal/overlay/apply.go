@@ -14,6 +14,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/egressbox/egressbox/internal/fileview/protect"
+	"github.com/egressbox/egressbox/internal/printable"
 )
 
 // ApplyOptions adjust [Store.Apply].
@@ -22,12 +23,16 @@ type ApplyOptions struct {
 	Protected protect.Set
 	// SkipBlocked applies the other changes when some are blocked. The overlay is then kept.
 	SkipBlocked bool
+	// Paths leave the other changes in the overlay.
+	Paths Paths
 }
 
 // Applied says what [Store.Apply] did.
 type Applied struct {
 	Changes []Change
 	Skipped []Change
+	// Left are the changes that were not chosen.
+	Left []Change
 }
 
 // String returns one line for the user.
@@ -38,6 +43,9 @@ func (a Applied) String() string {
 	}
 	if len(a.Skipped) > 0 {
 		line += fmt.Sprintf("; blocked and still in the overlay: %d", len(a.Skipped))
+	}
+	if len(a.Left) > 0 {
+		line += "; left in the overlay: " + summarize(a.Left)
 	}
 	return line
 }
@@ -66,7 +74,7 @@ func (e *BlockedError) Error() string {
 	return text.String()
 }
 
-// Apply writes a run's changes to its project, and then drops the overlay. If it
+// Apply writes a run's changes to its project, and drops the overlay once none is left. If it
 // is interrupted, each file is whole, and calling it again does the rest.
 func (s Store) Apply(id string, options ApplyOptions) (Applied, error) {
 	h, changes, err := s.open(id, writing)
@@ -87,12 +95,19 @@ func (s Store) Apply(id string, options ApplyOptions) (Applied, error) {
 		return Applied{}, err
 	}
 	defer projectLock.Close()
-	steps, err := h.check(w.trees, changes, options.Protected)
+	if err := w.setPaths(options.Paths); err != nil {
+		return Applied{}, err
+	}
+	all, err := h.check(w.trees, changes, options.Protected)
 	if err != nil {
 		return Applied{}, err
 	}
-	var result Applied
-	steps, result.Skipped = splitBlocked(steps)
+	chosen, rest, idle := options.Paths.choose(all)
+	if err := h.wantNoIdle(idle); err != nil && !w.resumed {
+		return Applied{}, err
+	}
+	steps, skipped := splitBlocked(chosen)
+	result := Applied{Skipped: skipped, Left: describe(rest)}
 	if len(result.Skipped) > 0 && !options.SkipBlocked {
 		return Applied{}, &BlockedError{result.Skipped, w.resumed}
 	}
@@ -106,13 +121,40 @@ func (s Store) Apply(id string, options ApplyOptions) (Applied, error) {
 	}
 	h.beforeWrite()
 	switch {
-	case len(result.Skipped) == 0:
+	case len(skipped) == 0 && len(rest) == 0:
 		return result, h.drop()
-	case w.resumed && w.mayHoldOnlyCopy():
+	case len(skipped) > 0 && w.resumed && w.mayHoldOnlyCopy():
 		return result, nil // what the earlier apply began is blocked now, so the journal stays
-	default:
-		return result, os.Remove(h.path(journalFile))
 	}
+	if err := h.savePending(entriesWithout(all, steps), changes.Ignored); err != nil {
+		return result, err
+	}
+	return result, os.Remove(h.path(journalFile))
+}
+
+func entriesWithout(all, applied []step) (entries []entry) {
+	for _, s := range all {
+		if len(applied) > 0 && applied[0].Path == s.Path {
+			applied = applied[1:]
+		} else {
+			entries = append(entries, s.entry)
+		}
+	}
+	return entries
+}
+
+// setPaths refuses to go on to other paths while an earlier apply's are half done.
+func (w *writer) setPaths(paths Paths) error {
+	given := convert[rawText](slices.Compact(slices.Sorted(slices.Values(paths))))
+	if w.resumed && len(given) > 0 && !slices.Equal(given, w.Chosen) {
+		advice := "no paths"
+		if len(w.Chosen) > 0 {
+			advice = "the same paths (" + printable.Command(convert[string](w.Chosen)) + "), or none"
+		}
+		return errors.New("an earlier apply stopped part way; finish it first, with " + advice)
+	}
+	w.Chosen = given
+	return nil
 }
 
 const onlyCopyWarning = "it has removed or replaced files, and the overlay may hold their only copy"
@@ -150,6 +192,8 @@ type journal struct {
 	Staging string `json:"staging"`
 	// MadeWritable are read-only folders that were made writable.
 	MadeWritable []readOnlyFolder `json:"unlocked"`
+	// Chosen are the apply's paths.
+	Chosen []rawText `json:"chosen,omitempty"`
 }
 
 type readOnlyFolder struct {

@@ -55,8 +55,8 @@ func (c Change) String() string {
 }
 
 // Changes lists what a run changed that the project does not have yet.
-// protected is as in [ApplyOptions].
-func (s Store) Changes(id string, protected protect.Set) ([]Change, error) {
+// protected and paths are as in [ApplyOptions].
+func (s Store) Changes(id string, protected protect.Set, paths ...string) ([]Change, error) {
 	h, stored, err := s.open(id, reading)
 	if err != nil {
 		return nil, err
@@ -71,9 +71,12 @@ func (s Store) Changes(id string, protected protect.Set) ([]Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	changes := describe(steps)
+	steps, _, _ = Paths(paths).choose(steps)
+	changes, covering := describe(steps), Paths(paths).covering()
 	for _, name := range stored.Ignored {
-		changes = append(changes, Change{Action: Ignored, Kind: Special, Path: string(name), Detail: "special files are not applied"})
+		if len(paths) == 0 || covering(string(name)) != nil {
+			changes = append(changes, Change{Action: Ignored, Kind: Special, Path: string(name), Detail: "special files are not applied"})
+		}
 	}
 	return changes, nil
 }

@@ -17,6 +17,8 @@ type step struct {
 	blocked string
 	// withheld says that either side may hold what a denied file does, so neither is shown.
 	withheld bool
+	// isAlias says that the project has the name in another spelling.
+	isAlias bool
 }
 
 type checker struct {
@@ -52,7 +54,7 @@ func (h *lockedRun) check(both trees, changes changeSet, protected protect.Set) 
 		if err != nil && (entry.Conflict != userCannotRead || !errors.Is(err, fs.ErrPermission)) {
 			return nil, printableError{err}
 		}
-		next := step{entry: entry, now: now}
+		next := step{entry: entry, now: now, isAlias: alias}
 		if next.now == entry.After {
 			continue
 		}
@@ -62,7 +64,7 @@ func (h *lockedRun) check(both trees, changes changeSet, protected protect.Set) 
 		case next.blocked != "":
 			next.withheld = now.hasContent() || entry.Before.hasContent()
 		default:
-			if next.blocked, err = c.conflict(next, alias); err != nil {
+			if next.blocked, err = c.conflict(next); err != nil {
 				return nil, printableError{err}
 			}
 		}
@@ -74,21 +76,28 @@ func (h *lockedRun) check(both trees, changes changeSet, protected protect.Set) 
 	return steps, nil
 }
 
-func (c checker) conflict(s step, alias bool) (string, error) {
+// userEdit names the difference between two states of a path in the project.
+func userEdit(before, now state) string {
+	switch {
+	case now.Kind == "":
+		return userDeleted
+	case before.Kind == "":
+		return userMade
+	}
+	return userChanged
+}
+
+func (c checker) conflict(s step) (string, error) {
 	name := string(s.Path)
 	halfDone := c.resuming && (s.removes() && s.now.Kind == "" || s.now.Kind == Folder && s.After.Kind == Folder)
 	switch {
 	case s.Conflict != "":
 		return s.Conflict, nil
-	case alias && !c.leaving[protect.Fold(name)]:
+	case s.isAlias && !c.leaving[protect.Fold(name)]:
 		return "the project has this name in another spelling", nil
 	case s.now == s.Before, halfDone:
-	case s.now.Kind == "":
-		return userDeleted, nil
-	case s.Before.Kind == "":
-		return userMade, nil
 	default:
-		return userChanged, nil
+		return userEdit(s.Before, s.now), nil
 	}
 	if s.now.Kind == Folder && s.After.Kind != Folder {
 		contents, err := c.project.list(name)

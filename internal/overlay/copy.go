@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -35,30 +36,59 @@ type copier struct {
 	// root is the project's path.
 	root    string
 	options Options
+	// kept is what the copy already holds, where a run is continued.
+	kept keptPaths
 	// cloned and copied say whether any file was.
 	cloned, copied bool
 }
 
-func (h *lockedRun) copyProject(ctx context.Context, options Options) error {
+func (h *lockedRun) copyProject(ctx context.Context, options Options, kept keptPaths) error {
 	both, err := h.openTrees()
 	if err != nil {
 		return err
 	}
 	defer both.close()
-	c := &copier{scanner: scanner{trees: both}, root: string(h.Project), options: options}
+	c := &copier{scanner: scanner{trees: both}, root: string(h.Project), options: options, kept: kept}
 	if err := c.folder(ctx, ".", c.files.chain[0].root); err != nil {
+		return printableError{err}
+	}
+	if err := c.recordKept(); err != nil {
 		return printableError{err}
 	}
 	if _, err := h.nextTick(); err != nil { // so that the run's first write changes a stamp
 		return err
 	}
-	if c.cloned && !c.copied {
-		h.Method = Clone
-		if err := save(h.path(recordFile), h.record); err != nil {
+	if err := save(h.path(manifestFile), c.manifest); err != nil || !c.cloned || c.copied {
+		return err
+	}
+	h.Method = Clone
+	return save(h.path(recordFile), h.record)
+}
+
+// recordKept gives the kept paths no stamp in the copy, so that the scan compares each.
+func (c *copier) recordKept() error {
+	for _, name := range slices.SortedFunc(maps.Keys(c.kept.states), comparePaths) {
+		info, _, err := c.project.lstat(name)
+		if err != nil && !errors.Is(err, fs.ErrPermission) {
 			return err
+		} else if info != nil {
+			c.manifest = append(c.manifest, manifestEntry{Path: rawText(name), Kind: kindOf(info), Mode: info.Mode().Perm(), InProject: stampOf(info)})
 		}
 	}
-	return save(h.path(manifestFile), c.manifest)
+	slices.SortFunc(c.manifest, func(a, b manifestEntry) int { return comparePaths(string(b.Path), string(a.Path)) })
+	return nil
+}
+
+// fill copies the project's files into a kept folder.
+func (c *copier) fill(ctx context.Context, name string, parent *os.Root) error {
+	if _, err := c.project.list(name); errors.Is(err, fs.ErrPermission) || c.isHidden(name) {
+		return nil
+	}
+	return c.subfolder(ctx, name, parent)
+}
+
+func (c *copier) isHidden(name string) bool {
+	return c.options.Hidden != nil && c.options.Hidden(filepath.Join(c.root, filepath.FromSlash(name)))
 }
 
 func (c *copier) folder(ctx context.Context, folder string, into *os.Root) error {
@@ -66,7 +96,12 @@ func (c *copier) folder(ctx context.Context, folder string, into *os.Root) error
 		if err := errors.Join(ctx.Err(), c.count(name)); err != nil {
 			return err
 		}
-		return c.copy(ctx, name, into)
+		if pending, isKept := c.kept.states[name]; !isKept {
+			return c.copy(ctx, name, into)
+		} else if pending.Kind == Folder {
+			return c.fill(ctx, name, into)
+		}
+		return nil
 	})
 }
 
@@ -91,7 +126,7 @@ func (c *copier) copy(ctx context.Context, name string, into *os.Root) error {
 		source, openErr := c.openReadable(name, kind)
 		isLocked := errors.Is(openErr, fs.ErrPermission)
 		inProject := filepath.Join(c.root, filepath.FromSlash(name))
-		isHidden := c.options.Hidden != nil && c.options.Hidden(inProject)
+		isHidden := c.isHidden(name)
 		switch {
 		case openErr == nil:
 			defer source.Close()
@@ -109,7 +144,9 @@ func (c *copier) copy(ctx context.Context, name string, into *os.Root) error {
 		case kind == File:
 			err = c.file(source, into, base)
 		default:
-			err = c.subfolder(ctx, name, into)
+			if err = into.Mkdir(base, 0o700); err == nil {
+				err = c.subfolder(ctx, name, into)
+			}
 		}
 		if err == nil { // build tools go by modification times
 			err = errors.Join(into.Chtimes(base, time.Time{}, info.ModTime()), into.Chmod(base, mode))
@@ -138,9 +175,6 @@ func (c *copier) openReadable(name string, kind Kind) (*os.File, error) {
 }
 
 func (c *copier) subfolder(ctx context.Context, name string, parent *os.Root) error {
-	if err := parent.Mkdir(path.Base(name), 0o700); err != nil {
-		return err
-	}
 	into, err := parent.OpenRoot(path.Base(name))
 	if err != nil {
 		return err

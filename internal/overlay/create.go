@@ -25,6 +25,8 @@ type Options struct {
 	Protected protect.Set
 	// Hidden reports whether the run may not read an absolute path. A copy has an empty file or folder there.
 	Hidden func(path string) bool
+	// MountPoints are the absolute paths that the sandbox mounts something on.
+	MountPoints []string
 	// NoOverlayfs asks for a clone or, failing that, a copy.
 	NoOverlayfs bool
 }
@@ -101,10 +103,17 @@ func (h *lockedRun) prepare(ctx context.Context, options Options) (sandbox.Mount
 		return sandbox.Mount{}, err
 	}
 	if options.NoOverlayfs {
-		return sandbox.Mount{Kind: sandbox.Writable, Path: project, Source: files}, h.copyProject(ctx, options)
+		return h.mount(), h.copyProject(ctx, options, keptPaths{})
 	}
-	work := h.path(workFolder)
-	return sandbox.Mount{Kind: sandbox.Overlay, Path: project, Source: project, Upper: files, Work: work}, os.Mkdir(work, 0o700)
+	return h.mount(), os.Mkdir(h.path(workFolder), 0o700)
+}
+
+func (h *lockedRun) mount() sandbox.Mount {
+	project, files := string(h.Project), h.path(filesFolder)
+	if h.Method != Overlayfs {
+		return sandbox.Mount{Kind: sandbox.Writable, Path: project, Source: files}
+	}
+	return sandbox.Mount{Kind: sandbox.Overlay, Path: project, Source: project, Upper: files, Work: h.path(workFolder)}
 }
 
 // nextTick returns a time that is after the stamp of every change so far, and

@@ -14,6 +14,7 @@ import (
 
 	"github.com/egressbox/egressbox/internal/fileview/protect"
 	"github.com/egressbox/egressbox/internal/printable"
+	"github.com/egressbox/egressbox/internal/workspace/project"
 )
 
 // maxTextBytes is the size above which a file is not compared line by line.
@@ -24,8 +25,11 @@ type DiffOptions struct {
 	// Terminal escapes control characters, sums binary and huge files up in a line, and shows
 	// blocked changes too. Without it the output is an exact patch of what apply could write.
 	Terminal bool
-	// Protected is as in [ApplyOptions].
+	// Ignores, if set, has a terminal fold what git ignores into one line, unless paths are chosen.
+	Ignores *project.Ignores
+	// Protected and Paths are as in [ApplyOptions].
 	Protected protect.Set
+	Paths     Paths
 }
 
 // Diff writes a run's changes in git's format, against the project as it is now.
@@ -45,6 +49,14 @@ func (s Store) Diff(id string, out io.Writer, options DiffOptions) (notices []st
 	steps, err := h.check(d.trees, changes, options.Protected)
 	if err != nil {
 		return nil, err
+	}
+	steps, _, idle := options.Paths.choose(steps)
+	if err := h.wantNoIdle(idle); err != nil {
+		return nil, err
+	}
+	var folded string
+	if d.terminal && options.Ignores != nil && len(options.Paths) == 0 {
+		steps, folded = fold(steps, options.Ignores)
 	}
 	free, blocked := splitBlocked(steps)
 	if len(blocked) > 0 {
@@ -75,6 +87,9 @@ func (s Store) Diff(id string, out io.Writer, options DiffOptions) (notices []st
 				return nil, printableError{errors.Join(err, d.out.Flush())}
 			}
 		}
+	}
+	if folded != "" {
+		d.printf("# Not shown, since git ignores them: %s. To see them: egressbox changes diff %s -- PATH\n", folded, id)
 	}
 	return notices, d.out.Flush()
 }

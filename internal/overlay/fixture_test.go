@@ -80,12 +80,17 @@ func (f *fixture) start() (id, view string, finish func() (string, error)) {
 	id = rand.Text()
 	active, err := f.store.Create(f.t.Context(), Options{ID: id, Project: f.project, Protected: f.protected, NoOverlayfs: f.method != Overlayfs})
 	must(f.t, err)
-	if f.method != Overlayfs {
-		return id, active.Mount.Source, active.Finish
+	view, finish = f.show(active)
+	return id, view, finish
+}
+
+func (f *fixture) show(active *Active) (view string, finish func() (string, error)) {
+	if active.Method != Overlayfs {
+		return active.Mount.Source, active.Finish
 	}
 	view = f.t.TempDir()
 	unmount := mountOverlay(f.t, active.Mount, view)
-	return id, view, func() (string, error) {
+	return view, func() (string, error) {
 		unmount()
 		return active.Finish()
 	}

@@ -113,7 +113,7 @@ const (
 )
 
 // applyUntil stops an apply dead before its nth write, and reports whether it got that far.
-func applyUntil(f *fixture, id string, nth int) (stopped bool) {
+func applyUntil(f *fixture, id string, nth int, paths ...string) (stopped bool) {
 	type stop struct{}
 	defer func() {
 		if cause := recover(); cause != nil && cause != (stop{}) {
@@ -127,7 +127,7 @@ func applyUntil(f *fixture, id string, nth int) (stopped bool) {
 			panic(stop{})
 		}
 	}
-	if _, err := store.Apply(id, ApplyOptions{}); !errors.Is(err, errNoRun) {
+	if _, err := store.Apply(id, ApplyOptions{Paths: paths}); !errors.Is(err, errNoRun) {
 		must(f.t, err)
 	}
 	return stopped

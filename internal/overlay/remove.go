@@ -26,6 +26,21 @@ func removeTree(folder string) error {
 	return os.Remove(folder)
 }
 
+// removeFolder is removeTree for a folder that is reached through no link.
+func removeFolder(parent *os.Root, name string) error {
+	if err := parent.Chmod(name, 0o700); err != nil {
+		return err
+	}
+	top, err := parent.OpenRoot(name)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(empty(top, top, "."), top.Close()); err != nil {
+		return err
+	}
+	return parent.Remove(name)
+}
+
 // empty removes all in a folder, which is at where below top.
 func empty(top, folder *os.Root, where string) error {
 	const batch = 4096

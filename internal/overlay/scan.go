@@ -112,6 +112,11 @@ func (h *lockedRun) loadOrScan() (changeSet, error) {
 	return changes, nil
 }
 
+// savePending replaces the list of changes. What the project has got is no longer the overlay's, whatever becomes of it there.
+func (h *lockedRun) savePending(entries []entry, ignored []rawText) error {
+	return save(h.path(changesFile), changeSet{Entries: entries, Ignored: ignored, FoldersChecked: true})
+}
+
 // openProject follows no link. The path had none when the run began, and a later run could plant one.
 func (h *lockedRun) openProject() (*tree, error) {
 	if resolved, err := filepath.EvalSymlinks(string(h.Project)); err == nil && resolved != string(h.Project) {
@@ -164,6 +169,9 @@ func (h *lockedRun) scan() (changeSet, error) {
 		err = s.scanCopy(h.path(manifestFile))
 	}
 	slices.SortFunc(s.Entries, func(a, b entry) int { return comparePaths(string(a.Path), string(b.Path)) })
+	if err == nil {
+		s.Entries, err = h.sinceTheFirstCommand(s.Entries)
+	}
 	return s.changeSet, err
 }
 

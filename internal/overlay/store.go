@@ -24,6 +24,7 @@ const (
 	manifestFile = "manifest.json" // what a copy started with
 	baselineFile = "baseline.json" // what is known of the project under overlayfs
 	changesFile  = "changes.json"  // written once the run has ended
+	earlierFile  = "earlier.json"  // the changes that were pending when the run was last continued
 	journalFile  = "apply.json"    // there while an apply is unfinished
 	droppedFile  = "dropped"       // the record, once removal has begun
 	lockFile     = "lock"

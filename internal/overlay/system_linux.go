@@ -29,6 +29,23 @@ func isWhiteout(info fs.FileInfo) bool {
 	return info.Mode()&fs.ModeCharDevice != 0 && info.Sys().(*syscall.Stat_t).Rdev == 0
 }
 
+func makeWhiteout(folder *os.Root, name string) error {
+	opened, err := folder.Open(".")
+	if err != nil {
+		return err
+	}
+	defer opened.Close()
+	return os.NewSyscallError("mknodat", unix.Mknodat(int(opened.Fd()), name, unix.S_IFCHR, 0))
+}
+
+func clearOpaque(folder *os.File) error {
+	err := unix.Fremovexattr(int(folder.Fd()), "user.overlay.opaque")
+	if errors.Is(err, unix.ENODATA) || errors.Is(err, unix.ENOTSUP) {
+		return nil
+	}
+	return os.NewSyscallError("fremovexattr", err)
+}
+
 func readXattrs(file *os.File) (xattrs, error) {
 	var failure error
 	get := func(name string) (value string, found bool) {

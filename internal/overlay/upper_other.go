@@ -13,3 +13,7 @@ func isWhiteout(fs.FileInfo) bool { return false }
 func readXattrs(*os.File) (xattrs, error) {
 	return xattrs{}, errors.New("only Linux can read the files of overlayfs")
 }
+
+func makeWhiteout(*os.Root, string) error { return errors.ErrUnsupported }
+
+func clearOpaque(*os.File) error { return nil }

@@ -4,6 +4,7 @@ package compat_test
 
 import (
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -54,6 +55,8 @@ func TestOverlayThatAReleaseKept(t *testing.T) {
 				shell(u.WithDir("~/patched").WithStdin(patch), "git apply; mkdir -m 700 empty") // a patch cannot hold a folder
 				wantSame(t, "after git apply", describe(u, "~/wanted"), describe(u, "~/patched"))
 
+				id := strings.Fields(u.Run("changes", "list").Stdout)[0]
+				u.Run(inSandbox("grep -q theirs shared; test -e new/inner -a ! -e old -a ! -e replaced/before", "--continue", id)...).WantStatus(0)
 				u.Run("changes", "apply").WantStatus(blockedStatus)
 				wantSame(t, "after the refused apply", before, describe(u, "."))
 				u.Run("changes", "apply", "--skip-blocked").WantStatus(0)
@@ -61,7 +64,8 @@ func TestOverlayThatAReleaseKept(t *testing.T) {
 				u.Run("changes", "discard").WantStatus(0)
 				wantNoOverlay(t, u)
 
-				old.run(u, inSandbox("echo last >>edit", flag)...)
+				old.run(u, inSandbox("echo last >>edit; touch other", flag)...)
+				u.Run("changes", "apply", "--", "other").WantStatus(0).WantStdout("left in the overlay: 1 changed")
 				u.Run("changes", "apply").WantStatus(0)
 				wantSame(t, "after an apply with nothing blocked", "1\nmore\nlast\n", u.ReadFile("edit"))
 				wantNoOverlay(t, u)

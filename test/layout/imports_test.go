@@ -62,7 +62,7 @@ var mayImport = map[string]string{
 	"toolsettings/packagetool": "",
 	"toolsettings":             "policy config hosttrust",
 	"fileview":                 "sandbox config hosttrust toolsettings workspace/dirs workspace/project",
-	"overlay":                  "sandbox hosttrust fileview/protect",
+	"overlay":                  "sandbox hosttrust fileview/protect fileview/autorun workspace/project",
 	"commandgate":              "policy sandbox config",
 	"publish":                  "config",
 	"audit":                    "policy",

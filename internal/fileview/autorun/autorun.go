@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/egressbox/egressbox/internal/fsutil"
 	"github.com/egressbox/egressbox/internal/hosttrust"
@@ -35,6 +36,31 @@ const (
 	// maxHashedSize bounds the files that are compared by content, so that one which is put back is no change.
 	maxHashedSize = 64 << 10
 )
+
+var listed = sync.OnceValue(func() map[string]bool {
+	all := map[string]bool{}
+	for names := range maps.Values(table) {
+		for name := range strings.FieldsSeq(strings.ToLower(names)) {
+			all[name] = true
+		}
+	}
+	return all
+})
+
+// Includes reports whether a path is one of those files, or lies in one of those folders, for a tool
+// that is started in folder or above it. Both are relative to the project, with slashes.
+func Includes(name, folder string) bool {
+	parts, depth := strings.Split(strings.ToLower(name), "/"), 0
+	if folder != "." {
+		depth = strings.Count(folder, "/") + 1
+	}
+	for i := range min(depth+1, len(parts)) {
+		if listed()[parts[i]] || i+1 < len(parts) && listed()[parts[i]+"/"+parts[i+1]] {
+			return true
+		}
+	}
+	return false
+}
 
 // A Snapshot is those files at one time. It is stored, so that a later run can finish for one that was killed.
 type Snapshot struct {

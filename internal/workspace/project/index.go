@@ -26,18 +26,20 @@ const (
 
 // Gitlinks returns the paths at which git looks for a submodule, from the index in a
 // git folder: .gitmodules has no say in that. A damaged index gives those before the damage.
-func Gitlinks(gitDir string) ([]string, error) {
+func Gitlinks(gitDir string) ([]string, error) { return indexPaths(gitDir, false) }
+
+func indexPaths(gitDir string, all bool) ([]string, error) {
 	hashSize := 20
 	for _, folder := range []string{gitDir, filepath.Dir(filepath.Dir(gitDir))} { // the second is for a linked worktree
 		if slices.ContainsFunc(readConfig(filepath.Join(folder, "config")), func(s Setting) bool { return s.is("extensions", "objectformat") && s.Value == "sha256" }) {
 			hashSize = 32
 		}
 	}
-	paths, shared, err := readIndex(filepath.Join(gitDir, "index"), hashSize, false)
+	paths, shared, err := readIndex(filepath.Join(gitDir, "index"), hashSize, all)
 	if shared != "" {
 		// In a split index, an entry with no name replaces one of the shared part, which may be any.
 		var more []string
-		more, _, err = readIndex(filepath.Join(gitDir, "sharedindex."+shared), hashSize, slices.Contains(paths, ""))
+		more, _, err = readIndex(filepath.Join(gitDir, "sharedindex."+shared), hashSize, all || slices.Contains(paths, ""))
 		paths = append(paths, more...)
 	}
 	slices.Sort(paths)
