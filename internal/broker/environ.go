@@ -64,8 +64,12 @@ func (b *Broker) gitSettings() []gitSetting {
 			if strings.Contains(host, "/") || strings.Contains(ports, "-") {
 				continue // git has no pattern for a range
 			}
-			section := "credential.https://" + net.JoinHostPort(host, cmp.Or(ports, "443"))
-			settings = append(settings,
+			pattern, at := gitHostPattern(host), len(settings)
+			if pattern != host {
+				at = 1 // It fits other entries' hosts too, and must not win there. The placeholder opens none of them.
+			}
+			section := "credential.https://" + net.JoinHostPort(pattern, cmp.Or(ports, "443"))
+			settings = slices.Insert(settings, at,
 				gitSetting{section + ".helper", ""},
 				gitSetting{section + ".helper", "!f() { echo password=" + string(c.placeholder) + "; }; f"},
 				gitSetting{section + ".username", "x-access-token"})
@@ -77,6 +81,17 @@ func (b *Broker) gitSettings() []gitSetting {
 		}
 	}
 	return settings
+}
+
+// gitHostPattern widens a star to its whole label, since git knows no other.
+func gitHostPattern(host string) string {
+	labels := strings.Split(host, ".")
+	for i, label := range labels {
+		if strings.Contains(label, "*") {
+			labels[i] = "*"
+		}
+	}
+	return strings.Join(labels, ".")
 }
 
 // addGitSettings keeps the settings that are there. Git fails on a gap in their

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
 
@@ -29,4 +30,15 @@ func TestAStarStaysWithinItsLabel(t *testing.T) {
 	u.Run("config", "check").WantStatus(0).WantAbsent("anyone")
 	u.WriteSettings(`{"network": {"allowedDomains": ["*.amazonaws.com"]}}`)
 	u.Run("config", "check").WantStatus(0).WantStderr("anyone can get a name under *.amazonaws.com")
+}
+
+func TestGitGetsACredentialForAHostWithAStar(t *testing.T) {
+	t.Parallel()
+	testneed.Program(t, "git", "git")
+	u := newUser(t).WithEnv("STARRED=first-real-secret", "PLAIN=second-real-secret")
+	u.WriteSettings(`{"credentials": [
+		{"env": "STARRED", "hosts": ["git-*.forge.test"], "from": {"env": "STARRED"}},
+		{"env": "PLAIN", "hosts": ["main.forge.test"], "from": {"env": "PLAIN"}}]}`)
+	u.Run("run", "--", "sh", "-exc", `fill() { echo url=https://$1 | git credential fill; }
+		fill git-1.forge.test | grep -Fx "password=$STARRED"; fill main.forge.test | grep -Fx "password=$PLAIN"`).WantStatus(0).WantAbsent("real-secret")
 }
