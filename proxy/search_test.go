@@ -120,3 +120,24 @@ func TestAnUnknownSyntheticIPv6AddressIsRefused(t *testing.T) {
 	equal(t, "the answer", w.capture("[2001:2::c612:3]:7").send("ping\n").readAll(), "")
 	equal(t, "dials", strings.Join(recorded(w, &w.dials), " "), "203.0.113.9:7")
 }
+
+// privateResolver has every name lead to one private address.
+type privateResolver struct{}
+
+func (privateResolver) LookupNetIP(context.Context, string, string) ([]netip.Addr, error) {
+	return []netip.Addr{netip.MustParseAddr("10.0.0.7")}, nil
+}
+
+func TestAPrivateAddressNeedsItsRuleBySearchOrByNumber(t *testing.T) {
+	w := newWorld(t, tcpOrigin(t, echo), func(_ *world, o *Options) {
+		o.Resolver, o.Expand = privateResolver{}, func(name string) []string { return []string{name + ".shop.test"} }
+	})
+	w.setRules("web")
+	contains(t, w.wantBlocked("web:7"), "add web:7 to network.allowPrivate")
+	w.wantBlocked("10.0.0.7:7")
+	allow, private := must(policy.ParseAllowRule("web")), must(policy.ParseAllowRule("web:7"))
+	w.rules.Store(policy.Compile(policy.Settings{Allow: []policy.Rule{allow}, Private: []policy.Rule{private}}))
+	w.connect("web:7").ping()
+	w.connect("10.0.0.7:7").ping()
+	w.wantBlocked("10.0.0.7:8")
+}
