@@ -115,7 +115,10 @@ func (d *Desk) Decide(ctx context.Context, target policy.Target) policy.Verdict 
 		return unanswered()
 	}
 	question := Question{Kind: KindNetwork, Host: target.Host, Port: target.Port, Rule: policy.RuleFor(target).String()}
-	_, result := d.join(question, target)
+	pending, result := d.join(question, target)
+	if pending != nil {
+		defer d.leave(pending)
+	}
 	return result.wait(ctx)
 }
 
@@ -210,5 +213,12 @@ func (d *Desk) join(question Question, target policy.Target) (*pendingQuestion, 
 	if pending.waiting[target] == nil {
 		pending.waiting[target] = &result{ready: make(chan struct{})}
 	}
+	pending.waiters++
 	return pending, pending.waiting[target]
+}
+
+func (d *Desk) leave(pending *pendingQuestion) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	pending.waiters--
 }

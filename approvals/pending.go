@@ -21,6 +21,9 @@ type pendingQuestion struct {
 
 	// Guarded by Desk.mu.
 	answer Answer
+	// waiters counts the callers that have not given up. With none, an answer finds the question abandoned.
+	waiters   int
+	abandoned bool
 	// Ports 80 and 443 share a question, but an edit to the rules may decide only one.
 	waiting map[policy.Target]*result
 }
@@ -72,7 +75,7 @@ func (d *Desk) ask(pending *pendingQuestion) {
 	<-pending.ended
 	withdraw()
 	if d.options.Ended != nil {
-		d.options.Ended(Outcome{Question: pending.question, Answer: pending.answer, Waited: time.Since(began)})
+		d.options.Ended(Outcome{Question: pending.question, Answer: pending.answer, Waited: time.Since(began), Abandoned: pending.abandoned})
 	}
 }
 
@@ -118,7 +121,7 @@ func (d *Desk) settle(pending *pendingQuestion, answer Answer) error {
 		d.mu.Unlock()
 		return ErrSettled
 	}
-	pending.answer = answer
+	pending.answer, pending.abandoned = answer, pending.waiters == 0
 	d.mu.Unlock()
 
 	rule := policy.RuleFor(policy.Target{Host: question.Host, Port: question.Port})

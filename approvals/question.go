@@ -104,4 +104,6 @@ type Outcome struct {
 	// Answer is empty if nobody answered.
 	Answer Answer
 	Waited time.Duration
+	// Abandoned says that every connection had given up before the answer came, so Once allowed nothing.
+	Abandoned bool
 }

@@ -92,11 +92,16 @@ func (e Editor) addRule(list string, rule policy.Rule, project string) (bool, er
 
 // Forget removes a rule, however it is spelt, from the allow list and the deny list.
 func (e Editor) Forget(rule policy.Rule, project string) (changed bool, err error) {
+	return e.ForgetFrom(rule, project, Allow, Deny)
+}
+
+// ForgetFrom is Forget for the lists of the given decisions alone.
+func (e Editor) ForgetFrom(rule policy.Rule, project string, decisions ...Choice) (changed bool, err error) {
 	return e.update(project, func(doc *document) []byte {
 		var cuts []span
 		for _, entry := range doc.entriesFor(project) {
 			for _, list := range ruleLists {
-				if array := doc.find(entry, "network", list.name); array != nil {
+				if array := doc.find(entry, "network", list.name); array != nil && slices.Contains(decisions, list.decision) {
 					rules := rulesIn(array)
 					cuts = append(cuts, doc.without(array, func(i int) bool { return rules[i] == rule.String() })...)
 				}

@@ -206,5 +206,23 @@ func (s *Settings) ForProfile(name string) (*Settings, error) {
 	return in.resolve(selection{profile: Sourced[string]{name, "clients"}})
 }
 
+// ForProject merges the same files again for a run in that project, with the
+// project's own file as it is now. Unlike [Load], it asks no preset's tool twice.
+func (s *Settings) ForProject(root string) (_ *Settings, err error) {
+	if s.inputs == nil {
+		return nil, errNotLoaded
+	}
+	in := *s.inputs
+	in.request.Project = root
+	if in.repository, err = in.request.readRepository(); err != nil {
+		return nil, err
+	}
+	if in.enclosing, err = in.request.readEnclosing(); err != nil {
+		return nil, err
+	}
+	in.profiles = in.profileNames()
+	return in.resolve(in.request.selection())
+}
+
 // SourceOf says where a key with a single value, such as "isolation.network", was set.
 func (s *Settings) SourceOf(key string) Source { return cmp.Or(s.sources[key], "default") }

@@ -3,7 +3,6 @@ package daemon
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/daemon/api"
@@ -25,7 +24,7 @@ func (s savedRules) List() ([]api.Rule, error) {
 	var rules []api.Rule
 	for _, rule := range saved {
 		rules = append(rules, api.Rule{
-			Rule: rule.Rule, Decision: api.Effect(rule.Decision), Project: rule.Project,
+			Rule: rule.Rule, Decision: api.Effect(rule.Decision), Project: rule.Project, Profile: rule.Profile,
 			Source: string(rule.Source), ReadOnly: rule.Profile != "",
 		})
 	}
@@ -47,11 +46,11 @@ func (s savedRules) List() ([]api.Rule, error) {
 
 // settingsFor reads the settings as a run in the project would now.
 func (s savedRules) settingsFor(project string) (*config.Settings, error) {
-	if project == "" {
-		// Unlike Load, this does not run the presets' tools again.
-		if settings, err := s.scope.Settings.Reload(); err == nil {
-			return settings, nil
-		}
+	// Unlike Load, this does not run the presets' tools again.
+	if settings, err := s.scope.Settings.Reload(); err == nil && project == "" {
+		return settings, nil
+	} else if err == nil {
+		return settings.ForProject(project)
 	}
 	request := s.scope.Request
 	request.Project = project
@@ -59,20 +58,27 @@ func (s savedRules) settingsFor(project string) (*config.Settings, error) {
 }
 
 func (s savedRules) isUsers(source string) bool {
-	return strings.HasPrefix(source, s.scope.Settings.Files.User+":")
+	return isIn(s.scope.Settings.Files.User, source)
 }
 
-// Allow refuses a rule that would allow nothing.
-func (s savedRules) Allow(rule policy.Rule, project string) (bool, error) {
+func (s savedRules) CheckAllow(rule policy.Rule, project string) error {
 	settings, err := s.settingsFor(project)
 	if err != nil {
-		return false, err
+		return err
 	}
 	limits := settings.Network.Policy
 	// The user's own strict list is the very one that grows.
 	limits.Ceilings = slices.DeleteFunc(slices.Clone(limits.Ceilings), func(ceiling policy.Ceiling) bool { return s.isUsers(ceiling.Source) })
 	if reasons := workspace.WhyFutile(rule, limits); len(reasons) > 0 {
-		return false, fmt.Errorf("%w: %s", api.ErrRefused, reasons[0])
+		return fmt.Errorf("%w: %s", api.ErrRefused, reasons[0])
 	}
-	return s.Editor.Allow(rule, project)
+	return nil
+}
+
+func (s savedRules) Forget(rule policy.Rule, project string, lists []api.Effect) (bool, error) {
+	decisions := make([]config.Choice, len(lists))
+	for i, list := range lists {
+		decisions[i] = config.Choice(list)
+	}
+	return s.ForgetFrom(rule, project, decisions...)
 }

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/egressbox/egressbox/approvals"
 	"github.com/egressbox/egressbox/internal/broker"
 	"github.com/egressbox/egressbox/internal/commandgate"
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/daemon/runlink"
 	"github.com/egressbox/egressbox/internal/egress"
 	"github.com/egressbox/egressbox/internal/printable"
 	"github.com/egressbox/egressbox/policy"
@@ -30,10 +32,14 @@ func Judge(settings *config.Settings, overlay Overlay, command Command) (verdict
 // passGate returns an error unless the command may run.
 func (s *Sandbox) passGate(ctx context.Context, command Command) (commandgate.Verdict, error) {
 	verdict, shown := Judge(s.Settings, s.options.Overlay, command)
+	tellServe := func(outcome policy.Verdict) {
+		s.serve.Judged(runlink.Command{Time: time.Now(), Command: shown, Decision: outcome.Decision, Reason: outcome.Reason, Detail: verdict.Reason})
+	}
 	switch {
 	case verdict.Decision == config.Allow:
 		return verdict, nil
 	case verdict.Decision != config.Ask:
+		tellServe(policy.Block(policy.ReasonDenylist))
 		return verdict, fmt.Errorf("%w: %s", ErrRefused, verdict.Reason)
 	}
 	question := approvals.Question{Kind: approvals.KindCommand, Command: shown, Dangers: verdict.DangerNames(), Detail: verdict.Reason}
@@ -41,7 +47,9 @@ func (s *Sandbox) passGate(ctx context.Context, command Command) (commandgate.Ve
 		question.Detail += "; " + unbrokered
 	}
 	s.serve.AwaitState(ctx)
-	if answer := egress.Confirm(ctx, s.questions, s.recorder, question); !answer.Allows() {
+	answer := egress.Confirm(ctx, s.questions, s.recorder, question)
+	tellServe(answer)
+	if !answer.Allows() {
 		return verdict, fmt.Errorf("%w: %s; %s", ErrRefused, verdict.Reason, s.whyUnapproved(answer.Reason))
 	}
 	return verdict, nil

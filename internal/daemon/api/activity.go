@@ -5,9 +5,12 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/egressbox/egressbox/approvals"
 	"github.com/egressbox/egressbox/internal/daemon/runlink"
 	"github.com/egressbox/egressbox/policy"
 )
@@ -15,16 +18,30 @@ import (
 const (
 	maxRecent       = 100
 	maxBlockedHosts = 1000
-	shownBlocked    = 20
+	shownBlocked    = 20 // unless the request says
 	chartMinutes    = 30
 )
 
 // activity is what the page shows of the past, in tables of a fixed size.
 type activity struct {
-	mu      sync.Mutex
-	recent  []runlink.Decision // oldest first
-	blocked map[string]*blockedHost
-	minutes [chartMinutes]minute // a ring, by the minute's number
+	mu         sync.Mutex
+	recent     []recentDecision // oldest first
+	commands   []recentCommand  // likewise
+	blocked    map[string]*blockedHost
+	hasDropped bool                 // from blocked
+	minutes    [chartMinutes]minute // a ring, by the minute's number
+}
+
+// A row keeps its sandbox, which may have ended by the time that somebody looks.
+type recentDecision struct {
+	runlink.Decision
+	from approvals.Sandbox
+}
+
+type recentCommand struct {
+	runlink.Command
+	Run  string `json:"run"`
+	from approvals.Sandbox
 }
 
 type blockedHost struct {
@@ -35,6 +52,9 @@ type blockedHost struct {
 	LastAt time.Time     `json:"lastAt"`
 	// Allowable says that the last block was for want of Rule.
 	Allowable bool `json:"allowable"`
+	// Now is what the rules in force make of the last block.
+	Now  policy.Verdict `json:"now,omitzero"`
+	last Block
 }
 
 type minute struct {
@@ -44,17 +64,21 @@ type minute struct {
 }
 
 type activityReport struct {
-	Recent  []runlink.Decision `json:"recent"`
-	Blocked []blockedHost      `json:"blocked"`
-	Minutes []minute           `json:"minutes"`
+	Recent         []recentDecision    `json:"recent"`
+	Commands       []recentCommand     `json:"commands"`
+	Sandboxes      []approvals.Sandbox `json:"sandboxes"` // of Recent and Commands
+	Blocked        []blockedHost       `json:"blocked"`
+	BlockedTotal   int                 `json:"blockedTotal"`
+	BlockedDropped bool                `json:"blockedDropped"`
+	Minutes        []minute            `json:"minutes"`
 }
 
 func newActivity() *activity { return &activity{blocked: map[string]*blockedHost{}} }
 
-func (a *activity) add(decision runlink.Decision) {
+func (a *activity) add(from approvals.Sandbox, decision runlink.Decision) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.remember(decision)
+	a.remember(recentDecision{decision, from})
 	now := a.minuteAt(time.Now())
 	switch decision.Decision {
 	case policy.Allowed:
@@ -62,14 +86,20 @@ func (a *activity) add(decision runlink.Decision) {
 	case policy.Blocked:
 		now.Blocked += decision.Count
 		if decision.Host.IsValid() {
-			a.countBlock(decision)
+			a.countBlock(from, decision)
 		}
 	}
 }
 
+func (a *activity) addCommand(from approvals.Sandbox, command runlink.Command) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.commands = append(a.commands[max(0, len(a.commands)-maxRecent+1):], recentCommand{command, from.ID, from})
+}
+
 // remember folds a repeat into its earlier row, so that one busy host cannot push out the rest.
-func (a *activity) remember(decision runlink.Decision) {
-	repeats := func(earlier runlink.Decision) bool {
+func (a *activity) remember(decision recentDecision) {
+	repeats := func(earlier recentDecision) bool {
 		earlier.Time = decision.Time
 		return earlier.Event == decision.Event
 	}
@@ -89,7 +119,7 @@ func (a *activity) minuteAt(at time.Time) *minute {
 	return slot
 }
 
-func (a *activity) countBlock(decision runlink.Decision) {
+func (a *activity) countBlock(from approvals.Sandbox, decision runlink.Decision) {
 	rule := policy.RuleFor(decision.Target()).String()
 	row := a.blocked[rule]
 	if row == nil {
@@ -98,12 +128,14 @@ func (a *activity) countBlock(decision runlink.Decision) {
 			for _, rare := range a.ranking()[maxBlockedHosts/2:] {
 				delete(a.blocked, rare.Rule)
 			}
+			a.hasDropped = true
 		}
 		row = &blockedHost{Host: decision.Host, Rule: rule}
 		a.blocked[rule] = row
 	}
 	row.Count += decision.Count
 	row.Reason, row.LastAt = decision.Reason, decision.Time
+	row.last = Block{Event: decision.Event, Project: from.Project}
 }
 
 func (a *activity) ranking() []*blockedHost {
@@ -112,12 +144,17 @@ func (a *activity) ranking() []*blockedHost {
 	})
 }
 
-func (a *activity) report() activityReport {
+// report holds, of the blocked hosts that have the sought text, the first limit.
+func (a *activity) report(sought string, limit int) activityReport {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	report := activityReport{Recent: append([]runlink.Decision{}, a.recent...), Blocked: []blockedHost{}}
-	slices.Reverse(report.Recent)
-	for _, row := range a.ranking()[:min(len(a.blocked), shownBlocked)] {
+	report := activityReport{
+		Recent: newestFirst(a.recent), Commands: newestFirst(a.commands), Sandboxes: a.sandboxes(),
+		Blocked: []blockedHost{}, BlockedDropped: a.hasDropped,
+	}
+	found := slices.DeleteFunc(a.ranking(), func(row *blockedHost) bool { return !strings.Contains(row.last.Target().String(), sought) })
+	report.BlockedTotal = len(found)
+	for _, row := range found[:min(len(found), limit)] {
 		_, err := policy.ParseAllowRule(row.Rule)
 		row.Allowable = err == nil && slices.Contains([]policy.Reason{policy.ReasonNotListed, policy.ReasonTimeout, policy.ReasonDeclined}, row.Reason)
 		report.Blocked = append(report.Blocked, *row)
@@ -129,6 +166,45 @@ func (a *activity) report() activityReport {
 	return report
 }
 
-func (s *Server) showActivity(w http.ResponseWriter, _ *http.Request) error {
-	return reply(w, s.feed.activity.report())
+func newestFirst[T any](rows []T) []T {
+	reversed := append([]T{}, rows...)
+	slices.Reverse(reversed)
+	return reversed
+}
+
+func (a *activity) sandboxes() []approvals.Sandbox {
+	byID := map[string]approvals.Sandbox{}
+	for _, row := range a.recent {
+		byID[row.from.ID] = row.from
+	}
+	for _, row := range a.commands {
+		byID[row.from.ID] = row.from
+	}
+	return slices.AppendSeq([]approvals.Sandbox{}, maps.Values(byID))
+}
+
+func (s *Server) showActivity(w http.ResponseWriter, r *http.Request) error {
+	query := r.URL.Query()
+	limit, err := strconv.Atoi(cmp.Or(query.Get("limit"), strconv.Itoa(shownBlocked)))
+	if err != nil || limit < 0 {
+		return refuse(http.StatusBadRequest, "the limit must be a number of hosts, such as %d", shownBlocked)
+	}
+	report := s.feed.activity.report(strings.ToLower(strings.TrimSpace(query.Get("find"))), limit)
+	s.rejudge(report.Blocked)
+	return reply(w, report)
+}
+
+func (s *Server) rejudge(rows []blockedHost) {
+	running := map[string]bool{}
+	for _, sandbox := range s.hub.Sandboxes() {
+		running[sandbox.ID] = true
+	}
+	blocks := make([]Block, len(rows))
+	for i, row := range rows {
+		blocks[i] = row.last
+		blocks[i].IsRunning = running[row.last.Run]
+	}
+	for i, verdict := range s.options.Rules.Rejudge(blocks) {
+		rows[i].Now = verdict
+	}
 }

@@ -120,7 +120,7 @@ func TestSlowReaderMissesDecisionsButNeverAQuestion(t *testing.T) {
 	feed := newFeed()
 	stream, _ := feed.subscribe()
 	for range 2 * streamBacklog {
-		feed.Decided(runlink.Decision{Count: 1})
+		feed.Decided(approvals.Sandbox{}, runlink.Decision{Count: 1})
 	}
 	feed.Asked(approvals.Question{ID: "q"})
 	if len(stream) != streamBacklog/2+1 || !feed.Connected() {
@@ -152,6 +152,9 @@ func TestRules(t *testing.T) {
 	f.expect(400, "DELETE", "/v1/rules", "")
 	f.expect(400, "DELETE", "/v1/rules?rule=example.com&projcet=x", "")
 	f.expect(404, "DELETE", "/v1/rules?rule=*", "")
+	f.expect(400, "DELETE", "/v1/rules?rule=example.com&decision=", "")
+	f.expect(404, "DELETE", "/v1/rules?rule=example.com&decision=deny", "")
+	f.expect(200, "DELETE", "/v1/rules?rule=example.com&decision=allow", "")
 	f.expect(200, "DELETE", "/v1/rules?rule=*&project="+url.QueryEscape(project), "")
 	f.rules.failWith(fmt.Errorf("%w: strictAllowlist is set", ErrRefused))
 	contains(t, f.expect(409, "POST", "/v1/rules", `{"rule": "a.test", "decision": "allow"}`), "strictAllowlist")
@@ -176,8 +179,12 @@ func TestSandboxesAndActivity(t *testing.T) {
 	if last := report.Minutes[chartMinutes-2:]; last[0].Blocked+last[1].Blocked != 5 {
 		t.Errorf("the last minutes: %+v", last)
 	}
+	run.Judged(runlink.Command{Time: time.Now(), Command: strings.Repeat("x", 1<<20), Decision: policy.Blocked, Reason: policy.ReasonDeclined})
 	run.Close()
 	contains(t, f.expect(200, "GET", "/v1/sandboxes", ""), `{"sandboxes":[]}`)
+	contains(t, f.expect(200, "GET", "/v1/activity?limit=1", ""), `x…","decision":"blocked"`, `"command":["npm","ci"]`, `"now":{"decision":"deferred"`, `}}],"blockedTotal":2`)
+	contains(t, f.expect(200, "GET", "/v1/activity?find=+.NET", ""), `"blocked":[{"host":"example.net"`, `"blockedTotal":1`)
+	f.expect(400, "GET", "/v1/activity?limit=-1", "")
 }
 
 func TestClient(t *testing.T) {

@@ -25,6 +25,8 @@ type answerBody struct {
 type answered struct {
 	ID       string           `json:"id"`
 	Decision approvals.Answer `json:"decision,omitempty"`
+	// Abandoned is only in the event, since the run says so after it has confirmed the answer.
+	Abandoned bool `json:"abandoned,omitempty"`
 }
 
 func (s *Server) listApprovals(w http.ResponseWriter, _ *http.Request) error {

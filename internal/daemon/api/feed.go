@@ -44,8 +44,12 @@ func (f *feed) noteListRead() {
 	f.listRead = time.Now()
 }
 
-func (f *feed) Decided(decision runlink.Decision) {
-	f.activity.add(decision)
+func (f *feed) Judged(from approvals.Sandbox, command runlink.Command) {
+	f.activity.addCommand(from, command)
+}
+
+func (f *feed) Decided(from approvals.Sandbox, decision runlink.Decision) {
+	f.activity.add(from, decision)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if len(f.streams) == 0 {
@@ -65,7 +69,7 @@ func (f *feed) Withdrawn(id string) { f.publish(frame("closed", answered{ID: id}
 
 func (f *feed) Settled(outcome runlink.Outcome) {
 	if outcome.Answer != "" {
-		f.publish(frame("answer", answered{ID: outcome.ID, Decision: outcome.Answer}))
+		f.publish(frame("answer", answered{ID: outcome.ID, Decision: outcome.Answer, Abandoned: outcome.Abandoned}))
 	}
 }
 
@@ -141,7 +145,8 @@ func (s *Server) streamEvents(w http.ResponseWriter, r *http.Request) error {
 		select {
 		case event, open = <-stream:
 		case <-ticker.C:
-			event = []byte(": alive\n\n")
+			// A session that has expired can answer nothing, so runs must not wait for it.
+			event, open = []byte(": alive\n\n"), s.credentials.accessOf(r) != anyone
 		case <-r.Context().Done():
 			open = false
 		}

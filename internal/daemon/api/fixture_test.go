@@ -53,11 +53,25 @@ func (m *memoryRules) Deny(rule policy.Rule, project string) (bool, error) {
 	return true, m.add(Rule{Rule: rule.String(), Decision: Deny, Project: project})
 }
 
-func (m *memoryRules) Forget(rule policy.Rule, project string) (bool, error) {
+func (m *memoryRules) CheckAllow(policy.Rule, string) error { return nil }
+
+func (m *memoryRules) Rejudge(blocks []Block) (verdicts []policy.Verdict) {
+	for _, block := range blocks {
+		if block.Reason != policy.ReasonDenylist {
+			block.Decision = policy.Deferred
+		}
+		verdicts = append(verdicts, block.Verdict)
+	}
+	return verdicts
+}
+
+func (m *memoryRules) Forget(rule policy.Rule, project string, lists []Effect) (bool, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	before := len(m.rules)
-	m.rules = slices.DeleteFunc(m.rules, func(r Rule) bool { return r.Rule == rule.String() && r.Project == project })
+	m.rules = slices.DeleteFunc(m.rules, func(r Rule) bool {
+		return r.Rule == rule.String() && r.Project == project && slices.Contains(lists, r.Decision)
+	})
 	return len(m.rules) < before, nil
 }
 
@@ -136,7 +150,10 @@ type testRun struct {
 }
 
 func (f *fixture) join(name string, command ...string) *testRun {
-	sandbox := approvals.Sandbox{ID: "run-" + name, Name: name, Project: "/home/dev/shop", Command: command}
+	return f.joinAs(approvals.Sandbox{ID: "run-" + name, Name: name, Project: "/home/dev/shop", Command: command})
+}
+
+func (f *fixture) joinAs(sandbox approvals.Sandbox) *testRun {
 	run := &testRun{Client: runlink.Join(f.options.StateDir, sandbox), f: f, sandbox: sandbox}
 	f.t.Cleanup(run.Close)
 	return run

@@ -59,10 +59,10 @@ func TestFloodOfNamesLeavesEverythingBounded(t *testing.T) {
 	}
 	contains(t, exposed, fmt.Sprintf(`{domain="other",reason="not_listed"} %d`, runs*names-999))
 	tables := f.feed.activity
-	if top := tables.report().Blocked[0]; top.Rule != "example.com" || top.Count != 2*runs {
+	if top := tables.report("", 1).Blocked[0]; top.Rule != "example.com" || top.Count != 2*runs {
 		t.Errorf("the flood pushed out the most blocked host: %+v", top)
 	}
-	if len(tables.blocked) > maxBlockedHosts || cap(tables.recent) > 3*maxRecent {
+	if len(tables.blocked) > maxBlockedHosts || cap(tables.recent) > 3*maxRecent || !tables.report("", 0).BlockedDropped {
 		t.Errorf("the tables hold %d hosts and %d decisions", len(tables.blocked), cap(tables.recent))
 	}
 }

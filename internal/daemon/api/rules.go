@@ -18,10 +18,23 @@ import (
 type Rules interface {
 	// List returns every rule, those of each project included.
 	List() ([]Rule, error)
+	// CheckAllow returns [ErrRefused] for an allow rule that would allow nothing.
+	CheckAllow(rule policy.Rule, project string) error
 	Allow(rule policy.Rule, project string) (changed bool, err error)
 	Deny(rule policy.Rule, project string) (changed bool, err error)
-	// Forget takes the rule out of both lists, and reports whether it was in one.
-	Forget(rule policy.Rule, project string) (found bool, err error)
+	// Forget takes the rule out of the lists, and reports whether it was in one.
+	Forget(rule policy.Rule, project string, lists []Effect) (found bool, err error)
+	// Rejudge says what the rules now make of each block. Deferred means that an allow
+	// rule would lift it, and the zero verdict that the settings cannot be read.
+	Rejudge([]Block) []policy.Verdict
+}
+
+// A Block is a decision that refused a host.
+type Block struct {
+	policy.Event
+	Project string
+	// IsRunning says that the sandbox is still there, and so are the rules of its flags.
+	IsRunning bool
 }
 
 // ErrRefused, wrapped in the error of an edit, makes it a 409 and not a 500. It
@@ -42,8 +55,9 @@ type Rule struct {
 	Rule     string `json:"rule"`
 	Decision Effect `json:"decision"`
 	Project  string `json:"project,omitempty"`
+	Profile  string `json:"profile,omitempty"`
 	Source   string `json:"source,omitempty"`
-	// ReadOnly marks one that Forget cannot reach: a preset's or the administrator's.
+	// ReadOnly marks one that Forget cannot reach: a profile's, a preset's or the administrator's.
 	ReadOnly bool `json:"readOnly,omitempty"`
 }
 
@@ -73,6 +87,7 @@ func (s *Server) addRule(w http.ResponseWriter, r *http.Request) error {
 		Rule     string `json:"rule"`
 		Decision Effect `json:"decision"`
 		Project  string `json:"project"`
+		Force    bool   `json:"force"`
 	}](r, `{"rule": "example.com", "decision": "allow"}`)
 	if err != nil {
 		return err
@@ -91,6 +106,11 @@ func (s *Server) addRule(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	if body.Decision == Allow && !body.Force {
+		if err := s.options.Rules.CheckAllow(rule, project); err != nil {
+			return editError(err)
+		}
+	}
 	if _, err := save(rule, project); err != nil {
 		return editError(err)
 	}
@@ -98,7 +118,7 @@ func (s *Server) addRule(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *Server) forgetRule(w http.ResponseWriter, r *http.Request) error {
-	query, err := readQuery(r, "rule", "project")
+	query, err := readQuery(r, "rule", "project", "decision")
 	if err != nil {
 		return err
 	}
@@ -113,7 +133,13 @@ func (s *Server) forgetRule(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	if found, err := s.options.Rules.Forget(rule, project); err != nil {
+	lists := []Effect{Allow, Deny}
+	if only := Effect(query.Get("decision")); slices.Contains(lists, only) {
+		lists = []Effect{only}
+	} else if query.Has("decision") {
+		return refuse(http.StatusBadRequest, "the decision must be allow or deny")
+	}
+	if found, err := s.options.Rules.Forget(rule, project, lists); err != nil {
 		return editError(err)
 	} else if !found {
 		return refuse(http.StatusNotFound, "%s is not among the saved rules there", rule)

@@ -17,7 +17,8 @@ const (
 	maxQueuedDecisions = 8192 // distinct ones; the upper half is kept for blocks
 	maxQueuedDials     = 4096
 	maxQueuedOutcomes  = 1024
-	maxCommandShown    = 4096 // bytes of the sandbox's own command line
+	maxQueuedCommands  = 256
+	maxCommandShown    = 4096 // bytes of a command line that nobody is asked about
 )
 
 const (
@@ -60,6 +61,7 @@ type batch struct {
 	decisions []Decision
 	index     map[policy.Event]int // by event without its time
 	outcomes  []Outcome
+	commands  []Command
 	usage     usage
 	metered   bool
 }
@@ -143,6 +145,20 @@ func (c *Client) Record(event policy.Event) {
 	b.decisions = append(b.decisions, Decision{Event: event, Count: 1})
 }
 
+// Judged passes on what became of a command.
+func (c *Client) Judged(command Command) {
+	if len(command.Command) > maxCommandShown {
+		command.Command = command.Command[:maxCommandShown] + "…"
+	}
+	c.meter(func(u *usage) {
+		if len(c.batch.commands) < maxQueuedCommands {
+			c.batch.commands = append(c.batch.commands, command)
+		} else {
+			u.Dropped++
+		}
+	})
+}
+
 // Connections changes the number of the run's open connections.
 func (c *Client) Connections(delta int) {
 	c.meter(func(*usage) { c.connections += delta })
@@ -185,7 +201,7 @@ func (c *Client) Settled(outcome approvals.Outcome) {
 			return
 		}
 		c.batch.outcomes = append(c.batch.outcomes,
-			Outcome{ID: outcome.Question.ID, Kind: outcome.Question.Kind, Answer: outcome.Answer, Waited: outcome.Waited})
+			Outcome{ID: outcome.Question.ID, Kind: outcome.Question.Kind, Answer: outcome.Answer, Waited: outcome.Waited, Abandoned: outcome.Abandoned})
 	})
 }
 

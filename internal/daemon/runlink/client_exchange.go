@@ -179,6 +179,9 @@ func (c *Client) takeMessages(listed map[string]bool) (messages []message) {
 	for i := range taken.decisions {
 		messages = append(messages, message{Decision: &taken.decisions[i]})
 	}
+	for i := range taken.commands {
+		messages = append(messages, message{Command: &taken.commands[i]})
+	}
 	if taken.metered {
 		taken.usage.Connections = c.connections
 		messages = append(messages, message{Usage: &taken.usage})

@@ -41,10 +41,11 @@ func (s *serve) Connected() bool {
 	return s.watched.Load()
 }
 
-func (s *serve) Decided(Decision)           {}
-func (s *serve) Settled(Outcome)            {}
-func (s *serve) Asked(q approvals.Question) { s.asked <- q }
-func (s *serve) Withdrawn(id string)        { s.withdrawn <- id }
+func (s *serve) Decided(approvals.Sandbox, Decision) {}
+func (s *serve) Judged(approvals.Sandbox, Command)   {}
+func (s *serve) Settled(Outcome)                     {}
+func (s *serve) Asked(q approvals.Question)          { s.asked <- q }
+func (s *serve) Withdrawn(id string)                 { s.withdrawn <- id }
 
 func startServe(t testing.TB, dir string) *serve { return startServeAs(t, dir, os.Geteuid()) }
 

@@ -38,7 +38,8 @@ var ErrRunning = errors.New("egressbox serve is already running")
 type Observer interface {
 	// Connected reports whether somebody is there to answer a question.
 	Connected() bool
-	Decided(Decision)
+	Decided(approvals.Sandbox, Decision)
+	Judged(approvals.Sandbox, Command)
 	Asked(approvals.Question)
 	// Withdrawn says that a question is no longer open, for whatever reason.
 	Withdrawn(id string)
@@ -254,6 +255,8 @@ func (h *Hub) handle(from *run, received message) bool {
 		from.sandbox = Sandbox{Sandbox: received.Hello.Sandbox, StartedAt: received.Hello.StartedAt}
 	case received.Decision != nil:
 		h.count(from, *received.Decision)
+	case received.Command != nil:
+		h.observer.Judged(from.sandbox.Sandbox, *received.Command)
 	case received.Usage != nil:
 		h.meter(from, *received.Usage)
 	case received.Question != nil:
@@ -294,7 +297,7 @@ func (h *Hub) count(from *run, decision Decision) {
 		from.sandbox.Blocked += decision.Count
 	}
 	h.metrics.RecordRepeated(decision.Event, decision.Count)
-	h.observer.Decided(decision)
+	h.observer.Decided(from.sandbox.Sandbox, decision)
 }
 
 func (h *Hub) meter(from *run, used usage) {

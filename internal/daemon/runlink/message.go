@@ -26,6 +26,7 @@ type message struct {
 	// From a run. Hello comes first.
 	Hello    *hello          `json:"hello,omitempty"`
 	Decision *Decision       `json:"decision,omitempty"`
+	Command  *Command        `json:"command,omitempty"`
 	Usage    *usage          `json:"usage,omitempty"`
 	Question json.RawMessage `json:"question,omitempty"`
 	Withdraw string          `json:"withdraw,omitempty"`
@@ -50,6 +51,17 @@ type Decision struct {
 	Count int `json:"count"`
 }
 
+// A Command is one that the gate refused or asked about, and what became of it.
+type Command struct {
+	Time     time.Time       `json:"time"`
+	Command  string          `json:"command"`
+	Decision policy.Decision `json:"decision"`
+	// Reason is an approver's, or policy.ReasonDenylist if the gate asked nobody.
+	Reason policy.Reason `json:"reason"`
+	// Detail says what the gate had against it.
+	Detail string `json:"detail"`
+}
+
 // usage holds what was metered since the last one, but Connections is a level.
 type usage struct {
 	Connections int             `json:"connections"`
@@ -61,10 +73,11 @@ type usage struct {
 
 // An Outcome says how a question ended.
 type Outcome struct {
-	ID     string           `json:"id"`
-	Kind   approvals.Kind   `json:"kind"`
-	Answer approvals.Answer `json:"answer"` // empty if nobody answered
-	Waited time.Duration    `json:"waited"`
+	ID        string           `json:"id"`
+	Kind      approvals.Kind   `json:"kind"`
+	Answer    approvals.Answer `json:"answer"` // empty if nobody answered
+	Waited    time.Duration    `json:"waited"`
+	Abandoned bool             `json:"abandoned,omitempty"`
 }
 
 type answer struct {
