@@ -39,8 +39,10 @@ lint:
 sdk/node/node_modules/.package-lock.json: sdk/node/package-lock.json
 	cd sdk/node && npm ci --ignore-scripts --no-audit --no-fund
 
+NODE_BIN = $(CURDIR)/sdk/node/node_modules/.bin
 lint-node: sdk/node/node_modules/.package-lock.json
 	cd sdk/node && npm run lint
+	cd internal/daemon/api && "$(NODE_BIN)/tsc" && "$(NODE_BIN)/eslint" --max-warnings 0 -c ../../../sdk/node/eslint.page.config.js page
 
 # What is built here is thrown away, and compiles in two thirds of the time unoptimised.
 UNOPTIMISED = -gcflags='all=-N -l -dwarf=false'

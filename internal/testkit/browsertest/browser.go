@@ -43,6 +43,16 @@ func Open(t *testing.T) *Browser {
 	return &Browser{t: t, Context: ctx}
 }
 
+// NewTab opens another tab of the same browser, which must have shown a page already.
+func (b *Browser) NewTab() *Browser {
+	ctx, closeTab := chromedp.NewContext(b.Context)
+	b.t.Cleanup(closeTab)
+	return &Browser{t: b.t, Context: ctx}
+}
+
+// In returns the same tab for a subtest.
+func (b *Browser) In(t *testing.T) *Browser { return &Browser{t: t, Context: b.Context} }
+
 // Do runs the steps in order.
 func (b *Browser) Do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
@@ -76,15 +86,55 @@ func (b *Browser) AwaitText(selector, text string) {
 	b.Await(fmt.Sprintf("document.querySelector(%q)?.innerText.includes(%q)", selector, text))
 }
 
-// Click clicks the element once a pointer could reach it. It aims and clicks in
-// one step inside the page, since live rows can move it between two.
+// Want stops the test unless a JavaScript condition holds now.
+func (b *Browser) Want(condition string) {
+	b.t.Helper()
+	if holds, err := chromedp.Run(b.Context, chromedp.Evaluate[bool]("Boolean("+condition+")")); err != nil || !holds {
+		shown, _ := chromedp.Run(b.Context, chromedp.Evaluate[string]("document.body.innerText"))
+		b.t.Fatalf("%s is false (%v); the page shows:\n%s", condition, err, shown)
+	}
+}
+
+// A Point is a place in the window.
+type Point struct{ X, Y float64 }
+
+// Under returns JavaScript for the element at p.
+func (p Point) Under() string { return fmt.Sprintf("document.elementFromPoint(%v, %v)", p.X, p.Y) }
+
+// PointAt brings the mouse to the middle of the element, once that would take a click.
+func (b *Browser) PointAt(selector string) (at Point) {
+	b.t.Helper()
+	element := fmt.Sprintf("document.querySelector(%q)", selector)
+	b.AwaitElement(selector)
+	testkit.EventuallySucceeds(b.t, func() (err error) {
+		at, err = chromedp.Run(b.Context, chromedp.Evaluate[Point](`((element) => {
+			element.scrollIntoView({block: "nearest", behavior: "instant"});
+			const box = element.getBoundingClientRect();
+			return {X: Math.round(box.x + box.width / 2), Y: Math.round(box.y + box.height / 2)};
+		})(`+element+`)`))
+		if err != nil {
+			return err
+		}
+		b.Do(chromedp.MouseEvent(chromedp.MouseMoved, at.X-12, at.Y), chromedp.MouseEvent(chromedp.MouseMoved, at.X, at.Y))
+		isReady := fmt.Sprintf("%[1]s.contains(%[2]s) && !%[1]s.closest('.held, .unaimed')", element, at.Under())
+		if ready, err := chromedp.Run(b.Context, chromedp.Evaluate[bool](isReady)); err != nil || !ready {
+			return fmt.Errorf("%s takes no click at %v (%w)", selector, at, err)
+		}
+		return nil
+	})
+	return at
+}
+
+// ClickAt presses the mouse's button without moving it. Two times make a double click.
+func (b *Browser) ClickAt(at Point, times int) {
+	b.t.Helper()
+	for n := range times {
+		b.Do(chromedp.MouseClickXY(at.X, at.Y, chromedp.ClickCount(n+1)))
+	}
+}
+
+// Click points at the element and clicks it.
 func (b *Browser) Click(selector string) {
 	b.t.Helper()
-	b.Await(fmt.Sprintf(`((element) => {
-		element.scrollIntoView({block: "center", behavior: "instant"});
-		const box = element.getBoundingClientRect();
-		const isReachable = element.contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2));
-		if (isReachable) element.click();
-		return isReachable;
-	})(document.querySelector(%q))`, selector))
+	b.ClickAt(b.PointAt(selector), 1)
 }

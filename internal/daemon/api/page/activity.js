@@ -1,6 +1,7 @@
 import { call } from "./api.js";
-import { button, byId, clipped, commandLine, fill, make, number, target, toast } from "./dom.js";
-import { isAllowed, saveRule } from "./rules.js";
+import { button, byId, clipped, commandLine, fill, make, nameOf, number, plain, target, toast } from "./dom.js";
+import { isInUse, keepPlaces } from "./rows.js";
+import { saveRule } from "./rules.js";
 
 const reasons = {
   allowlist: "on the allowlist",
@@ -19,33 +20,45 @@ const reasons = {
   wrong_token: "wrong token",
 };
 
-let activity = { recent: [], blocked: [], minutes: [] };
-let names = new Map();
+const commandReasons = { ...reasons, denylist: "refused", not_listed: "nobody to ask" };
+
+const maxBlockedShown = 100;
+const search = byId("find-blocked");
+
+let activity = { recent: [], commands: [], sandboxes: [], blocked: [], minutes: [] };
+let blockedShown = { find: "", rows: [] };
 
 export async function refreshActivity() {
-  const [latest, { sandboxes }] = await Promise.all([call("GET", "/v1/activity"), call("GET", "/v1/sandboxes")]);
+  const find = search.value;
+  const query = new URLSearchParams({ find, limit: maxBlockedShown });
+  const [latest, { sandboxes }] = await Promise.all([call("GET", `/v1/activity?${query}`), call("GET", "/v1/sandboxes")]);
+  if (find !== search.value) return;
   activity = latest;
-  // A run's name is kept for as long as a decision of its is on show.
-  names = new Map([
-    ...activity.recent.map(({ run }) => [run, names.get(run)]),
-    ...sandboxes.map(({ id, name }) => [id, name]),
-  ]);
   showDecisions();
   showChart();
-  showBlocked();
+  showBlocked(find);
   showSandboxes(sandboxes);
 }
 
 function showDecisions() {
-  const shown = activity.recent
+  const names = new Map(activity.sandboxes.map((sandbox) => [sandbox.id, nameOf(sandbox)]));
+  const shown = [...activity.recent, ...activity.commands]
     .filter(({ decision }) => decision === "blocked" || !byId("only-blocked").checked)
+    .sort((a, b) => Date.parse(b.time) - Date.parse(a.time))
     .map((decision) => ({ ...decision, name: names.get(decision.run) || decision.run }));
   fill(byId("decisions"), shown, (row) => make("li.decision",
     make("time.hint", new Date(row.time).toLocaleTimeString("en-GB")),
     make({ allowed: "span.tag.allowed", blocked: "span.tag.blocked" }[row.decision] ?? "span.tag", row.decision),
-    make("div.line", make("code.host", row.host ? target(row) : "no valid host"), row.count > 1 && make("span.hint", `×${number(row.count)}`)),
-    clipped("span.hint.why", [row.via === "dns" && "look-up", reasons[row.reason] ?? row.reason, row.detail].filter(Boolean).join(" · ")),
-    clipped("span.hint.who", row.name)));
+    make("div.line",
+      "command" in row ? clipped("code", `$ ${row.command}`) : make("code.host", row.host ? target(row) : "no valid host"),
+      row.count > 1 && make("span.hint", `×${number(row.count)}`)),
+    clipped("span.hint.why", explain(row)),
+    make("span.hint.who", row.name)));
+}
+
+function explain(row) {
+  const reason = ("command" in row ? commandReasons : reasons)[row.reason] ?? row.reason;
+  return [row.via === "dns" && "look-up", reason, row.detail].filter(Boolean).join(" · ");
 }
 
 function showChart() {
@@ -63,33 +76,43 @@ function showChart() {
   chart.ariaLabel = `Blocks for each minute: ${number(total)} in the last 30`;
 }
 
-function showBlocked() {
+function showBlocked(find) {
   const list = byId("blocked");
-  let rows = activity.blocked;
-  // Rows keep their places under the pointer or the focus, so that Allow cannot slide onto another host.
-  if (list.matches(":hover, :focus-within") && list.children.length > 0) {
-    rows = [...list.children].map(({ row }) => rows.find(({ rule }) => rule === row.rule) ?? row);
-  }
+  const staying = isInUse(list) && find === blockedShown.find ? blockedShown.rows : [];
+  const rows = keepPlaces(staying, activity.blocked, ({ rule }) => rule).slice(0, 2 * maxBlockedShown);
+  blockedShown = { find, rows };
   const most = Math.max(...rows.map(({ count }) => count));
-  fill(list, rows.map(({ rule, allowable }) => ({ rule, allowable, allowed: isAllowed(rule) })), ({ rule, allowable, allowed }) =>
+  fill(list, rows.map(({ rule, now }) => ({ rule, decision: now?.decision })), ({ rule, decision }) =>
     make("li.offender",
-      make("div", make("div.line", make("code.host", rule), make("span.hint.clip.why")), make("div.share")),
+      make("div", make("code.host", rule), make("span.hint.clip.why"), make("div.share")),
       make("strong.times"),
-      allowable && allowed ? make("span.tag.allowed", "allowed")
-        : allowable ? button(".small", "Allow", `Allow ${rule}`, () => saveRule(rule, "allow").catch((error) => toast(error.message, true)))
+      decision === "allowed" ? make("span.tag.allowed", "allowed")
+        : decision === "deferred" ? button(".small", "Allow", `Allow ${rule}`, () => saveRule(rule, "allow").catch((error) => toast(error.message, true)))
           : make("span")));
   rows.forEach((row, i) => {
-    const item = Object.assign(list.children[i], { row });
-    item.querySelector(".why").textContent = reasons[row.reason] ?? row.reason;
+    const item = list.children[i];
+    const why = standing(row.now ?? { reason: row.reason });
+    Object.assign(item.querySelector(".why"), { textContent: why, title: plain(row.now?.source ?? why) });
     item.querySelector(".times").textContent = number(row.count);
     item.querySelector(".share").style.width = `${(100 * row.count) / most}%`;
   });
+  const more = activity.blockedTotal - activity.blocked.length;
+  byId("no-blocked").textContent = find ? "No blocked host has that text." : "Nothing has been blocked.";
+  byId("more-blocked").textContent = [
+    more > 0 && `${number(more)} more. Type to find one.`,
+    activity.blockedDropped && "The rarest are only in egressbox log --blocked.",
+  ].filter(Boolean).join(" ");
+}
+
+function standing({ reason, rule, source }) {
+  if (reason === "not_listed" && source) return "outside a strict allowlist";
+  return [reasons[reason] ?? reason, rule].filter(Boolean).join(": ");
 }
 
 function showSandboxes(sandboxes) {
   byId("sandbox-count").textContent = sandboxes.length || "";
   fill(byId("sandboxes"), sandboxes.map((sandbox) => ({ ...sandbox, age: age(sandbox.startedAt) })), (sandbox) => make("li.sandbox",
-    make("div.line", clipped("strong", sandbox.name || sandbox.id), clipped("span.hint", sandbox.project)),
+    make("div.line", make("strong", nameOf(sandbox)), make("span.hint", sandbox.project)),
     make("span.hint.figures", `${number(sandbox.allowed)} allowed · ${number(sandbox.blocked)} blocked · ${number(sandbox.connections)} open`),
     clipped("code.hint", commandLine(sandbox.command)),
     make("span.hint.figures", `↑ ${size(sandbox.sentBytes)} · ↓ ${size(sandbox.receivedBytes)} · ${sandbox.age}`)));
@@ -106,4 +129,4 @@ function size(bytes) {
 }
 
 byId("only-blocked").addEventListener("change", showDecisions);
-document.addEventListener("rules", showBlocked);
+search.addEventListener("input", () => refreshActivity().catch(() => {}));

@@ -5,6 +5,11 @@ const silenceLimit = 25000; // serve sends something every 10 seconds
 export const hasSession = () => localStorage.getItem(sessionKey) !== null;
 export const forgetSession = () => localStorage.removeItem(sessionKey);
 
+// Calls back when another tab signs in or out.
+export function onSessionChange(listener) {
+  addEventListener("storage", ({ key }) => (key === sessionKey || key === null) && listener());
+}
+
 async function request(method, path, body, signal) {
   const headers = { Authorization: `Bearer ${localStorage.getItem(sessionKey)}`, "Content-Type": "application/json" };
   const response = await fetch(path, { method, headers, signal, body: JSON.stringify(body), credentials: "omit" })

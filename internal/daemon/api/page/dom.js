@@ -37,13 +37,20 @@ export function fill(list, items, render) {
     old.delete(shows);
     return row;
   });
+  const focused = [...list.children].findIndex((row) => row.contains(document.activeElement));
   const kept = new Set(rows);
   for (const row of [...list.children]) if (!kept.has(row)) row.remove();
   rows.forEach((row, i) => list.children[i] === row || list.insertBefore(row, list.children[i] ?? null));
+  if (rows[focused] && !list.contains(document.activeElement)) Object.assign(rows[focused], { tabIndex: -1 }).focus({ preventScroll: true });
 }
 
 export const commandLine = (words) =>
   words.map((word) => (/^[^\s"'\\]+$/.test(word) ? word : JSON.stringify(word))).join(" ");
+
+// A sandbox with no name goes by its command, of which both ends are kept: workers differ at the end.
+export function nameOf({ id, name, project, command }) {
+  return name || commandLine(command).replace(/^(.{24}).{2,}(.{24})$/su, "$1…$2") || project || id;
+}
 
 export const target = ({ host, port }) =>
   !port ? host : host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
@@ -51,8 +58,11 @@ export const target = ({ host, port }) =>
 export const number = (value) => value.toLocaleString("en");
 
 let toastTimer;
+let failedAt = 0;
 
 export function toast(text, failed = false) {
+  if (failed) failedAt = Date.now();
+  else if (Date.now() < failedAt + 1500) return; // news of an earlier success must not hide it
   const box = byId("toast");
   box.textContent = plain(text);
   box.className = failed ? "failed" : "";

@@ -1,7 +1,7 @@
 import { refreshActivity } from "./activity.js";
-import { follow, forgetSession, hasSession, signIn } from "./api.js";
+import { follow, forgetSession, hasSession, onSessionChange, signIn } from "./api.js";
 import { byId } from "./dom.js";
-import { addQuestion, clearQuestions, removeQuestion } from "./questions.js";
+import { addQuestion, clearQuestions, noteAnswer, removeQuestion } from "./questions.js";
 import { refreshRules } from "./rules.js";
 
 const retryDelay = 1000;
@@ -29,8 +29,10 @@ function handle(name, data) {
   if (name === "question") addQuestion(data);
   else if (name === "closed") removeQuestion(data.id);
   else if (name === "decision") refreshSoon();
-  else if (name === "answer" && data.decision.startsWith("save")) refreshRules();
-  else if (name === "ready") {
+  else if (name === "answer") {
+    noteAnswer(data);
+    if (data.decision.startsWith("save")) refreshRules();
+  } else if (name === "ready") {
     setState("live");
     refreshSoon(0);
     refreshRules();
@@ -80,6 +82,8 @@ byId("sign-in").addEventListener("submit", (event) => {
 });
 byId("sign-out").addEventListener("click", () => signOut());
 addEventListener("hashchange", startFromLink);
+onSessionChange(() => (hasSession() ? stayConnected() : signOut("You signed out in another tab.")));
+document.addEventListener("rules", () => refreshSoon(0));
 setInterval(() => isLive() && !document.hidden && refreshSoon(), 2000);
 setInterval(() => isLive() && !document.hidden && refreshRules(), 5000);
 startFromLink();
