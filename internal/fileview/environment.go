@@ -1,7 +1,6 @@
 package fileview
 
 import (
-	"io/fs"
 	"path"
 	"path/filepath"
 	"runtime"
@@ -11,7 +10,6 @@ import (
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/envlist"
 	"github.com/egressbox/egressbox/internal/fileview/access"
-	"github.com/egressbox/egressbox/internal/fsutil"
 	"github.com/egressbox/egressbox/internal/hosttrust"
 	"github.com/egressbox/egressbox/internal/sensitive"
 )
@@ -30,11 +28,11 @@ var minimalVariables = [...]string{
 // the webhook's secret or a credential's source. It is all that a back end
 // without a file view needs.
 func Environment(settings *config.Settings, environ []string) (env, dropped []string) {
-	variables, dropped := inherit(settings, environ)
+	variables, dropped := inherit(settings, environ, nil)
 	return flatten(variables, settings.Environment.Set), dropped
 }
 
-func inherit(settings *config.Settings, environ []string) (variables map[string]string, dropped []string) {
+func inherit(settings *config.Settings, environ []string, locators map[string]bool) (variables map[string]string, dropped []string) {
 	hide := []string{hosttrust.WebhookSecretVariable}
 	for _, credential := range settings.Credentials {
 		hide = append(hide, credential.Env, credential.From.Env)
@@ -46,7 +44,7 @@ func inherit(settings *config.Settings, environ []string) (variables map[string]
 		switch {
 		case !ok || name == "" || isProxyVariable(upper):
 		case slices.ContainsFunc(hide, func(hidden string) bool { return key(hidden) == key(name) }):
-		case matchesAny(settings.Environment.Pass, name):
+		case matchesAny(settings.Environment.Pass, name), locators[name]:
 			variables[key(name)] = value
 		case settings.Environment.Inherit == config.InheritMinimal && !isMinimal(key(name)):
 		case upper == "SSH_AUTH_SOCK":
@@ -122,7 +120,7 @@ func flatten(variables, set map[string]string) []string {
 // addEnvironment corrects the variables that would point at nothing inside.
 func (b *builder) addEnvironment() {
 	settings := b.in.Settings.Environment
-	variables, dropped := inherit(b.in.Settings, b.in.Environ)
+	variables, dropped := inherit(b.in.Settings, b.in.Environ, b.locators)
 	b.DroppedVariables = dropped
 	for _, name := range settings.Pass {
 		if _, passed := variables[name]; !passed && b.getenv(name) != "" {
@@ -137,7 +135,10 @@ func (b *builder) addEnvironment() {
 		}
 	}
 	_, hadTemp := variables["TMPDIR"]
-	dropUnless(access.Write, "TMPDIR", "TMP", "TEMP", "TEMPDIR", "XDG_CACHE_HOME", "XDG_STATE_HOME", "XDG_RUNTIME_DIR", "GOCACHE", "GOTMPDIR")
+	dropUnless(access.Write, "TMPDIR", "TMP", "TEMP", "TEMPDIR", "XDG_CACHE_HOME", "XDG_STATE_HOME", "GOCACHE", "GOTMPDIR")
+	if !b.locators[runtimeDirVariable] {
+		dropUnless(access.Write, runtimeDirVariable)
+	}
 	dropUnless(access.Read, "XDG_DATA_HOME", "GIT_CONFIG_GLOBAL", "OLDPWD", "XAUTHORITY")
 	if config := variables["XDG_CONFIG_HOME"]; config != "" && !b.reachable(filepath.Join(config, "git", "config"), access.Read) {
 		dropUnless(access.Read, "XDG_CONFIG_HOME")
@@ -145,9 +146,8 @@ func (b *builder) addEnvironment() {
 	if _, has := variables["TMPDIR"]; hadTemp && !has {
 		variables["TMPDIR"] = "/tmp"
 	}
-	// Each names a socket of the host.
-	for _, name := range []string{"DBUS_SESSION_BUS_ADDRESS", "TMUX", "TMUX_PANE", "STY"} {
-		if !slices.Contains(settings.Pass, name) {
+	for _, name := range sessionVariables {
+		if !slices.Contains(settings.Pass, name) && !b.locators[name] {
 			delete(variables, name)
 		}
 	}
@@ -158,6 +158,7 @@ func (b *builder) addEnvironment() {
 		b.notice("SSH_AUTH_SOCK is not passed, since its socket is not granted; add %s to network.allowUnixSockets", agent)
 	}
 	b.addToolVariables(variables)
+	b.trustRepository(variables)
 	if b.git.config != "" {
 		variables["GIT_CONFIG_GLOBAL"] = b.git.config
 	}
@@ -185,13 +186,4 @@ func (b *builder) reachable(path string, level access.Level) bool {
 	}
 	verdict := b.Rules.At(p.Path)
 	return verdict.Level >= level || b.runDir == nil && verdict.Private && verdict.Rule.Path == p.Path || p.Path == "/dev/null"
-}
-
-func (b *builder) socketGranted(path string) bool {
-	if !filepath.IsAbs(path) {
-		return false
-	}
-	p := b.files.Resolve(path)
-	return p.Exists() && p.Info.Mode()&fs.ModeSocket != 0 && b.visible(p.Path) &&
-		(b.in.Settings.Network.AllowAllUnixSockets || slices.ContainsFunc(b.Plan.Sockets, func(granted string) bool { return fsutil.Within(p.Path, granted) }))
 }

@@ -72,7 +72,7 @@ func (v *View) whyNotWritable(path string) string {
 		return ""
 	case rule.Effect == access.Limit && rule.Source != builtIn:
 		return fmt.Sprintf("%s is read-only by %s; to write it, remove that rule", path, rule)
-	case rule.Name == "project in read-only mode":
+	case rule.Name == readOnlyProject:
 		return fmt.Sprintf("the project is read-only, since the mode is (%s); to write it, change the mode to workspace-write", rule.Source)
 	case isGits && slices.ContainsFunc(gitguard.ControlFiles, func(name string) bool {
 		return fsutil.Within(path, filepath.Join(v.gitDir, name)) || path == filepath.Join(v.gitDir, name+".lock")

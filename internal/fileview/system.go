@@ -100,7 +100,7 @@ func (b *builder) addSystem() {
 
 func (b *builder) etcFiles() map[string]string {
 	files := map[string]string{
-		"hosts":         "127.0.0.1 localhost\n127.0.0.1 " + Hostname + "\n::1 localhost ip6-localhost ip6-loopback\n::1 " + Hostname + "\n",
+		"hosts":         "127.0.0.1 localhost\n127.0.0.1 " + b.hostname() + "\n::1 localhost ip6-localhost ip6-loopback\n::1 " + b.hostname() + "\n",
 		"resolv.conf":   "nameserver 127.0.0.1\n",
 		"nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\nnetworks: files\nprotocols: files\nservices: files\n",
 	}

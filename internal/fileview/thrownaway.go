@@ -185,7 +185,7 @@ func (s *lossSearch) mayBeWork(path string, kind fs.FileMode) bool {
 	} else if isPlanned || kind&^(fs.ModeDir|fs.ModeSymlink) != 0 {
 		return false
 	}
-	return !isToolScratch(path, s.home) && path != envlist.Get(s.Plan.Env, "TMPDIR")
+	return !isToolScratch(path, s.home) && path != envlist.Get(s.Plan.Env, "TMPDIR") && path != envlist.Get(s.Plan.Env, runtimeDirVariable)
 }
 
 func (s *lossSearch) describe() string {

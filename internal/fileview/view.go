@@ -16,7 +16,6 @@ package fileview
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"path/filepath"
 	"runtime"
 
@@ -31,10 +30,12 @@ import (
 	"github.com/egressbox/egressbox/sandbox"
 )
 
-// Hostname is the sandbox's own name. It belongs in NO_PROXY.
+// Hostname is the sandbox's usual name. It belongs in NO_PROXY.
 const Hostname = "egressbox"
 
 const builtIn config.Source = "default"
+
+const readOnlyProject = "project in read-only mode"
 
 // Input is all that a view depends on, beside the file system.
 type Input struct {
@@ -109,6 +110,8 @@ type builder struct {
 	git         gitFindings
 	// toolVariables come with the user's settings for the presets' tools.
 	toolVariables map[string]string
+	// locators are the variables that lead to a grant.
+	locators map[string]bool
 	// scratch are the host's folders for temporary files, which are never shown unasked.
 	scratch []string
 }
@@ -128,7 +131,7 @@ func Build(in Input) (*View, error) {
 		return nil, err
 	}
 	b.addEnvironment()
-	b.Plan.Hostname = Hostname
+	b.Plan.Hostname = b.hostname()
 	b.Plan.NestedNamespaces = in.Settings.Isolation.AllowNestedNamespaces
 	return b.View, nil
 }
@@ -158,6 +161,7 @@ func (b *builder) addRules() error {
 	b.addGrants()
 	b.addSockets()
 	b.addDevices()
+	b.addSystemLinks()
 	b.addTools()
 	if err := b.addGit(); err != nil {
 		return err
@@ -171,6 +175,8 @@ func (b *builder) addRules() error {
 		}
 	}
 	b.noteOverruled()
+	b.noteOtherOwners()
+	b.addLocators()
 	b.watchAutorun()
 	b.Trust = b.trust.With(b.writablePaths()...).Using(nil)
 	return nil
@@ -207,12 +213,9 @@ func (b *builder) addProject() error {
 	}
 	rule := access.Rule{Path: p.Root, Effect: access.Grant, Level: access.Write, Name: "project", Source: cmp.Or(b.in.Settings.Isolation.Mode.Source, builtIn)}
 	if b.readOnlyMode() {
-		rule.Level, rule.Name = access.Read, "project in read-only mode"
+		rule.Level, rule.Name = access.Read, readOnlyProject
 	}
 	b.Rules.Add(rule)
-	if info := b.files.Lstat(p.Root).Info; info != nil && os.Getuid() == 0 && fsutil.Owner(info) != 0 {
-		b.notice("%s belongs to user %d, and root has no special rights in the sandbox, so it may be unable to write or read there; run egressbox as that user", p.Root, fsutil.Owner(info))
-	}
 	return nil
 }
 

@@ -23,6 +23,9 @@ func HasOtherNames(info fs.FileInfo) bool {
 // Owner returns the user id of a file's owner.
 func Owner(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Uid) }
 
+// Group returns the id of a file's group.
+func Group(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Gid) }
+
 // WriteAtomic replaces path, which must not be a link, so that a crash leaves the
 // old content or the new. An existing file keeps its mode.
 func WriteAtomic(path string, content []byte, mode fs.FileMode) error {

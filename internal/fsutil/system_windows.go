@@ -16,6 +16,9 @@ func HasOtherNames(fs.FileInfo) bool { return false }
 // Owner returns -1, as [os.Getuid] does here.
 func Owner(fs.FileInfo) int { return -1 }
 
+// Group is as [Owner].
+func Group(fs.FileInfo) int { return -1 }
+
 // WriteAtomic replaces path, which must not be a link. The file takes its folder's permissions.
 func WriteAtomic(path string, content []byte, _ fs.FileMode) error {
 	staged, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path))

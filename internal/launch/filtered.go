@@ -91,6 +91,7 @@ func (s *Sandbox) startInView(ctx context.Context, projectMount *sandbox.Mount) 
 			return err
 		}
 	}
+	s.shown = v
 	s.atExit(func() {
 		if err := v.Discard(); err != nil {
 			s.warn(err.Error())

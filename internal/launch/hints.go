@@ -25,7 +25,7 @@ func (p *Process) hintAtFailure() {
 	s := p.sandbox
 	_, inSandbox := p.job.(*sandbox.Process)
 	isSignal := p.status > lastOwnStatus && p.status <= lastOwnStatus+maxSignal // git exits 255, too
-	if !inSandbox || s.view == nil || p.status == 0 || isSignal && p.status != statusBadSystemCall {
+	if !inSandbox || s.shown == nil || p.status == 0 || isSignal && p.status != statusBadSystemCall {
 		return
 	}
 	found := symptoms{foreignCall: p.status == statusBadSystemCall}
@@ -42,7 +42,7 @@ func (p *Process) hintAtFailure() {
 
 // hintAtMissingProgram is for one that the host finds through a link.
 func (p *Process) hintAtMissingProgram(err error, dir string, env []string) {
-	if !errors.Is(err, sandbox.ErrNotFound) || p.sandbox.view == nil {
+	if !errors.Is(err, sandbox.ErrNotFound) || p.sandbox.shown == nil {
 		return
 	}
 	var found symptoms
@@ -73,7 +73,7 @@ func (p *Process) hintAt(found symptoms) {
 		add(found.crossDevice, "the project, each grant, /tmp and each folder above a protected path are separate file systems in the sandbox, and no rename or hard link crosses them; use mv or cp")
 	}
 	for _, each := range found.paths {
-		add(true, s.view.Obstacle(each.attempt, each.path))
+		add(true, s.shown.Obstacle(each.attempt, each.path))
 	}
 	for _, hint := range hints {
 		if p.Notify != nil && strings.Contains(hint, " --") {

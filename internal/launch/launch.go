@@ -95,6 +95,7 @@ type Sandbox struct {
 	egress    *egress.Egress
 	publisher *publish.Publisher
 	guard     *fileview.Guard
+	shown     *fileview.View // view, with the overlay
 	box       *sandbox.Sandbox
 	processes *procscan.Finder // nil without namespaces
 	base      sandbox.Plan     // whose Dir and Env each command starts from
@@ -117,8 +118,8 @@ type Sandbox struct {
 	running map[*Process]bool
 	started int
 
-	blocks, discarding         atomic.Int64
-	hintedAtGit, toldOfDiscard atomic.Bool
+	blocks, discarding atomic.Int64
+	toldOfDiscard      atomic.Bool
 }
 
 // ErrClosed is why a sandbox has ended after [Sandbox.Close].

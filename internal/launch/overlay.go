@@ -33,7 +33,8 @@ func (s *Sandbox) startOnOverlay(ctx context.Context) error {
 		return fmt.Errorf("--overlay: %w", err)
 	}
 	options := overlay.Options{
-		ID: s.ID, Project: root, Command: s.ShownCommand(), Protected: s.view.Protected(), NoOverlayfs: s.options.Overlay == CopyOverlay || runtime.GOOS != "linux",
+		ID: s.ID, Project: root, Command: s.ShownCommand(), Protected: s.view.Protected(),
+		NoOverlayfs: s.options.Overlay == CopyOverlay || runtime.GOOS != "linux" || s.view.ProjectIsAnothers(),
 		Hidden: func(path string) bool {
 			verdict := s.view.Rules.At(path)
 			return verdict.Level == access.None && verdict.Rule.Effect == access.Limit

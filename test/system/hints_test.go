@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
@@ -45,6 +47,7 @@ func TestEachHintsRemedyWorks(t *testing.T) {
 		{script: "git add .env", hint: ".git is read-only; add --git-write", thenFlags: "--git-write"},
 		{script: "git config a.b c", hint: "make that change on the host", onHost: true},
 		{script: "git remote add a b", flags: "--git-write", hint: "on the host", onHost: true},
+		{script: "git add .env", flags: "--overlay", hint: "use git on the host", onHost: true},
 		{script: "mv .git old", hint: "do it on the host", onHost: true},
 		{script: "touch new", flags: "--sandbox read-only", hint: "change the mode to workspace-write", thenFlags: "--sandbox workspace-write"},
 		{script: "echo >~/data/new", flags: "--read ~/data", hint: "add --write HOME/data", thenFlags: "--read ~/data --write ~/data"},
@@ -98,4 +101,12 @@ func TestASeccompKillIsExplained(t *testing.T) {
 	u.Run("run", "./p32").WantStatus(159).WantStderr(hint)
 	onTerminal(u, "./p32 || exit 2", "").WantStatus(2).WantStderr(hint)
 	u.Run("run", "./p64").WantStatus(0)
+}
+
+func TestRootIsToldHowToWriteASystemFolder(t *testing.T) {
+	check(t, unix.Mount("tmpfs", "/opt", "tmpfs", 0, "mode=755"))
+	t.Cleanup(func() { check(t, unix.Unmount("/opt", unix.MNT_DETACH)) })
+	u := testnet.NewUser(t, testnet.Root)
+	inside(u, "mkdir -p /opt/tool/bin").WantFailure().WantStderr("add --write /opt\n")
+	inside(u, "mkdir -p /opt/tool/bin", "--write", "/opt").WantStatus(0)
 }

@@ -3,6 +3,7 @@
 package system
 
 import (
+	"os"
 	"strings"
 	"testing"
 
@@ -59,4 +60,42 @@ func TestAUsersOtherGroupsCount(t *testing.T) {
 	asMember(t, u, "egressbox", "run", "-c", `chown 1001 synced/file`).WantFailure().WantAbsent(noEffect)
 	asMember(t, u, "egressbox", "run", "-c", `chgrp 50 synced/file`).WantFailure().WantStderr("chgrp on the host")
 	asMember(t, u, "chgrp", "50", "synced/file").WantStatus(0)
+}
+
+func TestRootIsToldHowToWorkInAnotherUsersProject(t *testing.T) {
+	needOtherUsers(t)
+	u := testnet.NewUserOnDisk(t, testnet.Root)
+	granted := u.Mkdir("~/granted")
+	check(t, os.Chown(u.Project, 1001, 1002))
+	check(t, os.Chown(granted, 1003, 1003))
+	const remedy = "setpriv --reuid=1001 --regid=1002 --clear-groups"
+	inside(u, "touch made", "--write", granted).WantFailure().WantStderr(remedy, granted+" belongs to user 1003")
+	home := u.Mkdir("~/theirs")
+	check(t, os.Chown(home, 1001, 1002))
+	u.WithEnv("HOME="+home).Exec("sh", "-c", remedy+" egressbox run -- touch made").WantStatus(0).WantAbsent("belongs to")
+}
+
+func TestGitTrustsAnotherUsersRepositoryAsOnTheHost(t *testing.T) {
+	needOtherUsers(t)
+	testneed.Program(t, "git", "git")
+	u := testnet.NewUser(t, testnet.Root)
+	u.Exec("sh", "-ec", "git init -q; chown -R 1001 .").WantStatus(0)
+	inside(u.WithEnv("SUDO_UID=1001"), "git status").WantStatus(0)
+	for config, want := range map[string]int{"/other": 128, u.Project: 0, "*": 0, "*\ndirectory =": 128} {
+		u.WriteFile("~/.gitconfig", "[safe]\ndirectory = "+config+"\n")
+		u.Exec("git", "status").WantStatus(want)
+		inside(u, "git status").WantStatus(want)
+	}
+}
+
+func TestAnOverlayWorksOnAnotherUsersFiles(t *testing.T) {
+	needOtherUsers(t)
+	u := testnet.NewUserOnDisk(t, testnet.Root)
+	u.WriteFile("team/file", "text\n")
+	u.Exec("sh", "-ec", `chown -R 1001:50 team; chmod -R g+w team; chown 1000:1000 .`).WantStatus(0)
+	const edit = "egressbox run $0 -- sh -c 'echo more >>team/file'"
+	asMember(t, u, "script", "-qec", strings.Replace(edit, "$0", "--overlay", 1), "/dev/null").WantFailure().WantStdout("use --overlay-copy")
+	asMember(t, u, "sh", "-c", edit, "--overlay-copy").WantStatus(0)
+	check(t, os.Chown(u.Project, 1000, 50))
+	asMember(t, u, "sh", "-c", edit, "--overlay").WantStatus(0).WantStderr(" of the project")
 }
