@@ -8,21 +8,26 @@ import (
 
 	"github.com/egressbox/egressbox/internal/cli"
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/config/importer"
 	"github.com/egressbox/egressbox/internal/daemon"
+	"github.com/egressbox/egressbox/internal/launch"
+	"github.com/egressbox/egressbox/internal/printable"
 	"github.com/egressbox/egressbox/internal/workspace"
+	"github.com/egressbox/egressbox/internal/workspace/dirs"
 )
 
 func configCommand() command {
-	verbs := []string{"show", "check", "path", "schema", "authority"}
+	verbs := []string{"show", "check", "path", "schema", "import", "authority"}
 	return command{
-		name: "config", summary: "Show or check the settings, print their path or JSON Schema, or make an authority",
-		forms: []string{"[flags] show|check|path|schema", "[flags] authority FOLDER"}, verbs: verbs,
+		name: "config", summary: "Show, check or import settings, print their path or JSON Schema, or make an authority",
+		forms: []string{"[flags] show|check|path|schema", "[--profile NAME] import FILE", "[flags] authority FOLDER"}, verbs: verbs,
 		checkArgs: func(args []string) error {
-			if len(args) == 0 || args[0] != "authority" {
+			operands := map[string]string{"authority": "the folder for the certificate and its key", "import": "the other tool's settings file"}
+			if len(args) == 0 || operands[args[0]] == "" {
 				return oneVerb(verbs, 0)(args)
 			}
 			if len(args) == 1 || args[1] == "" {
-				return usagef("name the folder for the certificate and its key")
+				return usagef("name %s", operands[args[0]])
 			}
 			return atMost(2)(args)
 		},
@@ -36,6 +41,8 @@ func configCommand() command {
 					return 0, config.WriteSchema(os.Stdout)
 				case "authority":
 					return 0, makeAuthority(options, args[1])
+				case "import":
+					return 0, importConfig(args[1], options.Flags.Profile)
 				case "show":
 					return 0, showConfig(options, *asJSON)
 				}
@@ -68,15 +75,31 @@ func showConfig(options cli.Options, asJSON bool) error {
 }
 
 func checkConfig(place workspace.Place) error {
-	warnings, err := config.Check(place.Request)
-	if err != nil {
-		return err
-	}
+	warnings, err := launch.Check(place)
 	for _, warning := range warnings {
 		report("warning: " + warning)
 	}
-	say("the settings are valid")
-	return nil
+	if err == nil {
+		say("the settings are valid")
+	}
+	return err
+}
+
+func importConfig(file, profile string) error {
+	folders, err := dirs.Find()
+	if err != nil {
+		return err
+	}
+	result, err := importer.Import(importer.Options{File: file, Home: folders.Home, Profile: profile})
+	if err != nil {
+		return err
+	}
+	report(printable.Line(file) + " is read as " + string(result.From) + "'s settings")
+	for _, note := range result.Notes {
+		report(note)
+	}
+	_, err = os.Stdout.Write(result.Settings)
+	return err
 }
 
 func makeAuthority(options cli.Options, folder string) error {

@@ -10,19 +10,32 @@ import (
 )
 
 // Check loads the settings, and then every profile and project's entry in turn.
-// It returns the first fault, or else the warnings, with the notices among them.
+// It returns all the faults, and the warnings with the notices among them.
 // It runs no tool, so the npm and go presets are looked at only where theirs is missing.
-func Check(request Request) (warnings []string, err error) {
+func Check(request Request) (warnings []string, err error) { return CheckWith(request, nil) }
+
+// CheckWith is [Check], which also holds the merged settings to a rehearsal.
+func CheckWith(request Request, rehearse Rehearsal) (warnings []string, err error) {
+	request.faults = &faultList{said: map[string]bool{}}
+	c := checker{said: map[string]bool{}, judged: map[policy.Rule]bool{}, rehearsed: map[string]bool{}, faults: request.faults}
+	_ = c.faults.passOver(c.check(request, rehearse)) // a full list says that there are more
+	for _, hint := range c.faults.hints {
+		c.warnf("%s", hint)
+	}
+	return c.warnings, c.faults.found.Err()
+}
+
+// check returns the fault that it could not get past.
+func (c *checker) check(request Request, rehearse Rehearsal) error {
 	in, err := readInputs(request)
-	if err != nil {
-		return nil, err
+	if err != nil || c.faults.lostFile {
+		return err
 	}
 	in.presets.asksNoTool = true
 	base, err := in.resolve(request.selection())
 	if err != nil {
-		return nil, err
+		return err
 	}
-	c := checker{said: map[string]bool{}, judged: map[policy.Rule]bool{}}
 	c.look(base)
 	// The flags and the repository's file are meant for this run, not for every other.
 	common := inputs{
@@ -37,11 +50,15 @@ func Check(request Request) (warnings []string, err error) {
 		}
 		settings, err := other.resolve(chosen)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		c.look(settings)
 	}
-	return c.warnings, nil
+	if rehearse != nil {
+		c.rehearse(rehearse, request.Project, base, "")
+		c.rehearseEntries(in, rehearse)
+	}
+	return nil
 }
 
 func (in *inputs) everySelection() (all []selection) {
@@ -59,6 +76,9 @@ func (in *inputs) everySelection() (all []selection) {
 type checker struct {
 	warnings []string
 	said     map[string]bool
+	faults   *faultList
+	// rehearsed holds the faults that rehearsals have found.
+	rehearsed map[string]bool
 	// judged holds each allow rule that has been looked at. A profile that denies
 	// what the top level allows does so on purpose.
 	judged map[policy.Rule]bool

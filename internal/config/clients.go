@@ -47,12 +47,14 @@ func (m *merger) checkClients() error {
 	owners := map[netip.Prefix]string{}
 	for _, name := range sortedKeys(m.Clients) {
 		client, source := m.Clients[name], m.sources[itemKey("clients", name)]
-		if err := m.inputs.checkProfile(Sourced[string]{client.Profile, source}); err != nil {
+		if err := m.passOver(m.inputs.checkProfile(Sourced[string]{client.Profile, source})); err != nil {
 			return err
 		}
 		for _, prefix := range client.Addresses {
 			if other, taken := owners[prefix]; taken && other != name {
-				return errorAt(source, "clients %q and %q both list %s; leave it to one of them", other, name, prefix)
+				if err := m.passOver(errorAt(source, "clients %q and %q both list %s; leave it to one of them", other, name, prefix)); err != nil {
+					return err
+				}
 			}
 			owners[prefix] = name
 		}

@@ -20,9 +20,12 @@ func devicePath(text string, source Source) Path {
 
 func deviceShape() shape[[]Path] {
 	return refined(plainText(), func(n node, text string) ([]Path, error) {
-		if err := checkDevice(text); err != nil {
+		if err := checkWritten(text); err != nil {
+			return nil, n.errorf("%v", err)
+		}
+		if err := checkDevice(grantedFolder(text)); err != nil {
 			return nil, n.errorf("%.80q: %v", text, err)
 		}
-		return []Path{devicePath(text, n.source())}, nil
+		return []Path{devicePath(grantedFolder(text), n.source())}, nil
 	})
 }

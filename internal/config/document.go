@@ -44,6 +44,7 @@ type document struct {
 	// root is nil if the text holds nothing but space and comments.
 	root       *hujson.Value
 	lineStarts []int
+	faults     *faultList
 	folders
 }
 

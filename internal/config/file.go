@@ -90,26 +90,48 @@ func (r *Request) foldersOf(path string) folders {
 }
 
 func (r *Request) parseFile(path string, content []byte) (*file, error) {
+	faultsBefore := r.faults.count()
+	read := &file{path: path}
 	doc, err := parseDocument(path, content, r.foldersOf(path))
+	if err == nil {
+		doc.faults, read.isBlank = r.faults, doc.root == nil
+		read.layer, err = readLayer(doc)
+	}
+	if err == nil && r.faults.count() == faultsBefore {
+		if peer := peerByName(path); peer != "" {
+			read.notices = []string{printable.Line(path + ": some keys give more here than in " + string(peer) + "; " + importAdvice(peer, path))}
+		}
+		return read, nil
+	}
+	if peer := RecognizePeer(path, content); peer != "" && r.faults != nil {
+		r.faults.hints = append(r.faults.hints, importAdvice(peer, path))
+	} else if fault, ok := errors.AsType[*Error](err); ok && peer != "" {
+		err = errorAt(fault.Source, "%s (%s)", fault.Problem, importAdvice(peer, path))
+	}
 	if err != nil {
+		return r.unreadable(path, err)
+	}
+	return read, nil
+}
+
+// unreadable lets [Check] go on to the other files.
+func (r *Request) unreadable(path string, err error) (*file, error) {
+	if err := r.faults.passOver(err); err != nil {
 		return nil, err
 	}
-	top, err := readLayer(doc)
-	if err != nil {
-		return nil, err
-	}
-	return &file{layer: top, path: path, isBlank: doc.root == nil}, nil
+	r.faults.lostFile = true
+	return &file{layer: &layer{}, path: path}, nil
 }
 
 func (r *Request) readFile(path string, limit int64) (*file, error) {
 	content, found, err := readRegular(path, limit)
 	if err != nil {
-		return nil, err
+		return r.unreadable(path, err)
 	}
 	if found.missing {
 		// Going on would drop the denials of a dotfile that has moved.
 		if target, err := os.Readlink(path); err == nil {
-			return nil, errorAt(Source(path), "this is a link to %s, which does not exist; mend or remove the link", target)
+			return r.unreadable(path, errorAt(Source(path), "this is a link to %s, which does not exist; mend or remove the link", target))
 		}
 		return absentFile(path), nil
 	}
@@ -172,7 +194,9 @@ func (r *Request) readRepository() (*file, error) {
 	if !fsutil.Within(target, root) {
 		return nil, errorAt(Source(path), "a link leads this file out of the project; put the file itself there, or remove the link")
 	}
-	linked, err := r.readFile(path, maxRepositorySize)
+	discreet := *r
+	discreet.faults = nil
+	linked, err := discreet.readFile(path, maxRepositorySize)
 	if fault, ok := errors.AsType[*Error](err); ok {
 		return nil, errorAt(fault.Source, "a link leads to a file that is not valid settings; `egressbox config check --config FILE` says why")
 	} else if err != nil {

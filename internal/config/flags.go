@@ -155,7 +155,7 @@ func (r *Request) flagLayer() (*layer, error) {
 
 func (r *Request) flagPaths(flag Source, texts []string) (paths []Path, _ error) {
 	for _, text := range texts {
-		path, err := r.flagPath(flag, text)
+		path, err := r.flagPath(flag, grantedFolder(text))
 		if err != nil {
 			return nil, err
 		}

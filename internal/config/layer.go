@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -40,10 +41,7 @@ func (l *layer) readGroup(group node, isTop bool) error {
 	}
 	for _, m := range members {
 		m.key = joinKey(group.key, m.name)
-		if strings.Contains(m.name, ".") {
-			return unknownKey(group.key, m)
-		}
-		if err := l.readMember(group.key, m, isTop); err != nil {
+		if err := m.passOver(l.readMember(group.key, m, isTop)); err != nil {
 			return err
 		}
 	}
@@ -53,6 +51,9 @@ func (l *layer) readGroup(group node, isTop bool) error {
 var structuralKeys = []string{"profiles", "projects", "version", "$schema"}
 
 func (l *layer) readMember(group string, m member, isTop bool) (err error) {
+	if strings.Contains(m.name, ".") {
+		return unknownKey(group, m)
+	}
 	k := findKey(m.key)
 	if !isTop && (k != nil && k.topLevelOnly || slices.Contains(structuralKeys, m.key)) {
 		return errorAt(m.nameAt, "%q belongs at the top level, not in a profile or a project's entry", m.key)
@@ -68,7 +69,7 @@ func (l *layer) readMember(group string, m member, isTop bool) (err error) {
 		_, err = m.text()
 	case m.key == "version":
 		if m.kind() != '0' || m.literal() != strconv.Itoa(formatVersion) {
-			err = m.errorf("this egressbox reads format %d; write that number, or upgrade egressbox", formatVersion)
+			err = m.errorf("this egressbox reads format %d; write that number without quotes, or upgrade egressbox", formatVersion)
 		}
 	case isGroup(m.key):
 		if m.key == "actions" {
@@ -104,11 +105,15 @@ func entryShape() shape[*layer] {
 }
 
 func readProjects(n node) ([]named[*layer], error) {
-	projects, err := mapOf(checkWritten, entryShape()).read(n)
-	for i, project := range projects {
-		if projects[i].name, _ = absolute(project.name, n.doc.home, ""); projects[i].name == "" {
-			return nil, errorAt(project.Source, `projects: %.80q must be an absolute path, or start with "~/"`, project.name)
+	checkName := func(name string) error {
+		if root, _ := absolute(name, n.doc.home, ""); root == "" && checkWritten(name) == nil {
+			return fmt.Errorf(`%.80q must be an absolute path, or start with "~/"`, name)
 		}
+		return checkWritten(name)
+	}
+	projects, err := mapOf(checkName, entryShape()).read(n)
+	for i, project := range projects {
+		projects[i].name, _ = absolute(project.name, n.doc.home, "")
 	}
 	return projects, err
 }

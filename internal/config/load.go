@@ -39,6 +39,9 @@ type Request struct {
 	// Trust knows where earlier sandboxes could write. A preset runs no tool from
 	// there, and a project's entry that is named through a link there only tightens.
 	Trust hosttrust.Record
+
+	// faults is set by [Check] alone.
+	faults *faultList
 }
 
 func (r *Request) getenv(name string) string { return envlist.Get(r.Env, name) }

@@ -27,6 +27,8 @@ type member struct {
 func (n node) source() Source    { return n.doc.sourceAt(n.value.StartOffset) }
 func (n node) kind() hujson.Kind { return n.value.Value.Kind() }
 
+func (n node) passOver(err error) error { return n.doc.faults.passOver(err) }
+
 func (n node) errorf(format string, args ...any) error {
 	problem := fmt.Sprintf(format, args...)
 	if n.key != "" {
@@ -83,7 +85,10 @@ func (n node) members() ([]member, error) {
 		name := unquote(pair.Name.Value.(hujson.Literal))
 		at := n.doc.sourceAt(pair.Name.StartOffset)
 		if first, repeated := seen[name]; repeated {
-			return nil, errorAt(at, "the key %.80q is repeated; merge it with the one on line %d", name, n.doc.lineAt(first))
+			fault := errorAt(at, "the key %.80q is repeated; merge it with the one on line %d", name, n.doc.lineAt(first))
+			if err := n.passOver(fault); err != nil {
+				return nil, err
+			}
 		}
 		seen[name] = pair.Name.StartOffset
 		members[i] = member{name, at, node{n.doc, &pair.Value, n.key}}

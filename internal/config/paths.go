@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/egressbox/egressbox/internal/fsutil"
 )
@@ -56,14 +57,23 @@ func checkWritten(text string) error {
 	return nil
 }
 
-// grantShape is a path that is never a glob.
+// grantShape is a path that is never a glob, but may be written as folder/**.
 func grantShape() shape[[]Path] {
 	return refined(plainText(), func(n node, text string) ([]Path, error) {
-		if strings.ContainsAny(text, "*?") {
+		folder := grantedFolder(text)
+		if strings.ContainsAny(folder, "*?") {
 			return nil, n.errorf("%.80q: globs work only in the deny lists; name the folder, which grants all below it", text)
 		}
-		return literalPath(n, text, n.doc.project)
+		return literalPath(n, folder, n.doc.project)
 	})
+}
+
+// grantedFolder reads folder/** as the folder.
+func grantedFolder(text string) string {
+	if filepath.Base(text) == "**" {
+		return cmp.Or(text[:strings.LastIndex(text, "**")], ".")
+	}
+	return text
 }
 
 // writtenPath is [absolute] for a path that a file holds.
@@ -90,11 +100,30 @@ func denialShape() shape[[]Path] {
 			return nil, n.errorf(`%.80q: a deny list has no exceptions; for a name that starts with "!", write "./!"`, text)
 		}
 		paths, err := deniedPaths(n, filepath.ToSlash(text), cmp.Or(n.doc.project, n.doc.workDir))
+		if err == nil {
+			paths = append(paths, otherSpellings(n, filepath.ToSlash(text))...)
+		}
 		for i := range paths {
 			paths[i].ofWorkDir = n.doc.project == "" && text[0] != '~' && !filepath.IsAbs(text)
 		}
 		return paths, err
 	})
+}
+
+// otherSpellings covers é as one character and as two, which look alike and are different names on Linux.
+func otherSpellings(n node, text string) (paths []Path) {
+	for _, other := range []string{norm.NFC.String(text), norm.NFD.String(text)} {
+		if other == text {
+			continue
+		}
+		respelled, _ := deniedPaths(n, other, cmp.Or(n.doc.project, n.doc.workDir)) // one that has grown too long names nothing
+		for _, each := range respelled {
+			if _, err := os.Lstat(each.Path); each.IsGlob || err == nil {
+				paths = append(paths, each)
+			}
+		}
+	}
+	return paths
 }
 
 func deniedPaths(n node, text, base string) ([]Path, error) {

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"os"
 	"slices"
 
 	"github.com/egressbox/egressbox/internal/fsutil"
@@ -69,7 +70,7 @@ func (in *inputs) resolve(chosen selection) (*Settings, error) {
 	m := newMerger()
 	m.inputs, m.Profile, m.Profiles = in, chosen.profile.Value, in.profiles
 	m.Files = Files{Admin: in.admin.path, User: in.user.path, Repository: in.repository.path}
-	if err := in.checkProfile(chosen.profile); err != nil {
+	if err := m.passOver(in.checkProfile(chosen.profile)); err != nil {
 		return nil, err
 	}
 	admin, user, repository := &contributor{authority: administrator}, &contributor{}, &contributor{}
@@ -112,18 +113,32 @@ func (in *inputs) resolve(chosen selection) (*Settings, error) {
 	admin.denial, admin.confinement = cmp.Or(admin.denial, adminTightenOnly.denial), cmp.Or(admin.confinement, adminTightenOnly.confinement)
 	m.Notices = slices.Concat(m.Notices, in.admin.notices, in.user.notices, in.repository.notices)
 	m.Isolation.Protected = append(m.Isolation.Protected, in.repository.protected...)
+	m.noticeBlankFile()
 
 	m.settle()
-	if err := m.atLaunchOnly(cmp.Or(m.holdAdministrator(admin), m.checkFullAccess(flags, variables, repository))); err != nil {
+	if err := m.atLaunchOnly(cmp.Or(m.passOver(m.holdAdministrator(admin)), m.passOver(m.checkFullAccess(flags, variables, repository)))); err != nil {
 		return nil, err
 	}
 	if err := m.expandPresets(files...); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(m.checkReviewer(), m.atLaunchOnly(m.checkPublished()), m.checkClients()); err != nil {
+	if err := cmp.Or(m.passOver(m.checkReviewer()), m.atLaunchOnly(m.checkPublished()), m.checkClients()); err != nil {
 		return nil, err
 	}
 	return m.Settings, nil
+}
+
+func (m *merger) passOver(err error) error { return m.inputs.request.faults.passOver(err) }
+
+// noticeBlankFile is for a file that was named, which a failed command may have left empty.
+func (m *merger) noticeBlankFile() {
+	in := m.inputs
+	if !in.user.isBlank || in.isReload || in.user.path == os.DevNull {
+		return
+	}
+	if _, namedBy, _ := in.request.userFile(); namedBy != "" {
+		m.noticef("%s, which %s names, is empty, so none of your settings apply; write {} in it if you mean that", in.user.path, namedBy)
+	}
 }
 
 // atLaunchOnly keeps a clash among keys that are fixed at launch from holding up those that are followed.
@@ -243,12 +258,17 @@ func (m *merger) checkPublished() error {
 	for _, port := range m.Network.Publish {
 		source := m.sources[itemKey("network.publish", port.String())]
 		if other, ok := taken[port.Host]; ok {
-			return errorAt(source, "the host's port %d is already published, for another port, by %s; choose a free one", port.Host, other)
+			if err := m.passOver(errorAt(source, "the host's port %d is already published, for another port, by %s; choose a free one", port.Host, other)); err != nil {
+				return err
+			}
 		}
 		taken[port.Host] = source
 		for _, number := range []uint16{port.Sandbox, port.Host} {
 			if rule, ok := reached.coveringPorts("localhost", number, number); ok {
-				return errorAt(source, "port %d cannot be published, since the rule %s (%s) leads that port to the host; drop one of the two", number, rule, rule.Source)
+				fault := errorAt(source, "port %d cannot be published, since the rule %s (%s) leads that port to the host; drop one of the two", number, rule, rule.Source)
+				if err := m.passOver(fault); err != nil {
+					return err
+				}
 			}
 		}
 	}

@@ -112,12 +112,16 @@ func listOf[T any](item shape[T]) shape[[]T] {
 		if !ok {
 			return nil, n.wrongType("a list in [ ]")
 		}
-		items := make([]T, len(array.Elements))
-		for i := range items {
-			var err error
-			if items[i], err = item.read(node{n.doc, &array.Elements[i], n.key}); err != nil {
+		items := make([]T, 0, len(array.Elements))
+		for i := range array.Elements {
+			if value, err := item.read(node{n.doc, &array.Elements[i], n.key}); err == nil {
+				items = append(items, value)
+			} else if err := n.passOver(err); err != nil {
 				return nil, err
 			}
+		}
+		if len(items) == 0 && len(array.Elements) > 0 {
+			return nil, errListed
 		}
 		return items, nil
 	}
@@ -151,16 +155,21 @@ func mapOf[T any](checkName func(string) error, item shape[T]) shape[[]named[T]]
 		if err != nil {
 			return nil, err
 		}
-		items := make([]named[T], len(members))
-		for i, m := range members {
+		items := make([]named[T], 0, len(members))
+		for _, m := range members {
+			var badName error
 			if err := checkName(m.name); err != nil {
-				return nil, errorAt(m.nameAt, "%s: %v", n.key, err)
+				badName = errorAt(m.nameAt, "%s: %v", n.key, err)
 			}
-			value, err := item.read(m.node)
-			if err != nil {
+			if err := n.passOver(badName); err != nil {
 				return nil, err
 			}
-			items[i] = named[T]{m.name, Sourced[T]{value, m.nameAt}}
+			value, err := item.read(m.node)
+			if err == nil && badName == nil {
+				items = append(items, named[T]{m.name, Sourced[T]{value, m.nameAt}})
+			} else if err := n.passOver(err); err != nil {
+				return nil, err
+			}
 		}
 		return items, nil
 	}
@@ -191,28 +200,37 @@ func required[R, T any](name string, of shape[T], place func(*R) *T) field[R] {
 // record is an object with fixed keys.
 func record[R any](fields ...field[R]) shape[R] {
 	read := func(n node) (result R, _ error) {
+		faultsBefore := n.doc.faults.count()
 		members, err := n.members()
 		if err != nil {
 			return result, err
 		}
+		hasUnknown := false
 		for _, m := range members {
-			i := slices.IndexFunc(fields, func(f field[R]) bool { return f.name == m.name })
-			if i < 0 {
+			if i := slices.IndexFunc(fields, func(f field[R]) bool { return f.name == m.name }); i >= 0 {
+				m.key = joinKey(n.key, m.name)
+				err = fields[i].read(m.node, &result)
+			} else {
 				var names []string
 				for _, f := range fields {
 					names = append(names, f.name)
 				}
-				return result, errorAt(m.nameAt, "%s: unknown key %.80q; %s", n.key, m.name, advice(m.name, names))
+				hasUnknown, err = true, errorAt(m.nameAt, "%s: unknown key %.80q; %s", n.key, m.name, advice(m.name, names))
 			}
-			m.key = joinKey(n.key, m.name)
-			if err := fields[i].read(m.node, &result); err != nil {
+			if err := n.passOver(err); err != nil {
 				return result, err
 			}
 		}
 		for _, f := range fields {
-			if f.required && !slices.ContainsFunc(members, func(m member) bool { return m.name == f.name }) {
-				return result, n.errorf("the key %q is missing", f.name)
+			// An unknown key is likely the missing one, misspelt.
+			if f.required && !hasUnknown && !slices.ContainsFunc(members, func(m member) bool { return m.name == f.name }) {
+				if err := n.passOver(n.errorf("the key %q is missing", f.name)); err != nil {
+					return result, err
+				}
 			}
+		}
+		if n.doc.faults.count() > faultsBefore {
+			return result, errListed
 		}
 		return result, nil
 	}

@@ -89,6 +89,7 @@ func (b *builder) addDenials() error {
 		{settings.Filesystem.DenyWrite, limit{Rule: access.Rule{Level: access.Read, Name: "denyWrite"}, critical: true}},
 		{settings.Isolation.Protected, limit{Rule: access.Rule{Level: access.Read, Name: "protected"}}},
 	}
+	var faults config.Faults
 	// Globs go last, so that they need not enter what is denied anyway.
 	for _, globs := range []bool{false, true} {
 		for _, list := range lists {
@@ -101,13 +102,13 @@ func (b *builder) addDenials() error {
 					b.addLimit(b.files.Resolve(path.Path), l)
 				default:
 					if err := b.addGlob(path.Path, l); err != nil {
-						return fmt.Errorf("%s %s (%s): %w", l.Name, path.Path, l.Source, err)
+						faults.Add(fmt.Errorf("%s %s (%s): %w", l.Name, path.Path, l.Source, err))
 					}
 				}
 			}
 		}
 	}
-	return nil
+	return faults.Err()
 }
 
 // addOwnFiles keeps egressbox's settings, state and secrets from the sandbox.

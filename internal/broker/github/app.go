@@ -56,9 +56,9 @@ type token struct {
 
 // NewApp looks the installation up and gets a token for reading, so that a wrong setting shows at once.
 func NewApp(ctx context.Context, options AppOptions) (*App, error) {
-	key, err := jwt.ParseRSAPrivateKeyFromPEM(options.PrivateKey)
+	key, err := ParseKey(options.PrivateKey)
 	if err != nil {
-		return nil, errors.New("privateKeyFile does not hold an RSA key in PEM form; download one from the App's settings")
+		return nil, err
 	}
 	if options.Transport == nil {
 		return nil, errors.New("there is no way to reach GitHub")
@@ -141,4 +141,13 @@ func (a *App) revoke(ctx context.Context, held token) error {
 		return fmt.Errorf("a token was not revoked, and expires within the hour: %w", err)
 	}
 	return nil
+}
+
+// ParseKey reads an App's private key.
+func ParseKey(pem []byte) (*rsa.PrivateKey, error) {
+	key, err := jwt.ParseRSAPrivateKeyFromPEM(pem)
+	if err != nil {
+		return nil, errors.New("privateKeyFile does not hold an RSA key in PEM form; download one from the App's settings")
+	}
+	return key, nil
 }

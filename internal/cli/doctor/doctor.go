@@ -2,6 +2,7 @@
 package doctor
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -52,13 +53,13 @@ func Examine(place workspace.Place) Report {
 // examineSettings fills in the scope's settings: defaults, if the real ones are broken.
 func examineSettings(scope *workspace.Scope) Finding {
 	const layer = "config"
-	warnings, err := config.Check(scope.Request)
-	if err == nil {
-		scope.Settings, err = config.Load(scope.Request)
-	}
-	switch {
-	case err != nil:
+	warnings, err := launch.Check(scope.Place)
+	settings, loadErr := config.Load(scope.Request)
+	if scope.Settings = settings; loadErr != nil {
 		scope.Settings = &config.Settings{Isolation: config.Isolation{Backend: sandbox.Auto}}
+	}
+	switch err = cmp.Or(err, loadErr); {
+	case err != nil:
 		return Finding{layer, Failed, err.Error(), "correct the settings; egressbox config check tests them"}
 	case len(warnings) > 0:
 		return Finding{layer, Warning, strings.Join(warnings, "\n  "), ""}
