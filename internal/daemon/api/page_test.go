@@ -53,7 +53,7 @@ func TestPage(t *testing.T) {
 // askAbout raises a question about ID.example.com, from a run of its own.
 func (p pageFixture) askAbout(id string) (*testRun, <-chan approvals.Answer) {
 	run := p.join(id)
-	answers := run.ask(networkQuestion(p.fixture.t, id, id+".example.com:443"), nil)
+	answers := run.ask(networkQuestion(p.t, id, id+".example.com:443"), nil)
 	p.AwaitElement(card(id))
 	return run, answers
 }
@@ -70,7 +70,7 @@ func (p pageFixture) awaitSweep() {
 }
 
 func (p pageFixture) wantUnder(at browsertest.Point, selector string) {
-	p.fixture.t.Helper()
+	p.t.Helper()
 	p.Want(fmt.Sprintf("%s.closest(%q)", at.Under(), selector))
 }
 
