@@ -36,7 +36,7 @@ func allCommands() []command {
 	return []command{
 		runCommand(), startCommand(), execCommand(), psCommand(), publishCommand(), stopCommand(),
 		attachCommand(), serveCommand(), approvalsCommand(), allowCommand(), denyCommand(), forgetCommand(), modeCommand(),
-		explainCommand(), logCommand(), configCommand(), changesCommand(), doctorCommand(),
+		explainCommand(), logCommand(), configCommand(), changesCommand(), cacheCommand(), doctorCommand(),
 		connectCommand(), completionCommand(), manCommand(), versionCommand(),
 	}
 }

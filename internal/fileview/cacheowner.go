@@ -14,6 +14,7 @@ import (
 	"github.com/gofrs/flock"
 	"mvdan.cc/sh/v3/syntax"
 
+	"github.com/egressbox/egressbox/internal/fileview/cachestore"
 	"github.com/egressbox/egressbox/internal/fsutil"
 	"github.com/egressbox/egressbox/internal/workspace/project"
 )
@@ -34,9 +35,11 @@ type cacheOwner struct {
 	Git    folderID `json:"git,omitzero"`
 }
 
-func (v *View) ownerFile() string { return v.cacheStore + ".owner" }
+func (v *View) ownerFile() string { return v.cacheStore + cachestore.OwnerSuffix }
 
-func (v *View) cacheStores() []string { return []string{v.cacheStore, v.cacheStore + confinedSuffix} }
+func (v *View) cacheStores() []string {
+	return []string{v.cacheStore, v.cacheStore + cachestore.ConfinedSuffix}
+}
 
 // recordedOwner returns the zero owner for a record that is damaged.
 func (v *View) recordedOwner() (owner cacheOwner, isClaimed bool, _ error) {

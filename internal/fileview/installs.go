@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/envlist"
 	"github.com/egressbox/egressbox/internal/toolsettings/packagetool"
 )
 
@@ -92,6 +93,16 @@ func (b *builder) addInstallVariables(variables map[string]string) {
 			b.noteHidden(bin[0], bin[1])
 			search = append(search, entry)
 			variables["PATH"] = strings.Join(search, string(filepath.ListSeparator))
+		}
+	}
+}
+
+// prepareNpmPrefix makes the folder without which npm fails to list, or look among, its global packages.
+func (v *View) prepareNpmPrefix() {
+	prefix := envlist.Get(v.Plan.Env, "npm_config_prefix")
+	for path, store := range v.caches {
+		if filepath.Base(path) == packagetool.InstallFolder && (prefix == path || prefix == store) {
+			_ = os.Mkdir(filepath.Join(store, "lib"), 0o700) // it is usually there
 		}
 	}
 }

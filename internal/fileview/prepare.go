@@ -28,6 +28,7 @@ func (v *View) Prepare() error {
 }
 
 func (v *View) prepare() error {
+	v.beginUse()
 	claimErr := v.claimCaches()
 	if claimErr != nil && (v.runDir != nil || !isReadOnlyPlace(v.dirs.Cache, claimErr)) {
 		return claimErr
@@ -75,6 +76,7 @@ func (v *View) prepare() error {
 			}
 		}
 	}
+	v.prepareNpmPrefix()
 	return nil
 }
 

@@ -178,6 +178,7 @@ func (d *runDir) create() error {
 // Discard removes what [View.Prepare] made for this run alone, even if that failed.
 func (v *View) Discard() error {
 	v.claimForNewRepository()
+	v.use.End()
 	if v.runDir == nil || !v.runDir.created || os.RemoveAll(v.runDir.folder) == nil {
 		return nil
 	}

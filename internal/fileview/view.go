@@ -23,6 +23,7 @@ import (
 	"github.com/egressbox/egressbox/internal/envlist"
 	"github.com/egressbox/egressbox/internal/fileview/access"
 	"github.com/egressbox/egressbox/internal/fileview/autorun"
+	"github.com/egressbox/egressbox/internal/fileview/cachestore"
 	"github.com/egressbox/egressbox/internal/fsutil"
 	"github.com/egressbox/egressbox/internal/hosttrust"
 	"github.com/egressbox/egressbox/internal/workspace/dirs"
@@ -89,8 +90,10 @@ type View struct {
 	made         map[string][]byte // generated files
 	caches       map[string]string // the host folder behind each persistent one
 	cacheStore   string            // holds those of runs that may write the project
-	missing      []string          // egressbox's own folders that must exist to be masked
-	storeNotices []string          // notices of what a read-only home could not store
+	kept         []cachestore.Kept // what the caches are for
+	use          *cachestore.Use
+	missing      []string // egressbox's own folders that must exist to be masked
+	storeNotices []string // notices of what a read-only home could not store
 	limits       []limit
 	masks        map[string]limit         // by the path of each mount that is watched
 	autorun      func() *autorun.Snapshot // nil unless the command can write the project

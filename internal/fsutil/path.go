@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // GlobSpecials are the characters that [EscapeGlob] escapes.
@@ -54,3 +55,6 @@ func GlobPrefix(glob string) (literal string, hasWildcard bool) {
 
 // Stamp differs once a file has changed. It holds the time of that change, which no program can set back.
 func Stamp(info fs.FileInfo) string { return fmt.Sprint(info.Mode(), info.Size(), changeTime(info)) }
+
+// ChangedAt returns when a file's content or mode last changed.
+func ChangedAt(info fs.FileInfo) time.Time { return time.Unix(0, changeTime(info)) }

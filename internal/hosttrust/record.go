@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 
 	"github.com/egressbox/egressbox/internal/fsutil"
 )
@@ -75,6 +76,15 @@ func (r Record) Store(path string) error {
 		return err
 	}
 	return os.WriteFile(file, []byte(path+"\n"), 0o600)
+}
+
+// PathOf returns the stored path that has a [Digest], or "".
+func (r Record) PathOf(digest string) string {
+	content, _ := os.ReadFile(filepath.Join(r.folder, digest))
+	if path := strings.TrimSuffix(string(content), "\n"); Digest(path) == digest {
+		return path
+	}
+	return ""
 }
 
 // Lists reports whether that very path was stored, or whether that cannot be checked.

@@ -79,10 +79,10 @@ func (h *lockedRun) reopen(ctx context.Context, changes changeSet, options Optio
 	if options.NoOverlayfs || h.Method != Overlayfs {
 		h.Method = Copy
 	}
-	if err := makeAccessible(h.path(filesFolder)); err != nil {
+	if err := os.Chmod(h.path(filesFolder), 0o700); err != nil {
 		return sandbox.Mount{}, err
 	}
-	if err := errors.Join(prune(both.files, kept, "."), removeTree(h.path(workFolder)), os.RemoveAll(h.path(baselineFile))); err != nil {
+	if err := errors.Join(prune(both.files, kept, "."), fsutil.RemoveTree(h.path(workFolder)), os.RemoveAll(h.path(baselineFile))); err != nil {
 		return sandbox.Mount{}, err
 	}
 	if both.files.forget(); h.Method == Overlayfs {
@@ -177,7 +177,7 @@ func prune(files *tree, kept keptPaths, folder string) error {
 			if info, err := parent.root.Lstat(path.Base(name)); err != nil || !info.IsDir() {
 				return errors.Join(err, parent.root.Remove(path.Base(name)))
 			}
-			return removeFolder(parent.root, path.Base(name))
+			return fsutil.RemoveFolder(parent.root, path.Base(name))
 		case Folder:
 			if err := files.chmod(name, 0o700); err != nil {
 				return err

@@ -71,7 +71,7 @@ func (s Store) create(ctx context.Context, options Options) (*Active, error) {
 		return nil, err
 	}
 	if h.lock, err = acquire(h.path(lockFile), writing); err != nil {
-		return nil, errors.Join(err, removeTree(h.path("")))
+		return nil, errors.Join(err, fsutil.RemoveTree(h.path("")))
 	}
 	active := &Active{lockedRun: h}
 	if active.Mount, err = h.prepare(ctx, options); err == nil && h.Method == Overlayfs {
@@ -79,7 +79,7 @@ func (s Store) create(ctx context.Context, options Options) (*Active, error) {
 	}
 	if err != nil {
 		h.release()
-		return nil, errors.Join(err, removeTree(h.path("")))
+		return nil, errors.Join(err, fsutil.RemoveTree(h.path("")))
 	}
 	active.Method = h.Method
 	return active, nil

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 
+	"github.com/egressbox/egressbox/internal/fsutil"
 	"github.com/egressbox/egressbox/internal/printable"
 )
 
@@ -72,10 +73,10 @@ func (h *lockedRun) drop() error {
 }
 
 func (h *lockedRun) removeDropped() error {
-	err := errors.Join(removeTree(h.path(filesFolder)), removeTree(h.path(workFolder)))
+	err := errors.Join(fsutil.RemoveTree(h.path(filesFolder)), fsutil.RemoveTree(h.path(workFolder)))
 	h.release()
 	if err == nil {
-		err = removeTree(h.path(""))
+		err = fsutil.RemoveTree(h.path(""))
 	}
 	if err != nil {
 		return fmt.Errorf("cannot remove %s: %w", h.path(""), printableError{err})

@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/egressbox/egressbox/internal/fileview/protect"
+	"github.com/egressbox/egressbox/internal/fsutil"
 	"github.com/egressbox/egressbox/internal/hosttrust"
 )
 
@@ -46,7 +47,7 @@ func eachMethod(t *testing.T, test func(*testing.T, Method)) {
 
 func tempDir(t *testing.T) string {
 	folder := hosttrust.Resolve(t.TempDir()).Path
-	t.Cleanup(func() { must(t, removeTree(folder)) })
+	t.Cleanup(func() { must(t, fsutil.RemoveTree(folder)) })
 	return folder
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -154,7 +155,7 @@ type scanner struct {
 }
 
 func (h *lockedRun) scan() (changeSet, error) {
-	if err := makeAccessible(h.path(filesFolder)); err != nil {
+	if err := os.Chmod(h.path(filesFolder), 0o700); err != nil {
 		return changeSet{}, err
 	}
 	both, err := h.openTrees()

@@ -22,6 +22,22 @@ func TestCachesThatAReleaseKept(t *testing.T) {
 	})
 }
 
+func TestListAndPruneWhatAReleaseKept(t *testing.T) {
+	forEachRelease(t, func(t *testing.T, u *testnet.User, old release) {
+		old.run(u, inSandbox("echo crate >~/.cargo/registry/kept; echo talk >~/.codex/history", "--preset=cargo", "--preset=codex")...)
+		u.Run("cache", "list").WantStatus(0).WantStdout("11 B  "+u.Project+", last used", "6 B    registry\n", "5 B    .codex (data)")
+		u.Run("cache", "prune", "--older-than", "1h").WantStatus(0).WantStderr("nothing to remove")
+		u.Run("cache", "prune", ".").WantStatus(1).WantStderr("it holds .codex")
+
+		running := u.Launch(u.Command(old.binary(), inSandbox("echo started; read line")...))
+		running.WaitFor("started")
+		u.Run("cache", "prune", "--force", ".").WantStatus(1).WantStderr("a sandbox is using it")
+		running.Stdin.Close()
+		running.Wait()
+		u.Run("cache", "prune", "--force", ".").WantStatus(0).WantStdout("removed 11 B", "with .codex")
+	})
+}
+
 func TestCachesThatAReleaseKeptForAnotherProject(t *testing.T) {
 	forEachRelease(t, func(t *testing.T, u *testnet.User, old release) {
 		old.run(u, inSandbox("echo token >~/.cache/kept")...)

@@ -51,7 +51,7 @@ func TestNpmInstallsGloballyFromAPrivateRegistry(t *testing.T) {
 	registry.HTTPS(443, registrytest.Private(registrytest.Greeter(t, registry)))
 	u.WriteFile("~/.npmrc", fmt.Sprintf("registry=https://%[1]s/\n//%[1]s/:_authToken=%s\ncafile=%s\nprefix=~/.npm-global\n", registry.Name, registrytest.Token, testnet.CABundle))
 
-	u.Run("run", "--preset", "npm", "--", "npm", "install", "-g", "greeter").WantFailure().WantStderr("E401", "your sign-in for "+registry.Name+" stays outside")
+	u.Run("run", "--preset", "npm", "-c", "npm ls -g && npm install -g greeter").WantFailure().WantStderr("E401", "your sign-in for "+registry.Name+" stays outside")
 	registrytest.GiveCredential(u, registry)
 	u.Run("run", "--preset", "npm", "-c", "npm install -g greeter && env && cat ~/.npmrc").WantStatus(0).WantAbsent(registrytest.Token).WantAbsent("egressbox: ")
 	u.Run("run", "--preset", "npm", "--", "greeter").WantStatus(0).WantStdout("greeter 1.1.0")

@@ -1,4 +1,4 @@
-package overlay
+package fsutil
 
 import (
 	"crypto/rand"
@@ -9,11 +9,9 @@ import (
 	"path/filepath"
 )
 
-func makeAccessible(folder string) error { return os.Chmod(folder, 0o700) }
-
-// removeTree is os.RemoveAll for folders of any mode and any depth.
-func removeTree(folder string) error {
-	if err := makeAccessible(folder); errors.Is(err, fs.ErrNotExist) {
+// RemoveTree is os.RemoveAll for folders of any mode and any depth.
+func RemoveTree(folder string) error {
+	if err := os.Chmod(folder, 0o700); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	top, err := os.OpenRoot(folder)
@@ -26,8 +24,8 @@ func removeTree(folder string) error {
 	return os.Remove(folder)
 }
 
-// removeFolder is removeTree for a folder that is reached through no link.
-func removeFolder(parent *os.Root, name string) error {
+// RemoveFolder is [RemoveTree] for a folder that is reached through no link.
+func RemoveFolder(parent *os.Root, name string) error {
 	if err := parent.Chmod(name, 0o700); err != nil {
 		return err
 	}
