@@ -10,6 +10,8 @@ var cargoDialect = dialect{
 	hostOnly:    "home root proxy credentialprovider globalcredentialproviders credentialalias",
 	authorities: "cainfo",
 	registries:  "index registry",
+	// Any other index is a git repository, whose forge would take far more than downloads.
+	registryPrefix: "sparse+",
 }
 
 func (r *reader) readCargo() {

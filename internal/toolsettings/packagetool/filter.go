@@ -22,6 +22,8 @@ type dialect struct {
 	authorities string
 	// registries hold URLs, or a table of them.
 	registries string
+	// registryPrefix starts each value that counts among them.
+	registryPrefix string
 	// reference opens a reference to a variable, where the tool expands those.
 	reference string
 }
@@ -86,7 +88,7 @@ func (f filter) keep(table, key, value string) (_ string, ok bool) {
 	case usesSecret || sensitive.Value(value):
 		f.lose(f.source, "%s in %s does not apply inside, since it seems to hold a secret", key, f.source)
 		return "", false
-	case isRegistry:
+	case isRegistry && strings.HasPrefix(value, f.registryPrefix):
 		f.noteRegistries(value)
 	case among(key, f.authorities):
 		return f.copyAuthorities(key, value)

@@ -98,6 +98,7 @@ var samples = []struct {
 		content: "[net]\noffline = true\n[registry]\ntoken = 's3cret'\n[registries.corp]\nindex = 'sparse+https://corp.test/'\ntoken = 's3cret'\n[env]\nAPI_KEY = { value = 's3cret' }\n",
 		want:    []string{"offline = true", "file .cargo/credentials.toml", "token = 'PLACEHOLDER'", "allow corp.test"},
 	},
+	{preset: "cargo", file: ".cargo/config.toml", content: "[source.a]\nregistry = 'https://forge.test/index'\n", want: []string{"forge.test/index"}, lacks: []string{"allow"}},
 	{
 		preset: "maven", file: ".m2/settings.xml",
 		content: `<settings xmlns="urn:x"><servers><server><id>m</id><username>me</username><password>s3cret</password></server></servers>

@@ -9,7 +9,7 @@ import (
 var pythonDialect = dialect{
 	hostOnly:    "cachedir log logfile src proxy httpproxy httpsproxy noproxy clientcert keyringprovider configfile",
 	authorities: "cert",
-	registries:  "index indexurl extraindexurl defaultindex findlinks",
+	registries:  "index indexurl extraindexurl defaultindex",
 }
 
 func (r *reader) readPip() {
