@@ -35,7 +35,8 @@ func (r *reader) signedInForBun(registry any) any {
 	placeholder := r.placeholderAt(fmt.Sprint(entry["url"]))
 	if placeholder == "" {
 		return registry
-	} else if entry["username"] != nil {
+	}
+	if entry["username"] != nil {
 		entry["password"] = placeholder
 	} else {
 		entry["token"] = placeholder

@@ -131,9 +131,10 @@ func (r *reader) withoutUserInfo(value string) string {
 }
 
 func (f filter) noteRegistries(value string) {
+	isChosen := f.source != "" && (!filepath.IsAbs(f.source) || !f.Shows(f.source))
 	for _, text := range webURLPattern().FindAllString(value, -1) {
 		if address, err := url.Parse(text); err == nil && address.Hostname() != "" && address.User == nil {
-			f.Registries = append(f.Registries, Registry{address, f.isUsers(f.source), f.source != "" && !(filepath.IsAbs(f.source) && f.Shows(f.source))})
+			f.Registries = append(f.Registries, Registry{address, f.isUsers(f.source), isChosen})
 		}
 	}
 }

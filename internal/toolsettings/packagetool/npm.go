@@ -56,7 +56,7 @@ func (r *reader) readNpmFamily() {
 			}
 		}
 	}
-	if lines := append(rc.lines, r.npmSignIns(rc.signIns)...); len(lines) > 0 {
+	if lines := slices.Concat(rc.lines, r.npmSignIns(rc.signIns)); len(lines) > 0 {
 		r.putMoved(user, r.inHome(".npmrc"), strings.Join(lines, "\n")+"\n", "npm_config_userconfig", "NPM_CONFIG_USERCONFIG")
 	}
 }
