@@ -3,6 +3,7 @@ package importer
 import (
 	"path"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/egressbox/egressbox/internal/config"
@@ -113,15 +114,25 @@ func (d *draft) deny(list *[]pathRule, entries ...entry) {
 		if strings.IndexAny(text, "$~") == 0 && !path.IsAbs(exact) {
 			d.notef("%s: it is not expanded, and so names a file in the project; write the path in full", e)
 		}
-		clean := exact
-		for clean != project && clean != "/" && (hasGluedStars(clean) || !accepts(d.job, "filesystem", "denyRead", []string{d.spell(clean)})) {
-			clean = d.clean(path.Dir(clean))
-		}
+		clean := d.deniableFolder(exact)
 		if clean != exact {
 			d.notef("%s: egressbox has no such pattern, so all of %q is denied", e, d.spell(clean))
 		}
 		*list = append(*list, pathRule{path: clean, from: e})
 	}
+}
+
+// deniableFolder returns a pattern if a deny list takes it with the same meaning, and else a folder above it.
+func (j *job) deniableFolder(pattern string) string {
+	isUnfit := func(clean string) bool {
+		return hasGluedStars(clean) || !accepts(j, "filesystem", "denyRead", []string{j.spell(clean)})
+	}
+	if !isUnfit(pattern) {
+		return pattern
+	}
+	names := strings.SplitAfter(pattern, "/")
+	folder := func(count int) string { return j.clean(strings.Join(names[:count], "")) }
+	return folder(sort.Search(len(names), func(i int) bool { return isUnfit(folder(i + 1)) }))
 }
 
 // spanFolders rewrites **.pem, in which the stars cross folders elsewhere but not here.
