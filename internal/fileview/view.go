@@ -172,10 +172,12 @@ func (b *builder) addRules() error {
 	b.addCaches()
 	b.addToolSettings()
 	b.maskSystemSecrets()
+	var faults config.Faults
 	for _, step := range []func() error{b.addOwnFiles, b.addDenials, b.addGenerated, b.chooseDir} {
-		if err := step(); err != nil {
-			return err
-		}
+		faults.Add(step())
+	}
+	if err := faults.Err(); err != nil {
+		return err
 	}
 	b.noteOverruled()
 	b.noteOtherOwners()

@@ -47,6 +47,9 @@ func TestCheckListsAllFaultsWhereverItIsRun(t *testing.T) {
 	u.WriteSettings(`{"presets": ["pipy"], "filesystem": {"denyRead": ["*.pem", "*.key"]}, "projects": {"~/other": {"filesystem": {"denyWrite": ["*.lock"]}}}}`)
 	u.Run("config", "check").WantStatus(125).WantStderr("pipy", u.Path("*.pem"), u.Path("*.key"), other+"/*.lock")
 	u.WithDir(filepath.Dir(other)).Run("config", "check").WantStatus(125).WantStderr("pipy", "*.pem", "*.key", other+"/*.lock")
+
+	u.WriteSettings(`{"filesystem": {"allowWrite": ["~/other"], "denyRead": ["~/other/*.pem", "."]}}`)
+	u.Run("config", "check").WantStatus(125).WantStderr("2 faults", "*.pem", "is hidden by")
 }
 
 func TestImportedSettingsPassTheCheckAndHold(t *testing.T) {
