@@ -48,6 +48,11 @@ type Verdict struct {
 	// Source is where the rule was written. It may name the host's files, so it
 	// is never shown to a sandbox.
 	Source string `json:"source,omitempty"`
+	// Approver says who answered, if a question decided: the way that the answer came,
+	// such as "webhook", and after a colon any name that came with it. No sandbox is shown it.
+	Approver string `json:"approver,omitempty"`
+	// Explanation is the approver's reason, on one printable line. A refused client is told it.
+	Explanation string `json:"explanation,omitempty"`
 }
 
 // Block returns a refusal that no rule stands behind.

@@ -81,6 +81,12 @@ func (e entry) text() string {
 	if e.Rule != "" {
 		fmt.Fprintf(&line, "  rule %s", e.Rule)
 	}
+	if e.Approver != "" {
+		fmt.Fprintf(&line, "  by %s", printable.Command([]string{e.Approver}))
+	}
+	if e.Explanation != "" {
+		fmt.Fprintf(&line, "  %q", e.Explanation)
+	}
 	if e.Detail != "" {
 		fmt.Fprintf(&line, "  (%s)", e.Detail)
 	}

@@ -53,6 +53,8 @@ type Blocked struct {
 	Port   uint16        `json:"port"`
 	Reason policy.Reason `json:"reason"`
 	Count  int           `json:"count"`
+	// Explanation is the reason that an approver gave.
+	Explanation string `json:"explanation,omitempty"`
 }
 
 // A Tally gathers a report. Its zero value is ready, and its methods are safe for concurrent use.
@@ -80,7 +82,7 @@ func (t *Tally) Observe(event policy.Event) proxy.Meter {
 	if t.allowed == nil {
 		t.allowed, t.blocked = map[policy.Target]*traffic{}, map[Blocked]int{}
 	}
-	switch target, row := event.Target(), (Blocked{Host: event.Host, Port: event.Port, Reason: event.Reason}); {
+	switch target, row := event.Target(), (Blocked{Host: event.Host, Port: event.Port, Reason: event.Reason, Explanation: event.Explanation}); {
 	case event.Decision == policy.Blocked && (t.blocked[row] > 0 || len(t.blocked) < maxRows):
 		t.blocked[row]++
 	case event.Decision != policy.Blocked && (!event.Allows() || event.Port == 0):
@@ -152,13 +154,14 @@ func (r Report) With(t *Tally) Report {
 		r.Allowed = append(r.Allowed, Allowed{target.Host, target.Port, meter.count, meter.sent.Load(), meter.received.Load()})
 	}
 	for row, count := range t.blocked {
-		r.Blocked = append(r.Blocked, Blocked{row.Host, row.Port, row.Reason, count})
+		row.Count = count
+		r.Blocked = append(r.Blocked, row)
 	}
 	slices.SortFunc(r.Allowed, func(a, b Allowed) int {
 		return cmp.Or(cmp.Compare(a.Host.String(), b.Host.String()), cmp.Compare(a.Port, b.Port))
 	})
 	slices.SortFunc(r.Blocked, func(a, b Blocked) int {
-		return cmp.Or(cmp.Compare(a.Host.String(), b.Host.String()), cmp.Compare(a.Port, b.Port), cmp.Compare(a.Reason, b.Reason))
+		return cmp.Or(cmp.Compare(a.Host.String(), b.Host.String()), cmp.Compare(a.Port, b.Port), cmp.Compare(a.Reason, b.Reason), cmp.Compare(a.Explanation, b.Explanation))
 	})
 	return r
 }
