@@ -9,4 +9,6 @@ type Origin struct {
 	Client, Server netip.AddrPort
 	// Datagram is set for UDP.
 	Datagram bool
+	// Command, unless zero, tells which of a sandbox's commands had the socket, for an event that comes after it has closed.
+	Command uint64
 }

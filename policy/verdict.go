@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
 	"time"
@@ -36,6 +37,7 @@ const (
 	ReasonLimit          Reason = "limit"
 	ReasonRequestRule    Reason = "request_rule"
 	ReasonWrongToken     Reason = "wrong_token"
+	ReasonNotTCP         Reason = "not_tcp"
 )
 
 // A Verdict is a decision and its reason.
@@ -82,6 +84,7 @@ const (
 	ViaSOCKS       Via = "socks"
 	ViaTransparent Via = "transparent"
 	ViaDNS         Via = "dns"
+	ViaUDP         Via = "udp" // a datagram, which is never carried
 )
 
 // An Event records one decision. The log, the notices and the metrics are all
@@ -97,6 +100,10 @@ type Event struct {
 	Via  Via        `json:"via"`
 	Host Host       `json:"host"` // zero if the client sent no valid host
 	Port uint16     `json:"port"` // 0 for a look-up
+	// Tried is the other name that was used inside a connection, for [ReasonNameMismatch].
+	Tried Host `json:"tried,omitzero"`
+	// Expansion marks the look-up of a name that a client's search list seems to have made, and that does not exist.
+	Expansion bool `json:"expansion,omitempty"`
 	Verdict
 	// Detail is a short phrase in printable ASCII, such as the address or the
 	// name that was refused. It never holds a header's value or a URL's query.
@@ -105,3 +112,9 @@ type Event struct {
 
 // Target returns where the traffic was going.
 func (e Event) Target() Target { return Target{Host: e.Host, Port: e.Port} }
+
+// Wanted is [Event.Target], with the name that was tried in place of the connection's own.
+func (e Event) Wanted() Target { return Target{Host: cmp.Or(e.Tried, e.Host), Port: e.Port} }
+
+// IsUnlisted reports whether only the open network let this through, so that the same rules would block it in a filtered one.
+func (e Event) IsUnlisted() bool { return e.Allows() && e.Reason == ReasonOpen && !e.Expansion }

@@ -186,11 +186,11 @@ func (f *flow) checkAuthority(r *route, authority string) *refusal {
 		return nil
 	}
 	if r.intercept {
-		return nameMismatch(f.target, "it names "+named.String())
+		return triedName(f.target, named.Host, "it names "+named.String())
 	}
 	named.Port = f.target.Port
 	if p.isClaimed(named) || p.isClaimed(policy.Target{Host: named.Host, Port: httpsPort}) {
-		return nameMismatch(f.target, "it names "+named.Host.String()+", which must be reached directly")
+		return triedName(f.target, named.Host, "it names "+named.Host.String()+", which must be reached directly")
 	}
 	if r.isAllowedByAddress() {
 		return nil

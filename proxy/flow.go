@@ -103,7 +103,9 @@ func (s *flowSet) isIdle() bool {
 // report makes an event of a refusal that is a decision, and returns the refusal.
 func (f *flow) report(refused *refusal) *refusal {
 	if refused.verdict.Decision != "" {
-		f.proxy.server.emit(f.client, f.via, f.target, refused.verdict, refused.detail)
+		f.proxy.server.record(f.client, policy.Event{
+			Via: f.via, Host: f.target.Host, Port: f.target.Port, Tried: refused.tried, Verdict: refused.verdict, Detail: refused.detail,
+		})
 	}
 	return refused
 }

@@ -26,6 +26,7 @@ type refusal struct {
 	// verdict and detail make the event. A failure that is no decision has neither.
 	verdict policy.Verdict
 	detail  string
+	tried   policy.Host
 }
 
 func (r *refusal) Error() string { return r.text }
@@ -64,9 +65,16 @@ func nameMismatch(target policy.Target, detail string) *refusal {
 	return denial(policy.Block(policy.ReasonNameMismatch), "blocked a connection to "+target.String()+": "+detail, detail)
 }
 
+// triedName is the mismatch of a client that used a valid name.
+func triedName(target policy.Target, tried policy.Host, detail string) *refusal {
+	refused := nameMismatch(target, detail)
+	refused.tried = tried
+	return refused
+}
+
 // namesAnother is the mismatch of a name that has the given verdict.
 func namesAnother(target, named policy.Target, verdict policy.Verdict) *refusal {
-	refused := nameMismatch(target, "it names "+named.Host.String()+", which is not allowed")
+	refused := triedName(target, named.Host, "it names "+named.Host.String()+", which is not allowed")
 	refused.text += "." + adviseListing(named, verdict)
 	return refused
 }

@@ -22,13 +22,15 @@ func withoutOrigin(report func(policy.Event)) reporter {
 }
 
 func (s *server) emit(from *client, via policy.Via, target policy.Target, verdict policy.Verdict, detail string) Meter {
+	return s.record(from, policy.Event{Via: via, Host: target.Host, Port: target.Port, Verdict: verdict, Detail: detail})
+}
+
+func (s *server) record(from *client, event policy.Event) Meter {
 	if s.events == nil {
 		return nil
 	}
-	return s.events(
-		policy.Event{Time: time.Now(), Via: via, Host: target.Host, Port: target.Port, Verdict: verdict, Detail: detail},
-		from.origin(),
-	)
+	event.Time = time.Now()
+	return s.events(event, from.origin())
 }
 
 func (c *client) origin() policy.Origin {
