@@ -108,6 +108,10 @@ type Event struct {
 	// Detail is a short phrase in printable ASCII, such as the address or the
 	// name that was refused. It never holds a header's value or a URL's query.
 	Detail string `json:"detail,omitempty"`
+	// Process is behind what was not allowed, if it was found, and Program is its name.
+	// The log keeps only the name.
+	Program string   `json:"program,omitempty"`
+	Process *Process `json:"process,omitempty"`
 }
 
 // Target returns where the traffic was going.

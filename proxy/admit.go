@@ -101,10 +101,13 @@ func (f *flow) admit(waiting *client) (*route, *refusal) {
 
 func (f *flow) decide(waiting *client) policy.Verdict {
 	decider := f.proxy.options.Decider
-	if waiting != nil && decider.Check(f.target).Decision == policy.Deferred {
+	if decider.Check(f.target).Decision != policy.Deferred {
+		return decider.Decide(f.ctx, f.target)
+	}
+	if waiting != nil {
 		defer waiting.watchHangUp(f.cancel)()
 	}
-	return decider.Decide(f.ctx, f.target)
+	return decider.Decide(policy.WithOrigin(f.ctx, f.client.origin()), f.target)
 }
 
 // resolveRoute fills in the upstream proxy or the allowed addresses.

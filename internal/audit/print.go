@@ -90,6 +90,9 @@ func (e entry) text() string {
 	if e.Detail != "" {
 		fmt.Fprintf(&line, "  (%s)", e.Detail)
 	}
+	if e.Program != "" {
+		fmt.Fprintf(&line, "  program %s", printable.Command([]string{e.Program}))
+	}
 	switch {
 	case e.Dropped > 0 && !e.Since.IsZero():
 		fmt.Fprintf(&line, "  [and %d more for the same reason, to any host, since %s]", e.Dropped, localTime(e.Since))

@@ -52,7 +52,7 @@ type sight struct {
 // admit charges event to the share, and reports whether there was room.
 func (s share) admit(event policy.Event) bool {
 	now, isLookUp := time.Now(), event.Port == 0
-	size := lineOverhead + len(event.Run) + len(event.Name) + len(event.Host.String()) + len(event.Rule) + len(event.Source) + len(event.Detail)
+	size := lineOverhead + len(event.Run) + len(event.Name) + len(event.Host.String()) + len(event.Rule) + len(event.Source) + len(event.Detail) + len(event.Program)
 	targets, target := s.part(class{newTarget, event.Decision, isLookUp}), sight{target: event.Target(), reason: event.Reason}
 	rules, rule := s.part(class{novelty: newRule}), sight{reason: event.Reason, rule: event.Rule}
 	if targets.seen[target] {

@@ -70,6 +70,7 @@ func NewWriter(stateDir string, options Options) *Writer {
 // Record queues an event. It never waits for the disk.
 func (w *Writer) Record(event policy.Event) {
 	event.Name = LoggedName(event.Name)
+	event.Process = nil // Arguments can hold secrets.
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.closed {

@@ -21,6 +21,8 @@ const (
 	maxRows    = 10_000
 	maxNotices = 200
 	maxNotice  = 4096
+
+	maxPrograms, maxProgramsInRow = 256, 4
 )
 
 // A Report is what one command, or one sandbox, came to.
@@ -55,13 +57,22 @@ type Blocked struct {
 	Count  int           `json:"count"`
 	// Explanation is the reason that an approver gave.
 	Explanation string `json:"explanation,omitempty"`
+	// Programs has the first few that were found, one for each command line and folder.
+	Programs []policy.Process `json:"programs,omitempty"`
+}
+
+type refusal struct {
+	target      policy.Target
+	reason      policy.Reason
+	explanation string
 }
 
 // A Tally gathers a report. Its zero value is ready, and its methods are safe for concurrent use.
 type Tally struct {
 	mu         sync.Mutex
 	allowed    map[policy.Target]*traffic
-	blocked    map[Blocked]int // by a row with no count
+	blocked    map[refusal]*Blocked
+	programs   int // in all of blocked
 	notices    []string
 	incomplete bool
 	open       int
@@ -80,11 +91,14 @@ func (t *Tally) Observe(event policy.Event) proxy.Meter {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.allowed == nil {
-		t.allowed, t.blocked = map[policy.Target]*traffic{}, map[Blocked]int{}
+		t.allowed, t.blocked = map[policy.Target]*traffic{}, map[refusal]*Blocked{}
 	}
-	switch target, row := event.Target(), (Blocked{Host: event.Host, Port: event.Port, Reason: event.Reason, Explanation: event.Explanation}); {
-	case event.Decision == policy.Blocked && (t.blocked[row] > 0 || len(t.blocked) < maxRows):
-		t.blocked[row]++
+	switch target, key := event.Target(), (refusal{event.Target(), event.Reason, event.Explanation}); {
+	case event.Decision == policy.Blocked && (t.blocked[key] != nil || len(t.blocked) < maxRows):
+		row := cmp.Or(t.blocked[key], &Blocked{Host: event.Host, Port: event.Port, Reason: event.Reason, Explanation: event.Explanation})
+		t.blocked[key] = row
+		row.Count++
+		t.addProgram(row, event.Process)
 	case event.Decision != policy.Blocked && (!event.Allows() || event.Port == 0):
 	case event.Allows() && (t.allowed[target] != nil || len(t.allowed) < maxRows):
 		meter := cmp.Or(t.allowed[target], &traffic{tally: t})
@@ -95,6 +109,16 @@ func (t *Tally) Observe(event policy.Event) proxy.Meter {
 		t.incomplete = true
 	}
 	return nil
+}
+
+func (t *Tally) addProgram(row *Blocked, process *policy.Process) {
+	isSame := func(other policy.Process) bool {
+		return other.Dir == process.Dir && slices.Equal(other.Command, process.Command)
+	}
+	if process != nil && t.programs < maxPrograms && len(row.Programs) < maxProgramsInRow && !slices.ContainsFunc(row.Programs, isSame) {
+		row.Programs = append(row.Programs, *process)
+		t.programs++
+	}
 }
 
 func (m *traffic) Connections(delta int) {
@@ -153,9 +177,8 @@ func (r Report) With(t *Tally) Report {
 	for target, meter := range t.allowed {
 		r.Allowed = append(r.Allowed, Allowed{target.Host, target.Port, meter.count, meter.sent.Load(), meter.received.Load()})
 	}
-	for row, count := range t.blocked {
-		row.Count = count
-		r.Blocked = append(r.Blocked, row)
+	for _, row := range t.blocked {
+		r.Blocked = append(r.Blocked, *row)
 	}
 	slices.SortFunc(r.Allowed, func(a, b Allowed) int {
 		return cmp.Or(cmp.Compare(a.Host.String(), b.Host.String()), cmp.Compare(a.Port, b.Port))

@@ -100,7 +100,7 @@ func (a *activity) addCommand(from approvals.Sandbox, command runlink.Command) {
 // remember folds a repeat into its earlier row, so that one busy host cannot push out the rest.
 func (a *activity) remember(decision recentDecision) {
 	repeats := func(earlier recentDecision) bool {
-		earlier.Time = decision.Time
+		earlier.Time, earlier.Process = decision.Time, decision.Process
 		return earlier.Event == decision.Event
 	}
 	if i := slices.IndexFunc(a.recent, repeats); i >= 0 {

@@ -3,11 +3,24 @@ import type { ChildProcess, ChildProcessWithoutNullStreams, StdioOptions } from 
 /** A command or an action takes only `once` or `deny`. */
 export type Decision = "once" | "run" | "save-project" | "save" | "deny" | "save-deny";
 
+/** The program behind a question or a block. It can lie, so escape this and decide nothing by it. Arguments can hold secrets. */
+export interface Process {
+  pid: number;
+  /** That of its executable file. */
+  name: string;
+  command: string[];
+  /** Its working directory. */
+  dir?: string;
+  /** Command lines, the nearest first. */
+  parents: string[][];
+}
+
 /** The sandbox chooses the commands, names and refs in a question, so escape them before you show them. */
 export type Question = {
   id: string;
   expiresAt: string;
   sandbox: { id: string; name: string; project: string; command: string[] };
+  program?: Process;
 } & (
   | { kind: "network"; host: string; port: number; rule: string }
   | { kind: "command"; command: string; dangers?: string[]; detail?: string }
@@ -27,6 +40,9 @@ export type SandboxEvent =
       reason: string;
       rule: string;
       source?: string;
+      /** The name of `process`, which only what is not allowed has. */
+      program?: string;
+      process?: Process;
       detail?: string;
     }
   | ({ type: "question" } & Question)
@@ -98,7 +114,7 @@ export interface ExecResult {
   truncated: boolean;
   allowed: { host: string; port: number; count: number; sent: number; received: number }[];
   /** A look-up has port 0. */
-  blocked: { host: string; port: number; reason: string; count: number }[];
+  blocked: { host: string; port: number; reason: string; count: number; programs?: Process[] }[];
   notices: string[];
   /** The three lists lack something. */
   incomplete: boolean;
