@@ -11,7 +11,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
 
 	"github.com/egressbox/egressbox/internal/netsetup"
@@ -100,24 +99,23 @@ func dialLoopback(port uint16) (*os.File, error) {
 func (s *servers) listening() ([]uint16, error) {
 	s.querying.Lock()
 	defer s.querying.Unlock()
-	var ports []uint16
-	found := func(socket []byte) {
-		if port := binary.BigEndian.Uint16(socket[portOffset:]); s.belongsToCommand(port) {
-			ports = append(ports, port)
-		}
+	ports, err := s.diagnostics.ListeningPorts()
+	if err != nil {
+		return nil, fmt.Errorf("cannot list the sandbox's ports (kernel module tcp_diag): %w", err)
 	}
-	for _, domain := range []uint8{unix.AF_INET, unix.AF_INET6} {
-		request := netlink.Message{
-			Header: netlink.Header{Type: unix.SOCK_DIAG_BY_FAMILY, Flags: netlink.Dump},
-			Data:   netsetup.Encode(diagRequest{Family: domain, Protocol: unix.IPPROTO_TCP, States: 1 << stateListen}),
-		}
-		// A kernel without IPv6 refuses the second request.
-		if err := s.diagnostics.Exchange([]netlink.Message{request}, found); err != nil && domain == unix.AF_INET {
-			return nil, fmt.Errorf("cannot list the sandbox's ports (kernel module tcp_diag): %w", err)
-		}
-	}
+	ports = slices.DeleteFunc(ports, func(port uint16) bool { return !s.belongsToCommand(port) })
 	slices.Sort(ports)
 	return slices.Compact(ports), nil
+}
+
+func (s *servers) socketInode(client, server netip.AddrPort, datagram bool) (uint64, error) {
+	s.querying.Lock()
+	defer s.querying.Unlock()
+	inode, err := s.diagnostics.SocketInode(client, server, datagram)
+	if err != nil {
+		return 0, fmt.Errorf("cannot find the sandbox's socket at %s: %w", client, err)
+	}
+	return inode, nil
 }
 
 func (s *servers) Close() error {

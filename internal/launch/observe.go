@@ -39,7 +39,7 @@ func (s *Sandbox) observersOf(event policy.Event, origin policy.Origin) (observe
 	}
 	s.mu.Unlock()
 	if len(listening) > 0 && !isAlone {
-		if mark, found := s.markBehind(origin); found {
+		if mark, found := s.markBehind(event, origin); found {
 			listening = slices.DeleteFunc(listening, func(p *Process) bool { return p.mark != mark })
 		}
 	}
@@ -50,19 +50,23 @@ func (s *Sandbox) observersOf(event policy.Event, origin policy.Origin) (observe
 }
 
 // markBehind fails for a process that has gone or hides its descriptors, in a flood, and without namespaces.
-func (s *Sandbox) markBehind(origin policy.Origin) (mark uint64, found bool) {
+func (s *Sandbox) markBehind(event policy.Event, origin policy.Origin) (mark uint64, found bool) {
 	if s.processes == nil || !origin.Client.IsValid() {
 		return 0, false
 	}
-	inode, err := s.box.Network.SocketInode(origin.Client, origin.Server, origin.Datagram)
-	if err != nil {
-		return 0, false
-	}
-	if pid, isHeld := s.processes.Owner(inode); isHeld {
-		mark, found = s.processes.LockLimit(pid)
+	if event.Process != nil {
+		mark, found = s.processes.LockLimit(event.Process.PID)
+	} else if inode, err := s.socketInode(origin); err == nil {
+		if pid, isHeld := s.processes.Owner(inode); isHeld {
+			mark, found = s.processes.LockLimit(pid)
+		}
 	}
 	// A main command alone has no mark.
 	return mark, found && (leastMark <= mark && mark < greatestMark || s.options.Main != nil)
+}
+
+func (s *Sandbox) socketInode(origin policy.Origin) (uint64, error) {
+	return s.box.Network.SocketInode(origin.Client, origin.Server, origin.Datagram)
 }
 
 type meters []proxy.Meter

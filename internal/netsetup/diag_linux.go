@@ -28,7 +28,8 @@ type diagSocket struct {
 }
 
 const (
-	stateListen = 10
+	loopbackIndex = 1
+	stateListen   = 10
 	// These are places in the kernel's inet_diag_msg.
 	stateOffset, portOffset, addressOffset, inodeOffset = 1, 4, 8, 68
 )
@@ -110,7 +111,7 @@ func inodeOf(socket []byte) uint64 { return uint64(binary.NativeEndian.Uint32(so
 
 func newDiagSocket(source, destination netip.AddrPort) diagSocket {
 	socket := diagSocket{
-		Interface: LoopbackIndex, Cookie: [2]uint32{math.MaxUint32, math.MaxUint32}, // any cookie
+		Interface: loopbackIndex, Cookie: [2]uint32{math.MaxUint32, math.MaxUint32}, // any cookie
 	}
 	binary.BigEndian.PutUint16(socket.SourcePort[:], source.Port())
 	binary.BigEndian.PutUint16(socket.DestinationPort[:], destination.Port())

@@ -17,6 +17,7 @@ import (
 // A Finder searches one sandbox. Its methods are safe for concurrent use.
 type Finder struct {
 	proc    *os.Root
+	network string // as for [NewNamer]
 	lastHit atomic.Int64
 	budget  budget
 }

@@ -16,9 +16,10 @@ const firstLook = 128
 
 // A search is one look for a socket, on one thread.
 type search struct {
-	proc   int
-	link   string // what a descriptor of the socket reads as
-	budget *budget
+	proc    int
+	link    string // what a descriptor of the socket reads as
+	network string
+	budget  *budget
 
 	began, charged time.Duration // on the thread's clock
 	exhausted      bool
@@ -31,7 +32,7 @@ func (f *Finder) search(inode uint64) (pid int, found bool) {
 	}
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	s := search{link: "socket:[" + strconv.FormatUint(inode, 10) + "]", budget: &f.budget, began: threadTime()}
+	s := search{link: "socket:[" + strconv.FormatUint(inode, 10) + "]", network: f.network, budget: &f.budget, began: threadTime()}
 	s.charged = s.began
 	defer s.charge()
 	proc, err := f.proc.Open(".")
@@ -70,7 +71,7 @@ func (s *search) processes() (pids []int) {
 
 // holds looks at no more than limit of a process's descriptors.
 func (s *search) holds(pid, limit int) bool {
-	if !s.charge() {
+	if !s.charge() || !s.isInNetwork(pid) {
 		return false
 	}
 	folder, err := unix.Openat(s.proc, strconv.Itoa(pid)+"/fd", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
@@ -89,6 +90,15 @@ func (s *search) holds(pid, limit int) bool {
 		}
 	}
 	return false
+}
+
+func (s *search) isInNetwork(pid int) bool {
+	if s.network == "" {
+		return true
+	}
+	var link [32]byte
+	n, err := unix.Readlinkat(s.proc, strconv.Itoa(pid)+"/ns/net", link[:])
+	return err == nil && string(link[:n]) == s.network
 }
 
 // names reads a folder in small steps, for as long as the budget lasts.

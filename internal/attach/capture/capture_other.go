@@ -5,6 +5,8 @@ package capture
 import (
 	"context"
 	"errors"
+
+	"github.com/egressbox/egressbox/internal/procscan"
 )
 
 // A Network cannot be had on this system.
@@ -23,4 +25,5 @@ func (*Network) Remove() (bool, error)                 { return false, errLinuxO
 func (*Network) Names() ([]Name, error)                { return nil, errLinuxOnly }
 func (*Network) AddName(Name) error                    { return errLinuxOnly }
 func (*Network) Wait(context.Context, func()) error    { return errLinuxOnly }
+func (*Network) Namer() *procscan.Namer                { return nil }
 func (*Network) Close()                                {}

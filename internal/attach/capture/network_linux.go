@@ -29,7 +29,9 @@ type Network struct {
 	table     *nftables.Table
 	chains    []chain
 
-	netfilterMu sync.Mutex
+	proc *os.Root // set by Namer
+
+	netfilterMu, diagnosticsMu sync.Mutex
 }
 
 const rightsAdvice = "run it as root, give the container NET_ADMIN, or for a rootless container run it as the user who started that"
@@ -284,6 +286,11 @@ func (n *Network) hasEveryRule() bool {
 // Close leaves the rules in force, so nothing gets out.
 func (n *Network) Close() {
 	n.namespace.Close()
+	if n.proc != nil {
+		n.proc.Close()
+	}
+	n.diagnosticsMu.Lock()
+	defer n.diagnosticsMu.Unlock()
 	n.netfilterMu.Lock()
 	defer n.netfilterMu.Unlock()
 	for _, fd := range slices.Concat(n.sockets[:], []int{n.process}) {

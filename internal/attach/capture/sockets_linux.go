@@ -21,14 +21,16 @@ const (
 	roleRoutes = iota
 	roleNetfilter
 	roleFirst4
-	roleFirst6 = roleFirst4 + 3
-	roleCount  = roleFirst6 + 3
+	roleFirst6      = roleFirst4 + 3
+	roleDiagnostics = roleFirst6 + 3
+	roleCount       = roleDiagnostics + 1
 )
 
 var socketKinds = [roleCount][3]uintptr{
 	{unix.AF_NETLINK, unix.SOCK_RAW, unix.NETLINK_ROUTE}, {unix.AF_NETLINK, unix.SOCK_RAW, unix.NETLINK_NETFILTER},
 	{unix.AF_INET, unix.SOCK_STREAM}, {unix.AF_INET, unix.SOCK_STREAM}, {unix.AF_INET, unix.SOCK_DGRAM},
 	{unix.AF_INET6, unix.SOCK_STREAM}, {unix.AF_INET6, unix.SOCK_STREAM}, {unix.AF_INET6, unix.SOCK_DGRAM},
+	{unix.AF_NETLINK, unix.SOCK_RAW, unix.NETLINK_SOCK_DIAG},
 }
 
 // A socketSet has a descriptor for each role, or the negated error.
@@ -60,7 +62,7 @@ func (s *socketSet) fill() {
 	}
 }
 
-// check lets a kernel lack IPv6, whose packets are dropped all the same.
+// check lets a kernel lack IPv6, whose packets are dropped all the same, and diagnostics, which only name programs.
 func (s *socketSet) check() error {
 	for _, fd := range s[:roleFirst6] {
 		if fd < 0 {
