@@ -20,6 +20,8 @@ type (
 	Question = approvals.Question
 	// An Answer is "once", "run", "deny", "save", "save-project" or "save-deny". Package approvals has constants for them.
 	Answer = approvals.Answer
+	// A Reply is an Answer with a reason, and the name of whoever gave it.
+	Reply = approvals.Reply
 	// An Event records one decision about a connection or a look-up.
 	Event = policy.Event
 )
@@ -53,6 +55,9 @@ type Config struct {
 	// Approve answers what no rule decides, while the connection waits. Calls may
 	// overlap, and must return once ctx ends. An empty answer allows nothing, and nor does a panic.
 	Approve func(ctx context.Context, question Question) Answer
+	// Respond is Approve for a program that gives a reason or a name. The log gets both, and
+	// a refused client the reason. If both functions are set, the first answer wins.
+	Respond func(ctx context.Context, question Question) Reply
 	// OnEvent hears of each decision, in order, and never holds one up. If it falls
 	// thousands behind, events are dropped, allowed ones first, and OnNotice is told.
 	OnEvent func(Event)
@@ -81,7 +86,11 @@ func (c Config) options(calls *queue.Queue) launch.Options {
 		}
 	}
 	if c.Approve != nil {
-		options.Approvers = []approvals.Approver{approverFunc(c.Approve)}
+		respond := func(ctx context.Context, question Question) Reply { return Reply{Answer: c.Approve(ctx, question)} }
+		options.Approvers = append(options.Approvers, approverFunc{"Approve", respond})
+	}
+	if c.Respond != nil {
+		options.Approvers = append(options.Approvers, approverFunc{"Respond", c.Respond})
 	}
 	return options
 }
@@ -95,19 +104,27 @@ func queuing(calls *queue.Queue, onEvent func(Event)) launch.Observer {
 	}
 }
 
-type approverFunc func(context.Context, Question) Answer
+// An approverFunc is the named field of a Config.
+type approverFunc struct {
+	field   string
+	respond func(context.Context, Question) Reply
+}
 
 func (approverFunc) Connected() bool { return true }
 
-func (f approverFunc) Present(ctx context.Context, question Question, settle approvals.Settle) (err error) {
+func (f approverFunc) Present(ctx context.Context, question Question, settle approvals.Settle) error {
+	return f.Ask(ctx, question, settle.Reply)
+}
+
+func (f approverFunc) Ask(ctx context.Context, question Question, settle func(Reply) error) (err error) {
 	defer func() {
 		if fault := recover(); fault != nil {
-			err = fmt.Errorf("no answer from Approve, which panicked: %v", fault)
+			err = fmt.Errorf("no answer from %s, which panicked: %v", f.field, fault)
 		}
 	}()
-	if answer := f(ctx, question); answer != "" {
-		if err := settle(answer); err != nil {
-			return fmt.Errorf("the answer %q from Approve: %w", answer, err)
+	if reply := f.respond(ctx, question); reply.Answer != "" {
+		if err := settle(reply.Via("go")); err != nil {
+			return fmt.Errorf("the answer %q from %s: %w", reply.Answer, f.field, err)
 		}
 	}
 	return nil

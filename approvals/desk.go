@@ -80,7 +80,7 @@ func NewDesk(options Options) *Desk {
 	if options.Sandbox.Command == nil {
 		options.Sandbox.Command = []string{} // a list in JSON, never null
 	}
-	cache := answerCache{map[string]policy.Verdict{}, map[policy.Host]policy.Verdict{}}
+	cache := answerCache{map[string]cachedAnswer{}, map[policy.Host][]string{}}
 	return &Desk{options: options, open: map[string]*pendingQuestion{}, cache: cache}
 }
 

@@ -20,7 +20,9 @@ type pendingQuestion struct {
 	ended    chan struct{}
 
 	// Guarded by Desk.mu.
-	answer Answer
+	reply Reply
+	// last is the verdict that ended it.
+	last policy.Verdict
 	// waiters counts the callers that have not given up. With none, an answer finds the question abandoned.
 	waiters   int
 	abandoned bool
@@ -29,7 +31,7 @@ type pendingQuestion struct {
 }
 
 // isOpen needs Desk.mu.
-func (p *pendingQuestion) isOpen() bool { return p.answer == "" && len(p.waiting) > 0 }
+func (p *pendingQuestion) isOpen() bool { return p.reply.Answer == "" && len(p.waiting) > 0 }
 
 // A result is the verdict that all the connections to one target wait for.
 type result struct {
@@ -58,7 +60,7 @@ func (d *Desk) ask(pending *pendingQuestion) {
 		return
 	}
 	began := time.Now()
-	ctx, withdraw := context.WithDeadline(context.Background(), pending.question.ExpiresAt)
+	ctx, withdraw := context.WithDeadline(context.WithValue(context.Background(), pendingKey{}, pending), pending.question.ExpiresAt)
 	defer withdraw()
 	if d.options.Asked != nil {
 		d.options.Asked(pending.question)
@@ -75,7 +77,10 @@ func (d *Desk) ask(pending *pendingQuestion) {
 	<-pending.ended
 	withdraw()
 	if d.options.Ended != nil {
-		d.options.Ended(Outcome{Question: pending.question, Answer: pending.answer, Waited: time.Since(began), Abandoned: pending.abandoned})
+		d.options.Ended(Outcome{
+			Question: pending.question, Answer: pending.reply.Answer, Reason: pending.reply.Reason, Approver: pending.reply.Approver,
+			Waited: time.Since(began), Abandoned: pending.abandoned,
+		})
 	}
 }
 
@@ -92,8 +97,8 @@ func (d *Desk) present(ctx context.Context, pending *pendingQuestion, approvers 
 	gaveUp := make(chan int, len(approvers))
 	for i, approver := range approvers {
 		d.running.Go(func() {
-			err := approver.Present(ctx, pending.question, func(answer Answer) error { return d.settle(pending, answer) })
-			if err != nil && ctx.Err() == nil && !errors.Is(err, ErrSettled) && !errors.Is(err, ErrNotSaved) {
+			err := ask(ctx, approver, pending.question, func(reply Reply) error { return d.settle(pending, reply.tidy()) })
+			if errors.Is(err, errNotTold) || err != nil && ctx.Err() == nil && !errors.Is(err, ErrSettled) && !errors.Is(err, ErrNotSaved) {
 				d.reportFailure(err)
 			}
 			gaveUp <- i
@@ -111,8 +116,8 @@ func (d *Desk) present(ctx context.Context, pending *pendingQuestion, approvers 
 	}
 }
 
-func (d *Desk) settle(pending *pendingQuestion, answer Answer) error {
-	question := pending.question
+func (d *Desk) settle(pending *pendingQuestion, reply Reply) error {
+	question, answer := pending.question, reply.Answer
 	if !question.Accepts(answer) {
 		return ErrBadAnswer
 	}
@@ -121,7 +126,7 @@ func (d *Desk) settle(pending *pendingQuestion, answer Answer) error {
 		d.mu.Unlock()
 		return ErrSettled
 	}
-	pending.answer, pending.abandoned = answer, pending.waiters == 0
+	pending.reply, pending.abandoned = reply, pending.waiters == 0
 	d.mu.Unlock()
 
 	rule := policy.RuleFor(policy.Target{Host: question.Host, Port: question.Port})
@@ -133,6 +138,7 @@ func (d *Desk) settle(pending *pendingQuestion, answer Answer) error {
 	if answer == Deny || answer == SaveDeny {
 		verdict = policy.Block(policy.ReasonDeclined)
 	}
+	verdict.Approver, verdict.Explanation = reply.Approver, reply.Reason
 	lasting := question.Kind == KindNetwork && answer != Once
 	if lasting {
 		verdict.Rule = question.Rule
@@ -140,7 +146,7 @@ func (d *Desk) settle(pending *pendingQuestion, answer Answer) error {
 
 	d.mu.Lock()
 	if lasting && (answer == Run || answer == Deny || saveErr != nil) {
-		d.cache.put(question.Host, verdict)
+		d.cache.put(question, verdict)
 		// An answer about a whole host also settles the questions about its ports.
 		for _, other := range d.open {
 			if other.isOpen() && rule.Matches(policy.Target{Host: other.question.Host, Port: other.question.Port}) {
@@ -210,7 +216,7 @@ func (d *Desk) release(pending *pendingQuestion, target policy.Target, verdict p
 	if result == nil {
 		return
 	}
-	result.verdict = verdict
+	result.verdict, pending.last = verdict, verdict
 	close(result.ready)
 	delete(pending.waiting, target)
 	if len(pending.waiting) == 0 {

@@ -103,7 +103,9 @@ type Outcome struct {
 	Question Question
 	// Answer is empty if nobody answered.
 	Answer Answer
-	Waited time.Duration
+	// Reason and Approver are as in [Reply].
+	Reason, Approver string
+	Waited           time.Duration
 	// Abandoned says that every connection had given up before the answer came, so Once allowed nothing.
 	Abandoned bool
 }

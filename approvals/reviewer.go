@@ -23,7 +23,7 @@ type reviewer struct {
 
 // NewReviewer returns an approver that runs command for each question. The
 // question is JSON on its standard input. It prints an [Answer] or "pass", bare
-// or as {"decision": "pass"}, and exits with status 0; anything else is no
+// or in a [Reply], and exits with status 0; anything else is no
 // answer. When the question ends it is killed, on Unix with its process group.
 //
 // It runs outside the sandbox, so nothing that the sandbox wrote may steer it.
@@ -46,9 +46,13 @@ func NewReviewer(command []string, writable func(path string) bool) (Approver, e
 func (r *reviewer) Connected() bool { return true }
 
 func (r *reviewer) Present(ctx context.Context, question Question, settle Settle) error {
-	answer, err := r.run(ctx, question)
-	if err == nil && answer != pass {
-		err = deliver(question, answer, settle)
+	return r.Ask(ctx, question, settle.Reply)
+}
+
+func (r *reviewer) Ask(ctx context.Context, question Question, settle func(Reply) error) error {
+	reply, err := r.run(ctx, question)
+	if err == nil && reply.Answer != pass {
+		err = deliver(question, reply.Via("reviewer"), settle)
 	}
 	if err != nil {
 		return fmt.Errorf("no answer from the reviewer %s: %w", filepath.Base(r.command[0]), err)
@@ -56,21 +60,21 @@ func (r *reviewer) Present(ctx context.Context, question Question, settle Settle
 	return nil
 }
 
-func (r *reviewer) run(ctx context.Context, question Question) (Answer, error) {
+func (r *reviewer) run(ctx context.Context, question Question) (Reply, error) {
 	input, err := json.Marshal(question)
 	if err != nil {
-		return "", err
+		return Reply{}, err
 	}
 	stdout, stderr, err := r.host.Output(ctx, hosttrust.Command{Words: r.command, Stdin: append(input, '\n'), MaxOutput: maxReplyBytes})
 	reply, complaint := bytes.TrimSpace(stdout), bytes.TrimSpace(stderr)
 	switch {
 	case err != nil && len(complaint) > 0:
-		return "", fmt.Errorf("%w: %.200s", err, complaint[bytes.LastIndexByte(complaint, '\n')+1:])
+		return Reply{}, fmt.Errorf("%w: %.200s", err, complaint[bytes.LastIndexByte(complaint, '\n')+1:])
 	case err != nil:
-		return "", err
+		return Reply{}, err
 	case bytes.HasPrefix(reply, []byte("{")):
 		return decodeReply(reply)
 	default:
-		return Answer(reply), nil
+		return Reply{Answer: Answer(reply)}, nil
 	}
 }

@@ -42,8 +42,9 @@ type webhook struct {
 // Standard Webhooks specifies. The secret is whsec_ and at least 24 bytes in
 // base64; it may be empty only for an address on loopback.
 //
-// A reply of 200 with {"decision": "run"} answers, 202 leaves the question open
-// for another approver, and anything else is no answer. No redirect is followed
+// Status 200 with a [Reply] answers, 202 leaves the question open for another
+// approver, and anything else is no answer. After a 202 with {"notifyClosed": true},
+// a second post says how the question ended. No redirect is followed
 // and no proxy is used. Replies are not signed, so only https protects one that
 // crosses a network.
 func NewWebhook(address, secret string) (Approver, error) {
@@ -103,13 +104,19 @@ func stayOnLoopback(_, address string, _ syscall.RawConn) error {
 func (w *webhook) Connected() bool { return true }
 
 func (w *webhook) Present(ctx context.Context, question Question, settle Settle) error {
-	answer, err := w.post(ctx, question)
+	return w.Ask(ctx, question, settle.Reply)
+}
+
+func (w *webhook) Ask(ctx context.Context, question Question, settle func(Reply) error) error {
+	reply, wantsClosed, err := w.request(ctx, question)
 	switch {
 	case err != nil:
-	case answer == "":
-		<-ctx.Done()
-	default:
-		err = deliver(question, answer, settle)
+	case reply.Answer == "":
+		if <-ctx.Done(); wantsClosed {
+			return w.tellClosed(ctx, question)
+		}
+	case ctx.Err() == nil:
+		err = deliver(question, reply.Via("webhook"), settle)
 	}
 	if err != nil {
 		return fmt.Errorf("no answer from the webhook at %s: %w", w.origin, err)
@@ -117,56 +124,70 @@ func (w *webhook) Present(ctx context.Context, question Question, settle Settle)
 	return nil
 }
 
-// post returns an empty answer if one is promised for later.
-func (w *webhook) post(ctx context.Context, question Question) (Answer, error) {
-	request, err := w.newRequest(ctx, question)
+// request returns an empty reply if one is promised for later.
+func (w *webhook) request(open context.Context, question Question) (_ Reply, wantsClosed bool, _ error) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(open))
+	defer cancel()
+	defer context.AfterFunc(open, func() { time.AfterFunc(acceptGrace, cancel) })()
+	response, err := post(ctx, w, question.ID, "approval.requested", question)
 	if err != nil {
-		return "", withoutURL(err)
-	}
-	defer w.client.CloseIdleConnections() // Or a dial would outlive a withdrawn question.
-	response, err := w.client.Do(request)
-	if err != nil {
-		return "", withoutURL(err)
+		return Reply{}, false, err
 	}
 	defer response.Body.Close()
+	content := io.LimitReader(response.Body, maxReplyBytes+1)
 	switch status := response.StatusCode; {
 	case status == http.StatusAccepted:
-		return "", nil
+		var wishes struct {
+			NotifyClosed bool `json:"notifyClosed"`
+		}
+		_ = json.NewDecoder(content).Decode(&wishes) // A 202 may have any body.
+		return Reply{}, wishes.NotifyClosed, nil
 	case status/100 == 3:
-		return "", fmt.Errorf("it redirects (status %d); give its final address", status)
+		return Reply{}, false, fmt.Errorf("it redirects (status %d); give its final address", status)
 	case status != http.StatusOK:
-		return "", fmt.Errorf("it replied with status %d, not 200 or 202", status)
+		return Reply{}, false, fmt.Errorf("it replied with status %d, not 200 or 202", status)
 	}
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxReplyBytes+1))
+	body, err := io.ReadAll(content)
 	if err != nil {
-		return "", err
+		return Reply{}, false, err
 	}
 	if len(body) > maxReplyBytes {
-		return "", errors.New("its reply is longer than 64 KiB")
+		return Reply{}, false, errors.New("its reply is longer than 64 KiB")
 	}
-	return decodeReply(body)
+	reply, err := decodeReply(body)
+	return reply, false, err
 }
 
-func (w *webhook) newRequest(ctx context.Context, question Question) (*http.Request, error) {
+func post[Data any](ctx context.Context, w *webhook, id, kind string, data Data) (*http.Response, error) {
 	now := time.Now().UTC().Truncate(time.Second)
 	body, err := json.Marshal(struct {
 		Type      string    `json:"type"`
 		Timestamp time.Time `json:"timestamp"`
-		Data      Question  `json:"data"`
-	}{"approval.requested", now, question})
+		Data      Data      `json:"data"`
+	}{kind, now, data})
 	if err != nil {
 		return nil, err
 	}
+	request, err := w.newRequest(ctx, id, now, body)
+	if err != nil {
+		return nil, withoutURL(err)
+	}
+	defer w.client.CloseIdleConnections() // Or a dial would outlive a withdrawn question.
+	response, err := w.client.Do(request)
+	return response, withoutURL(err)
+}
+
+func (w *webhook) newRequest(ctx context.Context, id string, now time.Time, body []byte) (*http.Request, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, w.url, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("User-Agent", "egressbox")
-	request.Header.Set(standardwebhooks.HeaderWebhookID, question.ID)
+	request.Header.Set(standardwebhooks.HeaderWebhookID, id)
 	request.Header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
 	if w.signer != nil {
-		signature, err := w.signer.Sign(question.ID, now, body)
+		signature, err := w.signer.Sign(id, now, body)
 		if err != nil {
 			return nil, err
 		}

@@ -26,9 +26,9 @@ func explain(target policy.Target, verdict policy.Verdict) string {
 		if verdict.Rule == "" {
 			return "no sandbox may reach it, whatever the rules say."
 		}
-		return "the deny rule " + verdict.Rule + " matches it. No allow rule overrides that; it must be removed, outside the sandbox."
+		return "the deny rule " + verdict.Rule + " matches it. No allow rule overrides that; it must be removed, outside the sandbox." + quoteApprover(verdict)
 	case policy.ReasonDeclined:
-		return "the request to allow it was declined." + adviseAllowing(target)
+		return "the request to allow it was declined." + quoteApprover(verdict) + adviseAllowing(target)
 	case policy.ReasonTimeout:
 		return "nobody answered the request to allow it." + adviseAllowing(target)
 	case policy.ReasonRequestRule:
@@ -42,6 +42,13 @@ func explain(target policy.Target, verdict policy.Verdict) string {
 		return explainAddress(target, policy.Address{IP: addr})
 	}
 	return "it is not on the allowlist." + adviseListing(target, verdict)
+}
+
+func quoteApprover(verdict policy.Verdict) string {
+	if verdict.Explanation == "" {
+		return ""
+	}
+	return ` The approver said: "` + verdict.Explanation + `".`
 }
 
 func adviseListing(target policy.Target, verdict policy.Verdict) string {

@@ -135,6 +135,7 @@ func (x *exchange) confirm(question approvals.Question, subject string) error {
 	question.Kind, question.Host, question.Port = approvals.KindAction, x.target.Host, x.target.Port
 	verdict := x.options.Confirm(x.request.Context(), question)
 	if verdict.Allows() {
+		x.record(verdict, subject+" was approved")
 		return nil
 	}
 	outcome := "was not approved"

@@ -32,7 +32,13 @@ type refusal struct {
 	push    *gitwire.Push // if set, git is told ref by ref
 }
 
-func (r *refusal) Error() string { return "egressbox policy: " + r.detail }
+func (r *refusal) Error() string {
+	text := "egressbox policy: " + r.detail
+	if r.verdict.Explanation != "" {
+		text += `. The approver said: "` + r.verdict.Explanation + `"`
+	}
+	return text
+}
 
 func refuse(format string, args ...any) *refusal {
 	return &refusal{verdict: policy.Block(policy.ReasonRequestRule), detail: fmt.Sprintf(format, args...)}
@@ -53,9 +59,11 @@ func clip(text string) string {
 	return quoted[1 : len(quoted)-1]
 }
 
-func (x *exchange) report(refused *refusal) {
+func (x *exchange) report(refused *refusal) { x.record(refused.verdict, refused.detail) }
+
+func (x *exchange) record(verdict policy.Verdict, detail string) {
 	x.options.Report(policy.Event{
-		Time: time.Now(), Via: x.via, Host: x.target.Host, Port: x.target.Port, Verdict: refused.verdict, Detail: refused.detail,
+		Time: time.Now(), Via: x.via, Host: x.target.Host, Port: x.target.Port, Verdict: verdict, Detail: detail,
 	}, x.origin)
 }
 

@@ -18,7 +18,7 @@ import (
 // asking puts a sandbox's questions to an exec's own approvers.
 type asking struct {
 	owner     *caller.Call
-	approvers []approvals.Approver
+	approvers []approvals.Replier
 	ctx       context.Context
 	end       context.CancelFunc
 	showing   sync.WaitGroup
@@ -34,7 +34,7 @@ type asking struct {
 	told, isAway bool
 }
 
-func newAsking(owner *caller.Call, approvers ...approvals.Approver) *asking {
+func newAsking(owner *caller.Call, approvers ...approvals.Replier) *asking {
 	a := &asking{owner: owner, approvers: approvers, withdraw: map[string]context.CancelFunc{}, results: make(chan live.Answer, 1)}
 	a.ctx, a.end = context.WithCancel(context.Background())
 	a.told = a.isConnected()
@@ -42,7 +42,7 @@ func newAsking(owner *caller.Call, approvers ...approvals.Approver) *asking {
 }
 
 func (a *asking) isConnected() bool {
-	return slices.ContainsFunc(a.approvers, approvals.Approver.Connected)
+	return slices.ContainsFunc(a.approvers, approvals.Replier.Connected)
 }
 
 // follow polls, since a terminal does not say when a job has lost it.
@@ -79,7 +79,7 @@ func (a *asking) hear(message live.Message) {
 		for _, approver := range a.approvers {
 			// A terminal that cannot ask is no longer connected, which the owner hears.
 			a.showing.Go(func() {
-				_ = approver.Present(ctx, question, func(answer approvals.Answer) error { return a.settle(question.ID, answer) })
+				_ = approver.Ask(ctx, question, func(reply approvals.Reply) error { return a.settle(question.ID, reply) })
 			})
 		}
 	case a.withdraw[message.Closed] != nil:
@@ -93,10 +93,10 @@ func (a *asking) hear(message live.Message) {
 	}
 }
 
-func (a *asking) settle(id string, answer approvals.Answer) error {
+func (a *asking) settle(id string, reply approvals.Reply) error {
 	a.answering.Lock()
 	defer a.answering.Unlock()
-	if err := a.owner.Send(live.Message{Answer: &live.Answer{ID: id, Decision: string(answer)}}); err != nil {
+	if err := a.owner.Send(live.Message{Answer: &live.Answer{ID: id, Decision: string(reply.Answer), Reason: reply.Reason, Approver: reply.Approver}}); err != nil {
 		return err
 	}
 	var result live.Answer

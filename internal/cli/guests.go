@@ -39,7 +39,7 @@ type guest struct {
 	staysOn   bool // to the very end, as stop does
 	isLeaving bool // so that it hears no more notices; guarded by guests.mu
 	connected atomic.Bool
-	questions sync.Map // the approvals.Settle of each, by id
+	questions sync.Map // the func(approvals.Reply) error that settles each, by id
 }
 
 func newGuest(conn *live.Conn, request live.Exec) *guest {
@@ -76,7 +76,7 @@ func (g *guest) Notice(line string) {
 	}
 }
 
-func (g *guest) show(ctx context.Context, question approvals.Question, settle approvals.Settle) {
+func (g *guest) show(ctx context.Context, question approvals.Question, settle func(approvals.Reply) error) {
 	g.questions.Store(question.ID, settle)
 	g.send(queue.Notice, live.Message{Question: live.Encode(question)})
 	context.AfterFunc(ctx, func() {
@@ -88,7 +88,7 @@ func (g *guest) show(ctx context.Context, question approvals.Question, settle ap
 func (g *guest) answer(given live.Answer) {
 	err := approvals.ErrSettled
 	if settle, isOpen := g.questions.Load(given.ID); isOpen {
-		err = settle.(approvals.Settle)(approvals.Answer(given.Decision))
+		err = settle.(func(approvals.Reply) error)(approvals.Reply{Answer: approvals.Answer(given.Decision), Reason: given.Reason, Approver: given.Approver})
 	}
 	given.Error = textOf(err)
 	g.send(2*queue.Notice, live.Message{Settled: &given})
@@ -154,8 +154,12 @@ func (gs *guests) Connected() bool {
 	return slices.ContainsFunc(present, isAnswering)
 }
 
-// Present shows the question to those who come later too. It gives up when the last who could answer has gone.
 func (gs *guests) Present(ctx context.Context, question approvals.Question, settle approvals.Settle) error {
+	return gs.Ask(ctx, question, settle.Reply)
+}
+
+// Ask shows the question to those who come later too. It gives up when the last who could answer has gone.
+func (gs *guests) Ask(ctx context.Context, question approvals.Question, settle func(approvals.Reply) error) error {
 	shown, hadAnswerer := map[*guest]bool{}, false
 	for {
 		present, changed := gs.snapshot()

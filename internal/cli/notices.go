@@ -58,7 +58,7 @@ func (n *notices) observe(event policy.Event) {
 	if isNews := isBlock || n.verbose && isConnection; !isNews {
 		return
 	}
-	key := noticeKey{target: policy.Target{Host: event.Host}}
+	key := noticeKey{target: policy.Target{Host: event.Host}, detail: event.Explanation}
 	if event.Host.IsLocalhost() {
 		key.target.Port = event.Port // each port there is another service, and needs its own rule
 	}

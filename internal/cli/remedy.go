@@ -22,6 +22,9 @@ func describeBlock(event policy.Event, remedy string) string {
 	if event.Detail != "" {
 		reason += ": " + event.Detail
 	}
+	if event.Explanation != "" {
+		reason += `; the approver said: "` + event.Explanation + `"`
+	}
 	line := fmt.Sprintf("blocked %s (%s); %s", what, reason, remedy)
 	if event.Peer.IsValid() {
 		return "client " + event.Peer.String() + ": " + line

@@ -71,6 +71,9 @@ func (d decider) Decide(ctx context.Context, target policy.Target) policy.Verdic
 	answer := d.desk.Decide(ctx, target)
 	// A denial written while the question was open wins over the answer.
 	if verdict := d.Rules.Check(target); verdict.Decision == policy.Blocked {
+		if answer.Reason == policy.ReasonDeclined { // The answer may have been to write it.
+			verdict.Approver, verdict.Explanation = answer.Approver, answer.Explanation
+		}
 		return verdict
 	}
 	return answer

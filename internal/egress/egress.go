@@ -69,6 +69,7 @@ type Egress struct {
 	decider decider
 	sink    Sink
 	filter  *dnsfilter.Filter
+	unshare []func()
 
 	aborted     context.Context
 	markAborted context.CancelFunc
@@ -123,7 +124,27 @@ func New(ctx context.Context, options Options) (*Egress, error) {
 	}
 	e.Proxy = proxy.New(proxying)
 	e.port = e.Proxy
+	for _, approver := range options.Questions.Approvers {
+		if manager, ok := approver.(answerManager); ok {
+			e.unshare = append(e.unshare, manager.ShareAnswers(e.decider.desk.Remembered, e.withdraw))
+		}
+	}
 	return e, nil
+}
+
+// An answerManager is an approver that also lists the answers for the run, and withdraws them.
+// Only an approver may, since to withdraw a denial can allow a port.
+type answerManager interface {
+	ShareAnswers(list func() []approvals.Remembered, withdraw func(id string) bool) (stop func())
+}
+
+// withdraw forgets an answer, and ends what only that allowed.
+func (e *Egress) withdraw(id string) bool {
+	found := e.decider.desk.Withdraw(id)
+	if found {
+		e.Proxy.Recheck()
+	}
+	return found
 }
 
 // Follow is [Egress.Apply] for all of a run's edited settings. It returns the warnings of [broker.Gap].
@@ -211,6 +232,9 @@ func (e *Egress) flush() {
 // Close refuses what waits, passes on what a sandbox sent just before it ended, and ends what is open.
 func (e *Egress) Close() {
 	e.decider.desk.Close()
+	for _, stop := range e.unshare {
+		stop()
+	}
 	if e.listeners != nil {
 		e.flush()
 	}

@@ -33,7 +33,10 @@ func Judge(settings *config.Settings, overlay Overlay, command Command) (verdict
 func (s *Sandbox) passGate(ctx context.Context, command Command) (commandgate.Verdict, error) {
 	verdict, shown := Judge(s.Settings, s.options.Overlay, command)
 	tellServe := func(outcome policy.Verdict) {
-		s.serve.Judged(runlink.Command{Time: time.Now(), Command: shown, Decision: outcome.Decision, Reason: outcome.Reason, Detail: verdict.Reason})
+		s.serve.Judged(runlink.Command{
+			Time: time.Now(), Command: shown, Decision: outcome.Decision, Reason: outcome.Reason, Detail: verdict.Reason,
+			Approver: outcome.Approver, Explanation: outcome.Explanation,
+		})
 	}
 	switch {
 	case verdict.Decision == config.Allow:
@@ -50,13 +53,15 @@ func (s *Sandbox) passGate(ctx context.Context, command Command) (commandgate.Ve
 	answer := egress.Confirm(ctx, s.questions, s.recorder, question)
 	tellServe(answer)
 	if !answer.Allows() {
-		return verdict, fmt.Errorf("%w: %s; %s", ErrRefused, verdict.Reason, s.whyUnapproved(answer.Reason))
+		return verdict, fmt.Errorf("%w: %s; %s", ErrRefused, verdict.Reason, s.whyUnapproved(answer))
 	}
 	return verdict, nil
 }
 
-func (s *Sandbox) whyUnapproved(reason policy.Reason) string {
-	switch {
+func (s *Sandbox) whyUnapproved(answer policy.Verdict) string {
+	switch reason := answer.Reason; {
+	case answer.Explanation != "":
+		return `the approver declined it, and said: "` + answer.Explanation + `"`
 	case reason == policy.ReasonDeclined:
 		return "the approver declined it"
 	case reason == policy.ReasonTimeout:

@@ -71,6 +71,8 @@ type Exec struct {
 type Answer struct {
 	ID       string `json:"id"`
 	Decision string `json:"decision"`
+	Reason   string `json:"reason,omitempty"`
+	Approver string `json:"approver,omitempty"`
 	Error    string `json:"error,omitempty"`
 }
 

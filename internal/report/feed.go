@@ -33,7 +33,7 @@ type Feed struct {
 	hasExited atomic.Bool
 
 	mu        sync.Mutex
-	questions map[string]approvals.Settle
+	questions map[string]func(approvals.Reply) error
 	// deaf is closed once no more answers can come.
 	deaf chan struct{}
 }
@@ -46,7 +46,7 @@ type head struct {
 
 // Feed starts to read the answers. warn hears of faults in either file.
 func (f *Files) Feed(warn func(string)) *Feed {
-	feed := &Feed{output: f.events, warn: warn, questions: map[string]approvals.Settle{}, deaf: make(chan struct{})}
+	feed := &Feed{output: f.events, warn: warn, questions: map[string]func(approvals.Reply) error{}, deaf: make(chan struct{})}
 	feed.Queue.Dropped = func(count int) { feed.write("dropped", fields{Count: count}) }
 	if f.answers == nil {
 		close(feed.deaf)
@@ -142,8 +142,13 @@ func (f *Feed) Connected() bool {
 	}
 }
 
-// Present lists the question until ctx ends.
+// Present is Ask for a bare answer.
 func (f *Feed) Present(ctx context.Context, question approvals.Question, settle approvals.Settle) error {
+	return f.Ask(ctx, question, settle.Reply)
+}
+
+// Ask lists the question until ctx ends.
+func (f *Feed) Ask(ctx context.Context, question approvals.Question, settle func(approvals.Reply) error) error {
 	f.mu.Lock()
 	f.questions[question.ID] = settle
 	f.mu.Unlock()
@@ -186,8 +191,8 @@ func (f *Feed) readAnswers(input *os.File) {
 
 func (f *Feed) answer(line []byte) {
 	var given struct {
-		ID       string           `json:"id"`
-		Decision approvals.Answer `json:"decision"`
+		ID string `json:"id"`
+		approvals.Reply
 	}
 	err := json.Unmarshal(line, &given)
 	f.mu.Lock()
@@ -199,9 +204,9 @@ func (f *Feed) answer(line []byte) {
 	case settle == nil:
 		err = errors.New("there is no such open question")
 	default:
-		err = settle(given.Decision)
+		err = settle(given.Via("answers"))
 	}
-	result := fields{ID: given.ID, Decision: given.Decision}
+	result := fields{ID: given.ID, Decision: given.Answer}
 	if err != nil {
 		result.Error = err.Error()
 	}

@@ -84,7 +84,7 @@ func FuzzAnswer(f *testing.F) {
 		output, writer := pipe(t)
 		feed := (&Files{events: writer}).Feed(func(line string) { t.Error(line) })
 		isTaken := false
-		feed.questions["q"] = func(approvals.Answer) error { isTaken = true; return nil }
+		feed.questions["q"] = func(approvals.Reply) error { isTaken = true; return nil }
 		feed.answer(bytes.Clone(given))
 		feed.Exit(0, "")
 		all := linesOf(t, output)

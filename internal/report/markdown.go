@@ -23,7 +23,11 @@ func (r Report) Markdown() string {
 		page.WriteString("\n**This report is incomplete.** See `egressbox log`.\n")
 	}
 	table(&page, "| Blocked | Reason | Count |\n|---|---|--:|", r.Blocked, func(row Blocked) string {
-		return fmt.Sprintf("| %s | %s | %d |", target(row.Host, row.Port), code(string(row.Reason)), row.Count)
+		reason := string(row.Reason)
+		if row.Explanation != "" {
+			reason += ": " + strings.ReplaceAll(row.Explanation, "|", `\x7c`) // A bar ends a cell even in a code span.
+		}
+		return fmt.Sprintf("| %s | %s | %d |", target(row.Host, row.Port), code(reason), row.Count)
 	})
 	table(&page, "| Allowed | Count | Bytes sent | Bytes received |\n|---|--:|--:|--:|", r.Allowed, func(row Allowed) string {
 		return fmt.Sprintf("| %s | %d | %d | %d |", target(row.Host, row.Port), row.Count, row.Sent, row.Received)

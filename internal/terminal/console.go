@@ -98,6 +98,11 @@ func OpenWith(source PtySource, stdin, stdout, stderr *os.File) (*Console, error
 	return console, nil
 }
 
+// Ask is Present, and names the terminal as the approver.
+func (c *Console) Ask(ctx context.Context, question approvals.Question, settle func(approvals.Reply) error) error {
+	return c.Present(ctx, question, func(answer approvals.Answer) error { return settle(approvals.Reply{Answer: answer}.Via("terminal")) })
+}
+
 // Files returns the command's streams: the pty in place of each terminal, and
 // pipes and files as they were. The caller does not close them.
 func (c *Console) Files() (stdin, stdout, stderr *os.File) {

@@ -118,7 +118,7 @@ func TestReadingTheListConnectsForThirtySeconds(t *testing.T) {
 
 func TestSlowReaderMissesDecisionsButNeverAQuestion(t *testing.T) {
 	feed := newFeed()
-	stream, _ := feed.subscribe()
+	stream, _ := feed.subscribe(true)
 	for range 2 * streamBacklog {
 		feed.Decided(approvals.Sandbox{}, runlink.Decision{Count: 1})
 	}
@@ -206,12 +206,12 @@ func TestClient(t *testing.T) {
 	if strings.ContainsAny(text.String(), "\x1b\r") || asJSON.String() != f.expect(200, "GET", "/v1/approvals", "") {
 		t.Errorf("printed %q and %q", text.String(), asJSON.String())
 	}
-	must(t, client.Answer(t.Context(), "q1", approvals.Run))
+	must(t, client.Answer(t.Context(), "q1", approvals.Reply{Answer: approvals.Run}))
 	if answer := <-answers; answer != approvals.Run {
 		t.Errorf("the run got %s", answer)
 	}
-	contains(t, fmt.Sprint(client.Answer(t.Context(), "q1", approvals.Run)), "already settled")
-	contains(t, fmt.Sprint(client.Answer(t.Context(), "q2", "maybe")), "must be once, run")
+	contains(t, fmt.Sprint(client.Answer(t.Context(), "q1", approvals.Reply{Answer: approvals.Run})), "already settled")
+	contains(t, fmt.Sprint(client.Answer(t.Context(), "q2", approvals.Reply{Answer: "maybe"})), "must be once, run")
 	address, err := client.SignInLink(t.Context())
 	must(t, err)
 	contains(t, address, f.URL()+"/#code=")

@@ -19,7 +19,10 @@ import (
 	"github.com/egressbox/egressbox/policy"
 )
 
-const maxReplySize = 64 << 20
+const (
+	maxReplySize = 64 << 20
+	commandAgent = "egressbox-approvals"
+)
 
 // A Client calls the API of this user's serve.
 type Client struct {
@@ -46,8 +49,8 @@ func (c *Client) Questions(ctx context.Context) ([]approvals.Question, error) {
 }
 
 // Answer returns once the answer is in force and saved.
-func (c *Client) Answer(ctx context.Context, id string, answer approvals.Answer) error {
-	body, err := json.Marshal(answerBody{answer})
+func (c *Client) Answer(ctx context.Context, id string, answer approvals.Reply) error {
+	body, err := json.Marshal(answer)
 	if err == nil {
 		_, err = call[answered](ctx, c, http.MethodPost, "/v1/approvals/"+url.PathEscape(id), body)
 	}
@@ -68,6 +71,7 @@ func call[T any](ctx context.Context, c *Client, method, path string, body []byt
 		return result, err
 	}
 	request.Header.Set("Authorization", "Bearer "+c.token)
+	request.Header.Set("User-Agent", commandAgent)
 	// A bare transport takes the token to no proxy, and follows no redirect.
 	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
 	if err != nil {
@@ -94,11 +98,7 @@ func call[T any](ctx context.Context, c *Client, method, path string, body []byt
 // PrintQuestions writes questions for a terminal, or as the API's JSON.
 func PrintQuestions(out io.Writer, questions []approvals.Question, asJSON bool) error {
 	if asJSON {
-		encoded, err := json.Marshal(questionList{append([]approvals.Question{}, questions...)})
-		if err == nil {
-			_, err = fmt.Fprintln(out, toASCII(string(encoded)))
-		}
-		return err
+		return printJSON(out, questionList{append([]approvals.Question{}, questions...)})
 	}
 	var text strings.Builder
 	if len(questions) == 0 {
@@ -111,6 +111,14 @@ func PrintQuestions(out io.Writer, questions []approvals.Question, asJSON bool) 
 		describeQuestion(&text, question)
 	}
 	_, err := io.WriteString(out, text.String())
+	return err
+}
+
+func printJSON[T any](out io.Writer, value T) error {
+	encoded, err := json.Marshal(value)
+	if err == nil {
+		_, err = fmt.Fprintln(out, toASCII(string(encoded)))
+	}
 	return err
 }
 

@@ -26,7 +26,7 @@ type feed struct {
 	activity *activity
 
 	mu       sync.Mutex
-	streams  map[chan []byte]bool // the feed closes a channel when it takes it out
+	streams  map[chan []byte]bool // whether its reader answers; the feed closes a channel when it takes it out
 	listRead time.Time
 }
 
@@ -35,7 +35,12 @@ func newFeed() *feed { return &feed{activity: newActivity(), streams: map[chan [
 func (f *feed) Connected() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return len(f.streams) > 0 || time.Since(f.listRead) < pollingGrace
+	for _, answers := range f.streams {
+		if answers {
+			return true
+		}
+	}
+	return time.Since(f.listRead) < pollingGrace
 }
 
 func (f *feed) noteListRead() {
@@ -69,7 +74,7 @@ func (f *feed) Withdrawn(id string) { f.publish(frame("closed", answered{ID: id}
 
 func (f *feed) Settled(outcome runlink.Outcome) {
 	if outcome.Answer != "" {
-		f.publish(frame("answer", answered{ID: outcome.ID, Decision: outcome.Answer, Abandoned: outcome.Abandoned}))
+		f.publish(frame("answer", answered{ID: outcome.ID, Decision: outcome.Answer, Reason: outcome.Reason, Approver: outcome.Approver, Abandoned: outcome.Abandoned}))
 	}
 }
 
@@ -95,14 +100,14 @@ func frame[T any](name string, data T) []byte {
 	return fmt.Appendf(nil, "event: %s\ndata: %s\n\n", name, encoded)
 }
 
-func (f *feed) subscribe() (stream chan []byte, ok bool) {
+func (f *feed) subscribe(answers bool) (stream chan []byte, ok bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if len(f.streams) >= maxStreams {
 		return nil, false
 	}
 	stream = make(chan []byte, streamBacklog)
-	f.streams[stream] = true
+	f.streams[stream] = answers
 	return stream, true
 }
 
@@ -113,11 +118,15 @@ func (f *feed) unsubscribe(stream chan []byte) {
 }
 
 func (s *Server) streamEvents(w http.ResponseWriter, r *http.Request) error {
+	answers, err := isApprover(r)
+	if err != nil {
+		return err
+	}
 	w.Header().Set("Content-Type", "text/event-stream")
 	if r.Method == http.MethodHead {
 		return nil
 	}
-	stream, ok := s.feed.subscribe()
+	stream, ok := s.feed.subscribe(answers)
 	if !ok {
 		return overLimit(limitStreams, http.StatusTooManyRequests, "%d event streams are open, which is the limit; close one", maxStreams)
 	}

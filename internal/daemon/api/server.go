@@ -106,6 +106,8 @@ func (s *Server) routes() []route {
 		s.authorized(tokenOnly, "POST", "/v1/sign-in-links", s.newSignInLink),
 		s.authorized(signedIn, "GET", "/v1/approvals", s.listApprovals),
 		s.authorized(signedIn, "POST", "/v1/approvals/{id}", s.answer),
+		s.authorized(signedIn, "GET", "/v1/answers", s.listAnswers),
+		s.authorized(signedIn, "DELETE", "/v1/answers/{id}", s.withdrawAnswer),
 		s.authorized(signedIn, "GET", "/v1/events", s.streamEvents),
 		s.authorized(signedIn, "GET", "/v1/sandboxes", s.listSandboxes),
 		s.authorized(signedIn, "GET", "/v1/activity", s.showActivity),

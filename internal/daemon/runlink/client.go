@@ -30,7 +30,7 @@ const (
 
 // A Client is a run's end of the link. It is an [approvals.Approver] and a
 // proxy's meter. Its methods are safe for concurrent use, and only AwaitState,
-// Present and Close ever wait.
+// Present, Ask and Close ever wait.
 type Client struct {
 	connect func() (duplexConn, error)
 	askHub  func() bool // answers Connected, if the hub is in this process
@@ -54,6 +54,9 @@ type Client struct {
 	presence    presence
 	closed      bool
 	settling    sync.WaitGroup // added to only while not closed
+
+	sources        map[*answerSource]bool
+	answersChanged bool // perhaps, since serve last heard them
 }
 
 // A batch is what has happened since the last one was sent.
@@ -68,7 +71,7 @@ type batch struct {
 
 type openQuestion struct {
 	encoded json.RawMessage
-	settle  approvals.Settle
+	settle  func(approvals.Reply) error
 }
 
 // Join returns at once, and keeps the run linked to serve whenever there is one.
@@ -94,6 +97,7 @@ func newClient(sandbox approvals.Sandbox, connect func() (duplexConn, error), as
 		abort:      abort,
 		done:       make(chan struct{}),
 		questions:  map[string]*openQuestion{},
+		sources:    map[*answerSource]bool{},
 	}
 	c.markStateKnown = sync.OnceFunc(func() { close(c.stateKnown) })
 	if askHub != nil {
@@ -196,18 +200,26 @@ func (c *Client) meter(change func(*usage)) {
 // Settled passes on how a question ended, whoever answered it.
 func (c *Client) Settled(outcome approvals.Outcome) {
 	c.meter(func(u *usage) {
+		c.answersChanged = true
 		if len(c.batch.outcomes) >= maxQueuedOutcomes {
 			u.Dropped++
 			return
 		}
-		c.batch.outcomes = append(c.batch.outcomes,
-			Outcome{ID: outcome.Question.ID, Kind: outcome.Question.Kind, Answer: outcome.Answer, Waited: outcome.Waited, Abandoned: outcome.Abandoned})
+		c.batch.outcomes = append(c.batch.outcomes, Outcome{
+			ID: outcome.Question.ID, Kind: outcome.Question.Kind, Answer: outcome.Answer, Reason: outcome.Reason, Approver: outcome.Approver,
+			Waited: outcome.Waited, Abandoned: outcome.Abandoned,
+		})
 	})
 }
 
-// Present lists the question in serve until ctx ends, even in one that starts later.
-// If serve turns out to have stalled, it returns early so that nobody waits on serve alone.
+// Present is Ask for a bare answer.
 func (c *Client) Present(ctx context.Context, question approvals.Question, settle approvals.Settle) error {
+	return c.Ask(ctx, question, settle.Reply)
+}
+
+// Ask lists the question in serve until ctx ends, even in one that starts later.
+// If serve turns out to have stalled, it returns early so that nobody waits on serve alone.
+func (c *Client) Ask(ctx context.Context, question approvals.Question, settle func(approvals.Reply) error) error {
 	question.Sandbox = truncateCommand(question.Sandbox)
 	encoded, err := json.Marshal(question)
 	if err != nil {

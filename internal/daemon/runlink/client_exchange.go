@@ -62,10 +62,11 @@ func (c *Client) exchange(ctx context.Context, conn duplexConn) {
 
 	c.mu.Lock()
 	c.batch.metered = c.batch.metered || c.connections != 0
+	c.answersChanged = true
 	c.mu.Unlock()
 	out := bufio.NewWriter(graceWriter{conn, c})
-	listed := map[string]bool{}
-	if send(out, append([]message{{Hello: &c.hello}}, c.takeMessages(listed)...)) != nil {
+	listed, remembered := map[string]bool{}, map[string]bool{}
+	if send(out, append([]message{{Hello: &c.hello}}, c.takeMessages(listed, remembered)...)) != nil {
 		return
 	}
 	for {
@@ -75,7 +76,7 @@ func (c *Client) exchange(ctx context.Context, conn duplexConn) {
 			return
 		default:
 		}
-		if send(out, c.takeMessages(listed)) != nil {
+		if send(out, c.takeMessages(listed, remembered)) != nil {
 			return
 		}
 		if last {
@@ -150,13 +151,15 @@ func send(out *bufio.Writer, messages []message) error {
 
 // takeMessages returns what serve has yet to hear. Questions are not queued but
 // compared with those listed, so a stall cannot pile them up and a new serve gets them all.
-func (c *Client) takeMessages(listed map[string]bool) (messages []message) {
+func (c *Client) takeMessages(listed, remembered map[string]bool) (messages []message) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.presence.probeDue {
 		c.presence.probeDue = false
 		messages = append(messages, message{Probe: true})
 	}
+	// These come first, so that whoever hears of an answer finds it listed.
+	messages = append(messages, c.takeAnswers(remembered)...)
 	taken := c.batch
 	for i := range taken.outcomes {
 		messages = append(messages, message{Outcome: &taken.outcomes[i]})
@@ -198,6 +201,8 @@ func (c *Client) handle(received message) bool {
 		c.setConnected(*received.Connected)
 	case received.Answer != nil:
 		c.settle(*received.Answer)
+	case received.Revoke != nil:
+		c.revoke(*received.Revoke)
 	}
 	return true
 }
@@ -208,19 +213,29 @@ func (c *Client) setConnected(connected bool) {
 	c.markStateKnown()
 }
 
-// settle needs c.mu. Saving an answer may be slow, so it happens aside.
+// settle needs c.mu.
 func (c *Client) settle(given answer) {
+	question := c.questions[given.ID]
+	c.carryOut(given.Serial, approvals.ErrSettled, func() error {
+		if question == nil {
+			return approvals.ErrSettled
+		}
+		return question.settle(approvals.Reply{Answer: given.Answer, Reason: given.Reason, Approver: given.Approver})
+	})
+}
+
+// carryOut needs c.mu. It does what serve asked aside, since that may be slow, and replies with the result.
+func (c *Client) carryOut(serial int, ifClosed error, work func() error) {
 	reply := func(err error) {
-		c.results = append(c.results, newResult(given.Serial, err))
+		c.results, c.answersChanged = append(c.results, newResult(serial, err)), true
 		wake(c.urgent)
 	}
-	question := c.questions[given.ID]
-	if question == nil || c.closed {
-		reply(approvals.ErrSettled)
+	if c.closed {
+		reply(ifClosed)
 		return
 	}
 	c.settling.Go(func() {
-		err := question.settle(given.Answer)
+		err := work()
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		reply(err)

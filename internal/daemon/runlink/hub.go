@@ -84,6 +84,7 @@ type Hub struct {
 	mu        sync.Mutex // protects the runs' fields too; never held across I/O
 	runs      map[*run]bool
 	questions questionTable
+	answers   int         // in all runs
 	closed    atomic.Bool // set under mu
 }
 
@@ -94,7 +95,8 @@ type run struct {
 	greeted bool
 	sandbox Sandbox
 	serial  int
-	waiting map[int]chan<- error // by the answer's serial
+	waiting map[int]chan<- error // by the request's serial
+	answers map[string]approvals.Remembered
 
 	presenceMu    sync.Mutex // keeps an older state from overtaking a newer one
 	toldConnected bool
@@ -204,7 +206,7 @@ func (h *Hub) admit(conn duplexConn) bool {
 		h.metrics.Dropped(1)
 		return false
 	}
-	linked := &run{conn: conn, gone: make(chan struct{}), waiting: map[int]chan<- error{}}
+	linked := &run{conn: conn, gone: make(chan struct{}), waiting: map[int]chan<- error{}, answers: map[string]approvals.Remembered{}}
 	h.runs[linked] = true
 	h.workers.Go(func() {
 		defer h.release(linked)
@@ -232,6 +234,7 @@ func (h *Hub) release(linked *run) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	delete(h.runs, linked)
+	h.answers -= len(linked.answers)
 	if linked.isActive() {
 		h.metrics.Sandboxes(-1)
 	}
@@ -263,6 +266,10 @@ func (h *Hub) handle(from *run, received message) bool {
 		h.list(from, received.Question)
 	case received.Withdraw != "":
 		h.withdraw(from, received.Withdraw)
+	case received.Remember != nil:
+		h.remember(from, *received.Remember)
+	case received.Forget != "":
+		h.forget(from, received.Forget)
 	case received.Outcome != nil:
 		outcome := *received.Outcome
 		h.metrics.Settled(string(outcome.Kind), string(outcome.Answer), outcome.Waited)

@@ -114,31 +114,15 @@ func (h *Hub) Questions() []approvals.Question {
 func (q listedQuestion) expired() bool { return time.Now().After(q.ExpiresAt) }
 
 // Answer settles a question in the run that asked it, and returns what that returned.
-func (h *Hub) Answer(ctx context.Context, id string, given approvals.Answer) error {
+func (h *Hub) Answer(ctx context.Context, id string, given approvals.Reply) error {
 	h.awaitListing(id)
-	settled := make(chan error, 1)
-	asker, serial, err := h.expectResult(id, given, settled)
+	asker, err := h.askerOf(id, given.Answer)
 	if err != nil {
 		return err
 	}
-	defer func() {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		delete(asker.waiting, serial)
-	}()
-	if asker.send(message{Answer: &answer{Serial: serial, ID: id, Answer: given}}) != nil {
-		return ErrNoReply
-	}
-	select {
-	case err = <-settled:
-	case <-ctx.Done():
-		return ErrNoReply
-	case <-asker.gone:
-		if len(settled) == 0 {
-			return ErrNoReply
-		}
-		err = <-settled
-	}
+	err = h.request(ctx, asker, func(serial int) message {
+		return message{Answer: &answer{Serial: serial, ID: id, Answer: given.Answer, Reason: given.Reason, Approver: given.Approver}}
+	})
 	if err == nil || errors.Is(err, approvals.ErrNotSaved) {
 		// The run will withdraw it too, but the very next list must not hold it.
 		h.mu.Lock()
@@ -166,20 +150,45 @@ func (h *Hub) awaitListing(id string) {
 	}
 }
 
-func (h *Hub) expectResult(id string, given approvals.Answer, settled chan<- error) (asker *run, serial int, err error) {
+func (h *Hub) askerOf(id string, given approvals.Answer) (*run, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	question, open := h.questions.open[id]
 	switch {
 	case !open && !h.questions.ended[id]:
-		return nil, 0, ErrUnknown
+		return nil, ErrUnknown
 	case !open || question.expired():
-		return nil, 0, approvals.ErrSettled
+		return nil, approvals.ErrSettled
 	case !question.Accepts(given):
-		return nil, 0, approvals.ErrBadAnswer
+		return nil, approvals.ErrBadAnswer
 	}
-	asker = question.asker
-	asker.serial++
-	asker.waiting[asker.serial] = settled
-	return asker, asker.serial, nil
+	return question.asker, nil
+}
+
+// request sends a run a message that has a serial, and returns its result.
+func (h *Hub) request(ctx context.Context, to *run, numbered func(serial int) message) error {
+	done := make(chan error, 1)
+	h.mu.Lock()
+	to.serial++
+	serial := to.serial
+	to.waiting[serial] = done
+	h.mu.Unlock()
+	defer func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		delete(to.waiting, serial)
+	}()
+	if to.send(numbered(serial)) != nil {
+		return ErrNoReply
+	}
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+	case <-to.gone:
+	}
+	if len(done) == 0 {
+		return ErrNoReply
+	}
+	return <-done
 }

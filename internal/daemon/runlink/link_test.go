@@ -59,7 +59,7 @@ func TestQuestionThatEndedUnlistedIsSettledAndNotUnknown(t *testing.T) {
 	dir := t.TempDir()
 	s := startServe(t, dir)
 	startRun(t, dir).Settled(approvals.Outcome{Question: question("q"), Answer: approvals.Deny})
-	if err := s.Answer(t.Context(), "q", approvals.Once); !errors.Is(err, approvals.ErrSettled) {
+	if err := s.Answer(t.Context(), "q", approvals.Reply{Answer: approvals.Once}); !errors.Is(err, approvals.ErrSettled) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -102,7 +102,7 @@ func TestAbsenceLateStartAndRestart(t *testing.T) {
 		testkit.Eventually(t, "the new serve to connect", run.Connected)
 		s.expect(t, map[string]int{"connections_active": 2, "sandboxes_active": 1, "approvals_pending": 1})
 	}
-	must(t, s.Answer(t.Context(), "q", approvals.Once))
+	must(t, s.Answer(t.Context(), "q", approvals.Reply{Answer: approvals.Once}))
 	if answer := next(t, answers); answer != approvals.Once {
 		t.Errorf("the run got %s", answer)
 	}
@@ -169,7 +169,7 @@ func TestAnswerReturnsWhatSettleReturned(t *testing.T) {
 	s, run := startServe(t, dir), startRun(t, dir)
 	for i, want := range []error{nil, approvals.ErrSettled, approvals.ErrBadAnswer, approvals.ErrNotSaved} {
 		present(t, run, question(fmt.Sprint(i)), func(approvals.Answer) error { return errors.Join(want) })
-		if got := s.Answer(t.Context(), next(t, s.asked).ID, approvals.Once); !errors.Is(got, want) {
+		if got := s.Answer(t.Context(), next(t, s.asked).ID, approvals.Reply{Answer: approvals.Once}); !errors.Is(got, want) {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	}
@@ -179,7 +179,7 @@ func TestAnswerReturnsWhatSettleReturned(t *testing.T) {
 	next(t, s.asked)
 	s.listingWait = 0
 	for id, want := range map[string]error{"0": approvals.ErrSettled, "stale": approvals.ErrSettled, "1": approvals.ErrBadAnswer, "none": ErrUnknown} {
-		if got := s.Answer(t.Context(), id, approvals.Save); !errors.Is(got, want) {
+		if got := s.Answer(t.Context(), id, approvals.Reply{Answer: approvals.Save}); !errors.Is(got, want) {
 			t.Errorf("%s: got %v, want %v", id, got, want)
 		}
 	}
@@ -189,7 +189,7 @@ func TestAnswerMayOvertakeItsQuestion(t *testing.T) {
 	dir := t.TempDir()
 	s := startServe(t, dir)
 	present(t, startRun(t, dir), question("q"), func(approvals.Answer) error { return nil })
-	must(t, s.Answer(t.Context(), "q", approvals.Once))
+	must(t, s.Answer(t.Context(), "q", approvals.Reply{Answer: approvals.Once}))
 }
 
 func TestAnswerIsConfirmedByARunThatEndsOnIt(t *testing.T) {
@@ -204,7 +204,7 @@ func TestAnswerIsConfirmedByARunThatEndsOnIt(t *testing.T) {
 		}
 		return nil
 	})
-	must(t, s.Answer(t.Context(), next(t, s.asked).ID, approvals.Once))
+	must(t, s.Answer(t.Context(), next(t, s.asked).ID, approvals.Reply{Answer: approvals.Once}))
 }
 
 func TestUnconfirmedAnswerIsNoSuccess(t *testing.T) {
@@ -212,7 +212,7 @@ func TestUnconfirmedAnswerIsNoSuccess(t *testing.T) {
 	s, run := startServe(t, dir), startRun(t, dir)
 	ctx, giveUp := context.WithCancel(t.Context())
 	present(t, run, question("q"), func(approvals.Answer) error { giveUp(); <-t.Context().Done(); return nil })
-	if err := s.Answer(ctx, next(t, s.asked).ID, approvals.Once); !errors.Is(err, ErrNoReply) {
+	if err := s.Answer(ctx, next(t, s.asked).ID, approvals.Reply{Answer: approvals.Once}); !errors.Is(err, ErrNoReply) {
 		t.Errorf("got %v", err)
 	}
 }

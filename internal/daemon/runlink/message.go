@@ -33,10 +33,14 @@ type message struct {
 	Outcome  *Outcome        `json:"outcome,omitempty"`
 	Result   *result         `json:"result,omitempty"`
 	Probe    bool            `json:"probe,omitempty"` // is somebody there to answer?
+	// Remember lists an answer for the run, and Forget has the id of one that is gone.
+	Remember *approvals.Remembered `json:"remember,omitempty"`
+	Forget   string                `json:"forget,omitempty"`
 
 	// From serve.
-	Connected *bool   `json:"connected,omitempty"` // the reply to Probe, and sent unasked on a change
-	Answer    *answer `json:"answer,omitempty"`
+	Connected *bool       `json:"connected,omitempty"` // the reply to Probe, and sent unasked on a change
+	Answer    *answer     `json:"answer,omitempty"`
+	Revoke    *revocation `json:"revoke,omitempty"`
 }
 
 type hello struct {
@@ -60,6 +64,9 @@ type Command struct {
 	Reason policy.Reason `json:"reason"`
 	// Detail says what the gate had against it.
 	Detail string `json:"detail"`
+	// These are as in [policy.Verdict].
+	Approver    string `json:"approver,omitempty"`
+	Explanation string `json:"explanation,omitempty"`
 }
 
 // usage holds what was metered since the last one, but Connections is a level.
@@ -76,25 +83,35 @@ type Outcome struct {
 	ID        string           `json:"id"`
 	Kind      approvals.Kind   `json:"kind"`
 	Answer    approvals.Answer `json:"answer"` // empty if nobody answered
+	Reason    string           `json:"reason,omitempty"`
+	Approver  string           `json:"approver,omitempty"`
 	Waited    time.Duration    `json:"waited"`
 	Abandoned bool             `json:"abandoned,omitempty"`
 }
 
 type answer struct {
-	Serial int              `json:"serial"`
-	ID     string           `json:"id"`
-	Answer approvals.Answer `json:"answer"`
+	Serial   int              `json:"serial"`
+	ID       string           `json:"id"`
+	Answer   approvals.Answer `json:"answer"`
+	Reason   string           `json:"reason,omitempty"`
+	Approver string           `json:"approver,omitempty"`
 }
 
-// A result carries what settling an answer returned.
+// A revocation withdraws an answer for the run.
+type revocation struct {
+	Serial int    `json:"serial"`
+	ID     string `json:"id"`
+}
+
+// A result carries what settling or withdrawing an answer returned.
 type result struct {
 	Serial int    `json:"serial"`
 	Error  string `json:"error,omitempty"`
-	// Is holds the text of the error of package approvals that Error wraps.
+	// Is holds the text of the one of settleErrors that Error wraps.
 	Is string `json:"is,omitempty"`
 }
 
-var settleErrors = [...]error{approvals.ErrSettled, approvals.ErrBadAnswer, approvals.ErrNotSaved}
+var settleErrors = [...]error{approvals.ErrSettled, approvals.ErrBadAnswer, approvals.ErrNotSaved, ErrNotRemembered}
 
 func newResult(serial int, err error) *result {
 	r := &result{Serial: serial}

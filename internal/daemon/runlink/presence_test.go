@@ -97,7 +97,7 @@ func TestQuestionAskedAsAStallBeginsIsNotAwaitedButStaysListed(t *testing.T) {
 	}()
 	must(t, next(t, returned))
 	s.stall.Unlock()
-	must(t, s.Answer(t.Context(), "q", approvals.Once))
+	must(t, s.Answer(t.Context(), "q", approvals.Reply{Answer: approvals.Once}))
 }
 
 func TestJoinInProcess(t *testing.T) {
@@ -110,7 +110,7 @@ func TestJoinInProcess(t *testing.T) {
 		}
 	}
 	present(t, client, question("q"), func(approvals.Answer) error { return nil })
-	must(t, s.Answer(t.Context(), "q", approvals.Once))
+	must(t, s.Answer(t.Context(), "q", approvals.Reply{Answer: approvals.Once}))
 	client.Record(block("example.com"))
 	client.Close()
 	goleak.VerifyNone(t, before)
