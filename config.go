@@ -24,6 +24,8 @@ type (
 	Reply = approvals.Reply
 	// An Event records one decision about a connection or a look-up.
 	Event = policy.Event
+	// A Process is the program behind a question or a block, by its own account.
+	Process = policy.Process
 )
 
 // Config describes a sandbox. Its zero value allows no host. The administrator's

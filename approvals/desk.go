@@ -49,6 +49,8 @@ type Options struct {
 	Save func(rule policy.Rule, forProject bool) error
 	// SaveDeny is Save for a deny rule, which holds for every project.
 	SaveDeny func(rule policy.Rule) error
+	// Program finds [Question.Program] as a question opens, from the [policy.OriginIn] the first caller's context.
+	Program func(policy.Origin) *policy.Process
 	// Notify tells the user, in one printable line, of a failed save or approver.
 	Notify func(string)
 	// Asked is called as a question opens, and Ended once for each call of Asked.
@@ -115,7 +117,7 @@ func (d *Desk) Decide(ctx context.Context, target policy.Target) policy.Verdict 
 		return unanswered()
 	}
 	question := Question{Kind: KindNetwork, Host: target.Host, Port: target.Port, Rule: policy.RuleFor(target).String()}
-	pending, result := d.join(question, target)
+	pending, result := d.join(question, target, policy.OriginIn(ctx))
 	if pending != nil {
 		defer d.leave(pending)
 	}
@@ -131,7 +133,7 @@ func (d *Desk) Confirm(ctx context.Context, question Question) policy.Verdict {
 	if question.Kind != KindCommand && question.Kind != KindAction || !d.connected() {
 		return unanswered()
 	}
-	pending, result := d.join(question, policy.Target{})
+	pending, result := d.join(question, policy.Target{}, policy.OriginIn(ctx))
 	verdict := result.wait(ctx)
 	if pending != nil {
 		d.cancel(pending, verdict)
@@ -183,7 +185,7 @@ func (d *Desk) pendingQuestions() []*pendingQuestion {
 
 // join adds target to the pending question for its rule, which it opens if need be. If
 // the result is known at once, none is pending.
-func (d *Desk) join(question Question, target policy.Target) (*pendingQuestion, *result) {
+func (d *Desk) join(question Question, target policy.Target, from policy.Origin) (*pendingQuestion, *result) {
 	question.ID = strings.ToLower(rand.Text()[:16])
 	question.Sandbox = d.options.Sandbox
 	question.ExpiresAt = time.Now().Add(d.options.Timeout).UTC()
@@ -208,7 +210,7 @@ func (d *Desk) join(question Question, target policy.Target) (*pendingQuestion, 
 	default:
 		pending = &pendingQuestion{key: key, question: question, waiting: map[policy.Target]*result{}, ended: make(chan struct{})}
 		d.open[key] = pending
-		d.running.Go(func() { d.ask(pending) })
+		d.running.Go(func() { d.ask(pending, from) })
 	}
 	if pending.waiting[target] == nil {
 		pending.waiting[target] = &result{ready: make(chan struct{})}

@@ -55,9 +55,15 @@ func (r *result) wait(ctx context.Context) policy.Verdict {
 }
 
 // ask sees a question through from start to end.
-func (d *Desk) ask(pending *pendingQuestion) {
+func (d *Desk) ask(pending *pendingQuestion, from policy.Origin) {
 	if !d.recheck(pending) {
 		return
+	}
+	if d.options.Program != nil && from.Client.IsValid() {
+		program := d.options.Program(from)
+		d.mu.Lock()
+		pending.question.Program = program
+		d.mu.Unlock()
 	}
 	began := time.Now()
 	ctx, withdraw := context.WithDeadline(context.WithValue(context.Background(), pendingKey{}, pending), pending.question.ExpiresAt)

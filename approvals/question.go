@@ -41,6 +41,9 @@ type Question struct {
 	// Detail says in one line why a command or an action needs an answer.
 	Detail string `json:"detail,omitempty"`
 
+	// Program raised a question about a connection or an action, if it was found. Others may wait with it.
+	Program *policy.Process `json:"program,omitempty"`
+
 	ExpiresAt time.Time `json:"expiresAt"`
 	Sandbox   Sandbox   `json:"sandbox"`
 }

@@ -111,7 +111,9 @@ func Start(ctx context.Context, options Options) (_ *Filter, err error) {
 		for _, conn := range f.sockets.DNSPackets {
 			packets = append(packets, conn)
 		}
-		f.clients[netip.Addr{}].egress.ServeCaptured(f.sockets.Captured, f.sockets.DNSStreams, packets)
+		only := f.clients[netip.Addr{}].egress
+		only.Namer = f.network.Namer()
+		only.ServeCaptured(f.sockets.Captured, f.sockets.DNSStreams, packets)
 	}
 	f.follow()
 	return f, nil

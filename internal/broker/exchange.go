@@ -133,7 +133,7 @@ func hasParameter(address *url.URL, matches func(name, value string) bool) bool 
 
 func (x *exchange) confirm(question approvals.Question, subject string) error {
 	question.Kind, question.Host, question.Port = approvals.KindAction, x.target.Host, x.target.Port
-	verdict := x.options.Confirm(x.request.Context(), question)
+	verdict := x.options.Confirm(policy.WithOrigin(x.request.Context(), x.origin), question)
 	if verdict.Allows() {
 		x.record(verdict, subject+" was approved")
 		return nil

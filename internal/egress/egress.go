@@ -16,6 +16,7 @@ import (
 	"github.com/egressbox/egressbox/internal/broker"
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/hostlookup"
+	"github.com/egressbox/egressbox/internal/procscan"
 	"github.com/egressbox/egressbox/internal/relay"
 	"github.com/egressbox/egressbox/policy"
 	"github.com/egressbox/egressbox/proxy"
@@ -65,6 +66,8 @@ type Egress struct {
 	Proxy *proxy.Proxy
 	// Broker is nil unless the options ask for one.
 	Broker *broker.Broker
+	// Namer may be set before anything is served, to name the program behind each question and block.
+	Namer *procscan.Namer
 
 	decider decider
 	sink    Sink
@@ -89,9 +92,10 @@ type proxyPort interface {
 
 // New builds the whole way out. Only the broker, which reads secrets, can fail or take long.
 func New(ctx context.Context, options Options) (*Egress, error) {
-	sink, rules := options.Sink, NewRules(options.Rules, options.IsServePort)
-	options.Questions.Rules = rules.Check
-	e := &Egress{sink: sink, decider: decider{rules, newDesk(options.Questions, sink)}}
+	e := &Egress{}
+	sink, rules := namingSink{options.Sink, e}, NewRules(options.Rules, options.IsServePort)
+	options.Questions.Rules, options.Questions.Program = rules.Check, sink.asking
+	e.sink, e.decider = sink, decider{rules, newDesk(options.Questions, sink)}
 	e.aborted, e.markAborted = context.WithCancel(context.Background())
 	expand := hostlookup.Expand
 	if options.ForOthers {

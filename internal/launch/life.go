@@ -69,6 +69,7 @@ func (s *Sandbox) launch(ctx context.Context, plan sandbox.Plan, options sandbox
 	}
 	if proc := s.box.Folders[procFolder]; proc != nil {
 		s.processes = procscan.NewFinder(proc)
+		s.egress.Namer = procscan.NewNamer(proc, "", s.socketInode)
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/egressbox/egressbox/internal/printable"
@@ -22,12 +23,12 @@ func (r Report) Markdown() string {
 	if r.Incomplete {
 		page.WriteString("\n**This report is incomplete.** See `egressbox log`.\n")
 	}
-	table(&page, "| Blocked | Reason | Count |\n|---|---|--:|", r.Blocked, func(row Blocked) string {
+	table(&page, "| Blocked | Reason | Count | Program |\n|---|---|--:|---|", r.Blocked, func(row Blocked) string {
 		reason := string(row.Reason)
 		if row.Explanation != "" {
 			reason += ": " + strings.ReplaceAll(row.Explanation, "|", `\x7c`) // A bar ends a cell even in a code span.
 		}
-		return fmt.Sprintf("| %s | %s | %d |", target(row.Host, row.Port), code(reason), row.Count)
+		return fmt.Sprintf("| %s | %s | %d | %s |", target(row.Host, row.Port), code(reason), row.Count, programNames(row))
 	})
 	table(&page, "| Allowed | Count | Bytes sent | Bytes received |\n|---|--:|--:|--:|", r.Allowed, func(row Allowed) string {
 		return fmt.Sprintf("| %s | %d | %d | %d |", target(row.Host, row.Port), row.Count, row.Sent, row.Received)
@@ -52,6 +53,16 @@ func table[Row any](page *strings.Builder, head string, rows []Row, line func(Ro
 	if len(rows) > maxShownRows {
 		fmt.Fprintf(page, "\n%d more are left out.\n", len(rows)-maxShownRows)
 	}
+}
+
+// programNames leaves out the arguments, which can hold secrets: a job's page may be public.
+func programNames(row Blocked) string {
+	var names []string
+	for _, program := range row.Programs {
+		names = append(names, code(strings.ReplaceAll(program.Name, "|", `\x7c`)))
+	}
+	slices.Sort(names)
+	return strings.Join(slices.Compact(names), ", ")
 }
 
 // target needs no care for a table's bar, which no valid host holds.

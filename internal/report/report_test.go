@@ -37,6 +37,25 @@ func TestTallySumsByTarget(t *testing.T) {
 	}
 }
 
+func TestARowNamesAFewProgramsAndASummaryNoArguments(t *testing.T) {
+	var tally Tally
+	for host := range maxPrograms {
+		for i := range 4 * maxProgramsInRow {
+			event := eventOf(fmt.Sprintf("h%03d.test:443", host), policy.Blocked)
+			event.Process = &policy.Process{PID: i, Name: "a|`b", Command: []string{"curl", fmt.Sprint("secret", i/2)}}
+			tally.Observe(event)
+		}
+	}
+	report := Report{}.With(&tally)
+	first, last := report.Blocked[0], report.Blocked[maxPrograms/maxProgramsInRow]
+	if len(first.Programs) != maxProgramsInRow || first.Programs[1].Command[1] != "secret1" || last.Programs != nil || last.Count != first.Count {
+		t.Errorf("the rows are %v and %v", first, last)
+	}
+	if page := report.Markdown(); strings.Contains(page, "secret") || !strings.Contains(page, "| `a\\x7c\\x60b` |") {
+		t.Errorf("the summary starts %.400s", page)
+	}
+}
+
 func TestPastALimitAReportIsIncomplete(t *testing.T) {
 	for name, c := range map[string]struct {
 		most int

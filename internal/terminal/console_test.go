@@ -256,7 +256,7 @@ var scenarios = map[string]func(*shell){
 		for key, status := range map[string]string{"y": "7", "n": "126"} {
 			s.run(`GATE=1 box 'exit 7'`)
 			s.expect("Command  exit 7\r\n")
-			s.expect("DANGER   recursive-rm")
+			s.expect("DANGER   it removes files recursively")
 			s.expect("Press a key")
 			s.send(key)
 			s.finish(status)

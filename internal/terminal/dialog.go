@@ -29,7 +29,7 @@ const (
 
 const (
 	labelWidth = 9
-	// maxContextRunes bounds the line that says who is asking. What is asked about is never cut.
+	// maxContextRunes bounds each line that says who is asking. What is asked about is never cut.
 	maxContextRunes = 120
 )
 
@@ -71,6 +71,9 @@ func newDialog(question approvals.Question, columns, lines int, colour bool) *di
 	d.add(d.paint(d.accent, "egressbox") + "  " + d.paint(bold, title(question)))
 	d.add("")
 	d.field("Sandbox", plain, describeSandbox(question))
+	if question.Program != nil {
+		d.program(*question.Program)
+	}
 	if question.Kind == approvals.KindNetwork {
 		d.field("Host", bold, policy.Target{Host: question.Host, Port: question.Port}.String())
 		d.field("Rule", plain, question.Rule)
@@ -80,8 +83,11 @@ func newDialog(question approvals.Question, columns, lines int, colour bool) *di
 	d.field("Repo", plain, question.Repository)
 	d.field("Refs", plain, question.Refs...)
 	// These follow the command, so that a long one cannot push them off the screen.
-	d.field("Why", plain, question.Detail)
-	d.field("DANGER", red, strings.Join(question.Dangers, ", "))
+	if len(question.Dangers) > 0 {
+		d.field("DANGER", red, question.Detail)
+	} else {
+		d.field("Why", plain, question.Detail)
+	}
 	choices := choicesFor(question)
 	if len(d.rows)+len(choices)+3 > cmp.Or(lines, 24) {
 		d.field("Note", yellow, "This is taller than the window: scroll up and read all of it.")
@@ -112,10 +118,27 @@ func describeSandbox(question approvals.Question) string {
 	if command := printable.Command(question.Sandbox.Command); question.Kind != approvals.KindCommand && command != "" {
 		text = strings.TrimPrefix(text+": "+command, ": ")
 	}
+	return shorten(text)
+}
+
+func shorten(text string) string {
 	if utf8.RuneCountInString(text) > maxContextRunes {
 		return fmt.Sprintf("%.*s…", maxContextRunes, text)
 	}
 	return text
+}
+
+// program stands above what is asked about, and cannot push that off the screen.
+func (d *dialog) program(process policy.Process) {
+	lineage := process.Lineage()
+	d.field("Program", plain, shorten(lineage[0]))
+	d.field("From", plain, shorten(strings.Join(lineage[1:], ", from ")))
+	dir := []rune(printable.Line(process.Dir))
+	if len(dir) > maxContextRunes { // Its end names a package.
+		dir = append([]rune("…"), dir[len(dir)-maxContextRunes:]...)
+	}
+	d.field("In", plain, string(dir))
+	d.field("", faint, "(by its own account, which can be false)")
 }
 
 func (d *dialog) paint(textStyle style, text string) string {

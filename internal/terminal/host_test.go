@@ -50,7 +50,7 @@ func runBox(script string) int {
 	})
 	defer desk.Close()
 	if os.Getenv("GATE") != "" {
-		question := approvals.Question{Kind: approvals.KindCommand, Command: script, Dangers: []string{"recursive-rm"}}
+		question := approvals.Question{Kind: approvals.KindCommand, Command: script, Dangers: []string{"recursive_rm"}, Detail: "it removes files recursively"}
 		if !desk.Confirm(context.Background(), question).Allows() {
 			return 126
 		}

@@ -115,10 +115,10 @@ func TestHeldNoticesAreBounded(t *testing.T) {
 }
 
 func TestALongCommandIsShownWhole(t *testing.T) {
-	question := approvals.Question{Kind: approvals.KindCommand, Command: strings.Repeat("§", 5000) + "\nlast", Dangers: []string{"disks"}}
+	question := approvals.Question{Kind: approvals.KindCommand, Command: strings.Repeat("§", 5000) + "\nlast", Dangers: []string{"raw_write"}, Detail: "it overwrites a disk"}
 	text := newDialog(question, 80, 24, false).String()
 	_, tail, _ := strings.Cut(text, "last")
-	if strings.Count(text, "§") != 5000 || !strings.Contains(tail, "DANGER   disks") || !strings.Contains(tail, "scroll up") {
+	if strings.Count(text, "§") != 5000 || !strings.Contains(tail, "DANGER   it overwrites a disk") || strings.Contains(text, "raw_write") || !strings.Contains(tail, "scroll up") {
 		t.Error(text)
 	}
 }

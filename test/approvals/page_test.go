@@ -56,6 +56,8 @@ func TestPage(t *testing.T) {
 	wait := b.begin(proxied + "https://" + host.Name)
 	page.AwaitText(".question .chip", host.Name)
 	page.AwaitText(".question .countdown", "Denied in ")
+	page.AwaitText(".question dl", "https://"+host.Name+", from sh")
+	page.AwaitText("#decisions", proxied+refused.Name+", from sh")
 	host.WantUntouched()
 	page.Click(".question [data-decision=save]")
 	b.finishes(wait)

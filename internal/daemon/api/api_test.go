@@ -193,8 +193,10 @@ func TestClient(t *testing.T) {
 	}
 	f := start(t)
 	run := f.join("we\x1b[2Jb", "sh", "-c", "a\nb")
-	answers := run.ask(networkQuestion(t, "q1", "example.com:8443"), nil)
-	run.ask(approvals.Question{ID: "q2", Kind: approvals.KindCommand, Command: "rm -rf x\r\x1b[Kls", Dangers: []string{"deletes files"}}, nil)
+	connection := networkQuestion(t, "q1", "example.com:8443")
+	connection.Program = &policy.Process{Command: []string{"cu\x1brl", "-s"}, Parents: [][]string{{"npm install"}}}
+	answers := run.ask(connection, nil)
+	run.ask(approvals.Question{ID: "q2", Kind: approvals.KindCommand, Command: "rm -rf x\r\x1b[Kls", Dangers: []string{"recursive_rm"}, Detail: "deletes files"}, nil)
 	client, err := Find(f.options.StateDir)
 	must(t, err)
 	questions, err := client.Questions(t.Context())
@@ -202,8 +204,8 @@ func TestClient(t *testing.T) {
 	testkit.Eventually(t, "listing to count as being connected", run.Connected)
 	var text, asJSON strings.Builder
 	must(t, errors.Join(PrintQuestions(&text, questions, false), PrintQuestions(&asJSON, questions, true)))
-	contains(t, text.String(), "example.com:8443", `rm -rf x\r\x1b[Kls`, "DANGER     deletes files", "answer q2 once|deny")
-	if strings.ContainsAny(text.String(), "\x1b\r") || asJSON.String() != f.expect(200, "GET", "/v1/approvals", "") {
+	contains(t, text.String(), "example.com:8443", `rm -rf x\r\x1b[Kls`, "DANGER     deletes files", "answer q2 once|deny", `program    "cu\x1brl" -s, from npm install`)
+	if strings.Contains(text.String(), "recursive_rm") || strings.ContainsAny(text.String(), "\x1b\r") || asJSON.String() != f.expect(200, "GET", "/v1/approvals", "") {
 		t.Errorf("printed %q and %q", text.String(), asJSON.String())
 	}
 	must(t, client.Answer(t.Context(), "q1", approvals.Reply{Answer: approvals.Run}))

@@ -150,13 +150,19 @@ func describeQuestion(text *strings.Builder, question approvals.Question) {
 		answers = "once|run|save|save-project|deny|save-deny"
 	}
 	field("command", question.Command)
-	for _, danger := range question.Dangers {
-		field("DANGER", danger)
-	}
 	field("action", question.Action)
 	field("repository", question.Repository)
 	field("refs", printable.Command(question.Refs))
-	field("why", question.Detail)
+	if len(question.Dangers) > 0 {
+		field("DANGER", question.Detail)
+	} else {
+		field("why", question.Detail)
+	}
+	if program := question.Program; program != nil {
+		field("program", program.String())
+		field("in", program.Dir)
+		field("", "(by its own account, which can be false)")
+	}
 	field("sandbox", strings.TrimSpace(question.Sandbox.ID+" "+question.Sandbox.Name))
 	field("running", printable.Command(question.Sandbox.Command))
 	field("project", question.Sandbox.Project)

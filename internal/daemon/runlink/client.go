@@ -62,7 +62,7 @@ type Client struct {
 // A batch is what has happened since the last one was sent.
 type batch struct {
 	decisions []Decision
-	index     map[policy.Event]int // by event without its time
+	index     map[policy.Event]int // by event without its time and process
 	outcomes  []Outcome
 	commands  []Command
 	usage     usage
@@ -124,7 +124,7 @@ func truncateCommand(sandbox approvals.Sandbox) approvals.Sandbox {
 // Record passes on a decision.
 func (c *Client) Record(event policy.Event) {
 	key := event
-	key.Time = time.Time{}
+	key.Time, key.Process = time.Time{}, nil
 	room := maxQueuedDecisions
 	if event.Decision != policy.Blocked {
 		room /= 2

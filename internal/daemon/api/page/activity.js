@@ -1,5 +1,5 @@
 import { call } from "./api.js";
-import { button, byId, clipped, commandLine, fill, make, nameOf, number, plain, target, toast } from "./dom.js";
+import { button, byId, clipped, commandLine, fill, lineage, make, nameOf, number, plain, target, toast } from "./dom.js";
 import { isInUse, keepPlaces } from "./rows.js";
 import { saveRule } from "./rules.js";
 
@@ -58,7 +58,7 @@ function showDecisions() {
 
 function explain(row) {
   const reason = ("command" in row ? commandReasons : reasons)[row.reason] ?? row.reason;
-  return [row.via === "dns" && "look-up", reason, row.detail].filter(Boolean).join(" · ");
+  return [row.via === "dns" && "look-up", reason, row.detail, row.process && lineage(row.process)].filter(Boolean).join(" · ");
 }
 
 function showChart() {

@@ -47,6 +47,10 @@ export function fill(list, items, render) {
 export const commandLine = (words) =>
   words.map((word) => (/^[^\s"'\\]+$/.test(word) ? word : JSON.stringify(word))).join(" ");
 
+// One word may be a title, as npm gives itself.
+export const lineage = ({ command, parents }) =>
+  [command, ...parents].map((words) => (words.length === 1 ? words[0] : commandLine(words))).join(", from ");
+
 // A sandbox with no name goes by its command, of which both ends are kept: workers differ at the end.
 export function nameOf({ id, name, project, command }) {
   return name || commandLine(command).replace(/^(.{24}).{2,}(.{24})$/su, "$1…$2") || project || id;

@@ -1,5 +1,5 @@
 import { call } from "./api.js";
-import { byId, clipped, commandLine, make, nameOf, plain, target, toast } from "./dom.js";
+import { byId, clipped, commandLine, lineage, make, nameOf, plain, target, toast } from "./dom.js";
 import { notify, withdrawNotification } from "./notify.js";
 import { holdsPlace, isAiming, settleTime } from "./pointer.js";
 import { refreshRules } from "./rules.js";
@@ -73,7 +73,7 @@ function sweep() {
 }
 
 function render(question) {
-  const { sandbox } = question;
+  const { sandbox, program } = question;
   const dangerous = question.dangers?.length > 0;
   const { verb, subject, body } = describe(question);
   const choices = answers.filter((answer) => !answer.networkOnly || question.kind === "network");
@@ -87,6 +87,8 @@ function render(question) {
     make("dl",
       fact("Repository", question.repository && make("code", question.repository)),
       fact("Refs", question.refs?.map((ref) => make("code.chip", ref))),
+      fact("Program", program && [make("code", lineage(program)), make("span.hint", "by its own account, which can be false")]),
+      fact("In", program?.dir && make("code", program.dir)),
       fact("Save writes", question.rule && make("code.chip", question.rule)),
       fact("Running", sandbox.command.length > 0 && clipped("code", commandLine(sandbox.command))),
       fact("Project", sandbox.project && make("code", sandbox.project))),
