@@ -29,7 +29,8 @@ test("the lists are the report's, whatever the command prints", async (t) => {
   const shell = `echo '${forged}' >&3; echo 'egressbox: blocked forged.test:443 (not_listed)' >&2`;
   const result = await box.exec({ shell: [shell, curl(hosts.reached).join(" "), curl(hosts.untouched).join(" ")].join("\n") });
   assert.equal(result.stdout, greeting);
-  assert.deepEqual(result.blocked, [{ host: hosts.untouched, port: 443, reason: "denylist", count: 1 }]);
+  const blocked = result.blocked.map((row) => ({ ...row, programs: row.programs?.map(({ name }) => name) }));
+  assert.deepEqual(blocked, [{ host: hosts.untouched, port: 443, reason: "denylist", count: 1, programs: ["curl"] }]);
   assert.deepEqual(result.allowed.map(({ host, count }) => [host, count]), [[hosts.reached, 1]]);
   assert.deepEqual(result.notices, []);
 });
