@@ -24,7 +24,11 @@ func readReport(t *testing.T, u *testnet.User, path string) report.Report {
 func wantRows(t *testing.T, r report.Report, allowed, blocked string) {
 	t.Helper()
 	same(t, fmt.Sprint(r.Allowed), allowed)
-	same(t, fmt.Sprint(r.Blocked), blocked)
+	var rows []string
+	for _, row := range r.Blocked {
+		rows = append(rows, fmt.Sprintf("{%s %d %s %d}", row.Host, row.Port, row.Reason, row.Count))
+	}
+	same(t, fmt.Sprint(rows), blocked)
 	same(t, r.Incomplete, false)
 }
 
