@@ -41,6 +41,9 @@ type Plan struct {
 	// TrustService matters only to [Seatbelt]. It lets the command have macOS
 	// verify certificates, which can fetch addresses outside the proxy.
 	TrustService bool
+	// FileEvents matters only to [Seatbelt]. It lets the command watch folders through
+	// FSEvents, which may also name changed files that are not in the file view.
+	FileEvents bool
 }
 
 // A Watch names a mount of which [Options.Dropped] hears.

@@ -112,6 +112,29 @@ func TestSeatbeltPassesSignalsOn(t *testing.T) {
 	}
 }
 
+// On macOS, Go calls a stop by SIGSTOP "continued".
+func TestSeatbeltTakesNoStopForAnExit(t *testing.T) {
+	for _, signal := range []string{"STOP", "TSTP", "TTIN"} {
+		box, _, err := launchThrough(t, standIn(t, ""), Plan{Command: []string{"sh", "-c", "kill -" + signal + " $$; exit 7"}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		ended := make(chan int, 1)
+		go func() { ended <- box.Wait() }()
+		select {
+		case status := <-ended:
+			t.Fatalf("SIG%s ended the command with status %d", signal, status)
+		case <-box.Stopped():
+		}
+		if err := box.Signal(syscall.SIGCONT); err != nil {
+			t.Fatal(err)
+		}
+		if status := <-ended; status != 7 {
+			t.Errorf("after SIG%s, the status is %d", signal, status)
+		}
+	}
+}
+
 func TestSeatbeltRunsManyCommands(t *testing.T) {
 	sandboxExec := standIn(t, `echo >>"$0.calls"`)
 	box, err := openSeatbelt(sandboxExec, Plan{}, Options{ProxyVariables: true})

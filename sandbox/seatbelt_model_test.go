@@ -88,6 +88,9 @@ func (m model) parse(tokens *[]string) expression {
 // allows takes the last matching rule for the operation itself, then for its family, then the default.
 func (m model) allows(operation string, r request) bool {
 	family, openByDefault := "", slices.Contains([]string{"file-link", "file-clone", "system-fcntl"}, operation)
+	if r["xpc-service-name"] != "" {
+		openByDefault = true
+	}
 	for _, prefix := range []string{"file-read", "file-write", "process-info"} {
 		if strings.HasPrefix(operation, prefix) {
 			family, openByDefault = prefix+"*", prefix == "process-info"
@@ -127,8 +130,18 @@ func (m model) matches(filter expression, r request) bool {
 		return anyOperand(func(path string) bool { return strings.HasPrefix(r["path"]+"/", path+"/") })
 	case "regex":
 		return anyOperand(func(pattern string) bool { return regexp.MustCompile(pattern).MatchString(r["path"]) })
-	case "sysctl-name-prefix":
-		return anyOperand(func(prefix string) bool { return strings.HasPrefix(r["sysctl-name"], prefix) })
+	case "ipc-posix-name-regex":
+		return anyOperand(func(pattern string) bool { return regexp.MustCompile(pattern).MatchString(r["ipc-posix-name"]) })
+	case "sysctl-name-prefix", "xpc-service-name-prefix":
+		name, isOfKind := r[strings.TrimSuffix(kind, "-prefix")]
+		return isOfKind && anyOperand(func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+	case "ioctl-command", "fcntl-command":
+		return anyOperand(func(value string) bool {
+			if _, err := strconv.ParseUint(value, 10, 32); err != nil {
+				m.Fatalf("not every release of macOS knows the name %s", value)
+			}
+			return r[kind] == value
+		})
 	case "remote", "local":
 		protocol, address := filter.operands[0].word, filter.operands[1]
 		if protocol == "unix-socket" {
@@ -140,7 +153,7 @@ func (m model) matches(filter expression, r request) bool {
 		}
 		// Every connection has a local end, which is why such a filter opens them all.
 		return r["protocol"] == protocol && (r[kind] == "" || (host == "*" || host == r[kind]) && (port == "*" || port == r["port"]))
-	case "target", "sysctl-name", "global-name", "extension", "ioctl-command", "fcntl-command", "socket-domain", "iokit-registry-entry-class":
+	case "target", "sysctl-name", "global-name", "extension", "socket-domain", "iokit-registry-entry-class":
 		return anyOperand(func(value string) bool { return r[kind] == value })
 	default:
 		m.Fatalf("unknown filter %v", filter)

@@ -15,6 +15,8 @@ const (
 	maxProfilePorts = 1024
 	// maxProfileBytes leaves the command half of the 1 MiB that macOS gives arguments and variables.
 	maxProfileBytes = 512 << 10
+	// typeIntoTerminal is macOS's TIOCSTI. With that name, a profile does not compile on 14.2 and earlier.
+	typeIntoTerminal uint32 = 0x80017472
 )
 
 //go:embed seatbelt_base.sb
@@ -55,9 +57,13 @@ func renderProfile(plan Plan, around surroundings) (*profile, error) {
 		p.heading("The system verifies certificates")
 		p.rule("allow mach-lookup", `(global-name "com.apple.trustd.agent")`)
 	}
+	if plan.FileEvents {
+		p.heading("The system reports changes to files")
+		p.rule("allow mach-lookup", `(global-name "com.apple.FSEvents")`)
+	}
 	p.heading("Whatever is granted: no look-ups, which carry data out, and no typing into a terminal")
 	p.rule("deny network-outbound", `(remote unix-socket (path-literal "/private/var/run/mDNSResponder"))`)
-	p.rule("deny file-ioctl", "(ioctl-command TIOCSTI)")
+	p.rule("deny file-ioctl", fmt.Sprintf("(ioctl-command %d)", typeIntoTerminal))
 	if size := len(strings.Join(p.arguments(), " ")); size > maxProfileBytes {
 		return nil, fmt.Errorf("the profile takes %d bytes, and %d is the most; name whole folders instead of many files", size, maxProfileBytes)
 	}

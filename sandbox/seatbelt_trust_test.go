@@ -13,3 +13,12 @@ func TestTheTrustServiceIsClosedUnlessAskedFor(t *testing.T) {
 		}
 	}
 }
+
+func TestFileEventsAreClosedUnlessAskedFor(t *testing.T) {
+	for _, asked := range []bool{false, true} {
+		rendered, err := renderProfile(Plan{FileEvents: asked}, surroundings{proxyPort: 4000})
+		if err != nil || strings.Contains(rendered.text.String(), "com.apple.FSEvents") != asked {
+			t.Errorf("asked for: %v; error: %v", asked, err)
+		}
+	}
+}
