@@ -14,6 +14,7 @@ var edits = map[string][2]string{
 	"isolation.backend":                 {`"auto"`, `"builtin"`},
 	"isolation.protected":               {`[]`, `["a"]`},
 	"isolation.allowNestedNamespaces":   {`true`, `false`},
+	"isolation.allowFileEvents":         {`true`, `false`},
 	"isolation.allowTrustService":       {`true`, `false`},
 	"network.allowedDomains":            {`["a.test"]`, `[]`},
 	"network.deniedDomains":             {`[]`, `["a.test"]`},

@@ -45,6 +45,8 @@ func isolationKeys() []*key {
 			func(s *Settings) *bool { return &s.Isolation.AllowNestedNamespaces }).fixedAtLaunch(),
 		permission("isolation.allowTrustService", "On macOS, lets programs have the system verify certificates, which is a way past the proxy.",
 			func(s *Settings) *bool { return &s.Isolation.AllowTrustService }).fixedAtLaunch(),
+		permission("isolation.allowFileEvents", "On macOS, lets programs watch folders, which may show them the names of hidden files.",
+			func(s *Settings) *bool { return &s.Isolation.AllowFileEvents }).fixedAtLaunch(),
 	}
 }
 

@@ -87,6 +87,7 @@ type Isolation struct {
 	Protected             []Path
 	AllowNestedNamespaces bool
 	AllowTrustService     bool
+	AllowFileEvents       bool
 }
 
 // Network is the "network" key.

@@ -167,7 +167,8 @@ func (b *builder) addEnvironment() {
 		variables["HOME"] = b.dirs.Home
 	}
 	if b.runDir != nil {
-		b.pointAtRunDir(variables)
+		b.Plan.Env = b.macEnvironment(variables)
+		return
 	}
 	b.addInstallVariables(variables)
 	b.Plan.Env = flatten(variables, settings.Set)

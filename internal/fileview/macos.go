@@ -63,7 +63,7 @@ func BuildForMacOS(in Input) (*View, error) {
 		return nil, err
 	}
 	b.addEnvironment()
-	b.Plan.TrustService = in.Settings.Isolation.AllowTrustService
+	b.Plan.TrustService, b.Plan.FileEvents = in.Settings.Isolation.AllowTrustService, in.Settings.Isolation.AllowFileEvents
 	return b.View, nil
 }
 

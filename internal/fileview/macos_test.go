@@ -3,12 +3,14 @@
 package fileview
 
 import (
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/envlist"
 	"github.com/egressbox/egressbox/internal/fsutil"
 	"github.com/egressbox/egressbox/internal/hosttrust"
@@ -164,6 +166,141 @@ func TestMacHoldsALinkToADeniedFile(t *testing.T) {
 	h := newMac(t, "code/app/.env -> ../shared.env", "code/shared.env")
 	h.fs.DenyRead = h.paths("code/app/.env")
 	h.wantMount(h.prepareMac(), sandbox.ReadOnly, h.path("code/app/.env"))
+}
+
+func (h *host) wantVariables(v *View, want map[string]string) {
+	h.Helper()
+	for name, value := range want {
+		if got := envlist.Get(v.Plan.Env, name); got != value {
+			h.Errorf("%s is %q, want %q", name, got, value)
+		}
+	}
+}
+
+// loadPresets gives the host the settings that the presets really make.
+func (h *host) loadPresets(flags config.Flags) {
+	h.Helper()
+	var err error
+	h.in.Settings, err = config.Load(config.Request{
+		Dirs: h.in.Dirs, Project: h.path(h.dir), WorkDir: h.path(h.dir), Env: h.in.Environ, AdminFile: h.path("../absent.json"), Flags: flags,
+	})
+	h.must(err)
+}
+
+func TestMacVariablesLeadToTheKeptFolders(t *testing.T) {
+	for _, readable := range [][]string{nil, {"~"}} {
+		h := newMac(t, "elsewhere/")
+		h.in.Environ = []string{"HOME=" + h.home, "PATH=/absent", "GOPATH=" + h.path("elsewhere"), "GOMODCACHE=" + h.path("elsewhere/mod"), "PASSED=" + h.path(".cache/passed")}
+		h.loadPresets(config.Flags{
+			Preset: []string{"claude", "codex", "go"}, Read: readable,
+			Env: []string{"PASSED", "SET=" + h.path(".cache/set"), "DATA=" + h.path("notes"), "USERS_HOME=" + h.home},
+		})
+		v := h.prepareMac()
+		h.wantVariables(v, map[string]string{
+			"CLAUDE_CONFIG_DIR": v.caches[h.path(".claude")], "CODEX_HOME": v.caches[h.path(".codex")],
+			"GOMODCACHE": v.caches[h.path("go/pkg")] + "/mod", "GOPATH": v.runDir.home() + "/go",
+			"PASSED": v.caches[h.path(".cache")] + "/passed", "SET": v.caches[h.path(".cache")] + "/set",
+			"DATA": h.path("notes"), "USERS_HOME": h.home, "CLAUDE_CODE_TMPDIR": v.runDir.temp(),
+		})
+		for _, name := range []string{"CLAUDE_CONFIG_DIR", "CODEX_HOME"} {
+			folder := envlist.Get(v.Plan.Env, name)
+			if real, err := filepath.EvalSymlinks(folder); err != nil || real != folder {
+				t.Errorf("%s leads to %s: %v", name, real, err)
+			}
+			h.wantMount(v, sandbox.Writable, folder)
+		}
+	}
+
+	h := newMac(t, ".claude/")
+	h.loadPresets(config.Flags{Preset: []string{"claude"}, Write: []string{h.path(".claude")}})
+	h.wantVariables(h.prepareMac(), map[string]string{"CLAUDE_CONFIG_DIR": h.path(".claude")})
+}
+
+func TestMacPathHoldsNoClosedFolder(t *testing.T) {
+	h := newMac(t, "closed/bin/tool", "../mac/opt/homebrew/bin/tool")
+	h.fs.DenyRead = h.paths("closed")
+	open := h.path("../mac/opt/homebrew/bin")
+	h.in.Environ = []string{"PATH=" + h.path("closed/bin") + ":" + open + ":node_modules/.bin"}
+	h.wantVariables(h.prepareMac(), map[string]string{"PATH": open + ":node_modules/.bin"})
+}
+
+func TestMacProgramsGoRoundClosedServices(t *testing.T) {
+	h := newMac(t, "../mac/private/etc/ssl/cert.pem")
+	h.in.Environ = append(h.in.Environ, "GODEBUG=http2client=0", "WATCHPACK_POLLING=5000")
+	h.in.Settings.Environment.Set = map[string]string{"JAVA_TOOL_OPTIONS": "-Xmx1g"}
+	v := h.prepareMac()
+	h.wantVariables(v, map[string]string{
+		"SSL_CERT_FILE": h.path("../mac/etc/ssl/cert.pem"), "GODEBUG": "x509sslcertoverrideplatform=1,http2client=0", "PIP_USE_DEPRECATED": "",
+		"CHOKIDAR_USEPOLLING": "true", "WATCHPACK_POLLING": "5000",
+		"JAVA_TOOL_OPTIONS": `-Djava.net.preferIPv4Stack=true "-Djava.io.tmpdir=` + v.runDir.temp() + `" "-Duser.home=` + v.runDir.home() + `" -Xmx1g`,
+	})
+	h.make("../mac/opt/homebrew/etc/ca-certificates/cert.pem")
+	h.wantVariables(h.prepareMac(), map[string]string{"SSL_CERT_FILE": h.path("../mac/opt/homebrew/etc/ca-certificates/cert.pem")})
+
+	h.in.Settings.Presets = []string{"pypi"}
+	h.in.Settings.Isolation.AllowTrustService, h.in.Settings.Isolation.AllowFileEvents = true, true
+	v = h.prepareMac()
+	h.wantVariables(v, map[string]string{"SSL_CERT_FILE": "", "GODEBUG": "http2client=0", "PIP_USE_DEPRECATED": "", "CHOKIDAR_USEPOLLING": ""})
+	if !v.Plan.FileEvents {
+		t.Error("the plan has no file events")
+	}
+}
+
+func TestMacPipGetsOnlyAnOptionThatItKnows(t *testing.T) {
+	pip := func(prefix, version string) []string {
+		return []string{prefix + "/bin/pip3", prefix + "/lib/python3.12/site-packages/pip-" + version + ".dist-info/"}
+	}
+	const brew, venv = "../mac/opt/homebrew", "code/app/.venv"
+	for _, c := range []struct {
+		tree []string
+		want string
+	}{
+		{nil, "legacy-certs"},
+		{pip(brew, "24.2"), "legacy-certs"},
+		{pip(brew, "25.0.1"), "legacy-certs"},
+		{pip(brew, "24.1.2"), ""},
+		{[]string{"../mac/usr/bin/pip3"}, ""},
+		{append(pip(brew, "25.0"), pip(venv, "21.2.4")...), ""},
+		{append(pip(venv, "25.0"), "../mac/usr/bin/pip3"), "legacy-certs"},
+	} {
+		h := newMac(t, c.tree...)
+		h.in.Environ = []string{"PATH=" + h.path(brew+"/bin") + ":" + h.path("../mac/usr/bin")}
+		h.in.Settings.Presets = []string{"pypi"}
+		if got := envlist.Get(h.prepareMac().Plan.Env, "PIP_USE_DEPRECATED"); got != c.want {
+			t.Errorf("with %v: got %q, want %q", c.tree, got, c.want)
+		}
+	}
+}
+
+func TestMacMavenLearnsOfTheProxy(t *testing.T) {
+	const own = "<settings><offline>false</offline><proxies><proxy><host>company</host></proxy></proxies></settings>"
+	for _, tree := range [][]string{
+		nil,
+		{".m2/settings.xml = " + own},
+		{"dotfiles/maven.xml = " + own, ".m2/settings.xml -> ../dotfiles/maven.xml"},
+	} {
+		h := newMac(t, tree...)
+		h.loadPresets(config.Flags{Preset: []string{"maven"}})
+		v := h.prepareMac()
+		h.must(v.NameProxy(netip.MustParseAddrPort("127.0.0.1:50000"), "WORD"))
+		content, err := os.ReadFile(v.runDir.home() + "/.m2/settings.xml")
+		h.must(err)
+		for text, want := range map[string]bool{"<port>50000<": true, "<password>WORD<": true, "<offline>false<": tree != nil, "company": false} {
+			if strings.Contains(string(content), text) != want {
+				t.Errorf("with %v, want %v for %s in:\n%s", tree, want, text, content)
+			}
+		}
+	}
+
+	h := newMac(t, ".m2/settings.xml = "+own)
+	h.loadPresets(config.Flags{Preset: []string{"maven"}, Read: []string{h.path(".m2/settings.xml")}})
+	h.mentions(h.prepareMac().Notices, "Maven has no network")
+}
+
+func TestMacNamesSettingsThatHaveNoPlace(t *testing.T) {
+	h := newMac(t, ".gradle/gradle.properties = org.gradle.caching=true")
+	h.loadPresets(config.Flags{Preset: []string{"maven"}})
+	h.mentions(h.prepareMac().Notices, "gradle.properties do not apply inside")
 }
 
 func TestMacTrustServiceFollowsTheSetting(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/egressbox/egressbox/internal/fileview/access"
 	"github.com/egressbox/egressbox/internal/fsutil"
+	"github.com/egressbox/egressbox/internal/toolsettings/packagetool"
 )
 
 // A runDir is a real folder that lasts for one run on macOS. It holds the
@@ -25,6 +27,8 @@ type runDir struct {
 	// persistent are egressbox's folders elsewhere that have to exist.
 	persistent []string
 	created    bool
+	// mavenSettings is the one among files that waits for the proxy's port, or "".
+	mavenSettings string
 	// sameFile is [Input]'s.
 	sameFile func(a, b string) bool
 }
@@ -67,13 +71,18 @@ func (b *builder) fillRunDir(levels map[string]access.Level) {
 	for _, store := range b.caches {
 		levels[store] = access.Write
 	}
+	b.addMavenSettings()
+	for _, path := range slices.Sorted(maps.Keys(b.made)) {
+		if b.fitsEmptyHome(path) {
+			d.files[b.inEmptyHome(path)], levels[b.inEmptyHome(path)] = b.made[path], access.Read
+		} else {
+			b.notice("your settings in %s do not apply inside: on macOS a copy can stand only in the sandbox's home, and not in a kept folder", path)
+		}
+	}
+	clear(b.made) // none stands at the host's path
 	if b.writable(b.home) {
 		return // the real one serves
 	}
-	for path, content := range b.made {
-		d.files[b.inEmptyHome(path)], levels[b.inEmptyHome(path)] = content, access.Read
-	}
-	clear(b.made) // none stands at the host's path
 
 	targets := b.homeLinks()
 	for _, path := range slices.Sorted(maps.Keys(targets)) {
@@ -87,6 +96,54 @@ func (b *builder) fillRunDir(levels map[string]access.Level) {
 			b.notice("%s is granted, but only by that path: in the sandbox's home, %s is the project's own cache", path, outer)
 		}
 	}
+}
+
+// fitsEmptyHome reports whether a file can be made for a path, with no link to a kept folder on the way.
+func (b *builder) fitsEmptyHome(path string) bool {
+	return fsutil.Within(path, b.home) && !b.writable(b.home) && b.inStore(path) == ""
+}
+
+// inStore returns where on the host a path in a kept folder lies, or "".
+func (b *builder) inStore(path string) string {
+	for folder := path; folder != filepath.Dir(folder); folder = filepath.Dir(folder) {
+		if store := b.caches[folder]; store != "" {
+			return store + path[len(folder):]
+		}
+	}
+	return ""
+}
+
+// addMavenSettings makes room for [View.NameProxy]. Maven takes a proxy's password from no other place.
+func (b *builder) addMavenSettings() {
+	if !b.hasPreset("maven") {
+		return
+	}
+	path := b.files.Resolve(filepath.Join(b.dirs.Home, ".m2", "settings.xml")).Path
+	if b.visible(path) || !b.fitsEmptyHome(path) {
+		b.notice("Maven has no network: on macOS it learns of the proxy from a copy of %s, so neither grant nor keep that file", path)
+		return
+	}
+	if b.made[path] == nil {
+		b.made[path] = []byte("<settings/>\n")
+	}
+	b.runDir.mavenSettings = b.inEmptyHome(path)
+}
+
+// NameProxy tells the tools that ignore the proxy variables, where nothing
+// captures their traffic. It comes after [View.Prepare], and before any command.
+func (v *View) NameProxy(address netip.AddrPort, password string) error {
+	if v.runDir == nil || v.runDir.mavenSettings == "" {
+		return nil
+	}
+	path := v.runDir.mavenSettings
+	content, err := packagetool.WithMavenProxy(v.runDir.files[path], address, password)
+	if err == nil {
+		err = errors.Join(os.Remove(path), os.WriteFile(path, content, 0o400))
+	}
+	if err != nil {
+		return fmt.Errorf("cannot tell Maven of the proxy: %w", err)
+	}
+	return nil
 }
 
 // homeLinks returns where each path of the real home should lead from the
@@ -122,35 +179,14 @@ func (b *builder) homeLinks() map[string]string {
 	for path := range targets {
 		if leadsTo := b.files.Resolve(path).Path; b.caches[leadsTo] != "" {
 			targets[path] = b.caches[leadsTo]
-		} else if leadsTo != path && opened[leadsTo] {
+		} else if leadsTo != path && (opened[leadsTo] || fsutil.Within(leadsTo, b.home) && !b.visible(leadsTo)) {
+			// Such as a link into a dotfiles folder, where a copy stands in for the file.
 			targets[path] = b.inEmptyHome(leadsTo)
 		}
 	}
 	maps.Copy(targets, b.caches)
 	maps.DeleteFunc(targets, func(path, _ string) bool { return opened[path] || !fsutil.Within(path, b.home) })
 	return targets
-}
-
-// pointAtRunDir corrects the variables that name what macOS cannot replace.
-func (b *builder) pointAtRunDir(variables map[string]string) {
-	if !b.writable(b.home) {
-		for name, value := range variables {
-			isOnePath := filepath.IsAbs(value) && !strings.Contains(value, ":") && name != "PATH" && name != "PWD"
-			if !isOnePath || slices.Contains(b.in.Settings.Environment.Pass, name) {
-				continue
-			}
-			if path := b.files.Resolve(value).Path; fsutil.Within(path, b.home) && !b.visible(path) {
-				variables[name] = b.inEmptyHome(path)
-			}
-		}
-		variables["HOME"] = b.runDir.home()
-	}
-	temp := b.runDir.temp()
-	variables["TMPDIR"] = temp
-	// These programs would go to the user's shared folders, whatever TMPDIR says.
-	variables["TMPPREFIX"] = filepath.Join(temp, "zsh")
-	variables["xcrun_db"] = filepath.Join(temp, "xcrun_db")
-	variables["CLANG_MODULE_CACHE_PATH"] = filepath.Join(temp, "clang")
 }
 
 func (d *runDir) create() error {

@@ -34,6 +34,9 @@ func (s *Sandbox) announce() {
 	if box.Backend == sandbox.Seatbelt && s.Settings.Isolation.AllowTrustService {
 		s.warn("isolation.allowTrustService is set, so a certificate can make macOS fetch an address outside the proxy")
 	}
+	if box.Backend == sandbox.Seatbelt && s.Settings.Isolation.AllowFileEvents {
+		s.warn("isolation.allowFileEvents is set, so the command may learn the names of files that change outside what it can read")
+	}
 	for _, gap := range box.Gaps {
 		switch {
 		case gap.Layer != sandbox.LayerSockets:

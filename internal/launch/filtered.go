@@ -117,7 +117,10 @@ func (s *Sandbox) startInView(ctx context.Context, projectMount *sandbox.Mount) 
 			guard.Dropped(lost)
 		}
 	}}
-	if err := s.startBehindProxy(ctx, v.Plan, options, ready, v.Location(bundlePath), v.DroppedVariables); err != nil {
+	opened := func() error {
+		return errors.Join(ready(), v.NameProxy(s.box.Network.ProxyAddr, s.box.ProxyPassword))
+	}
+	if err := s.startBehindProxy(ctx, v.Plan, options, opened, v.Location(bundlePath), v.DroppedVariables); err != nil {
 		if ready() == nil {
 			guard.Finish()
 		}
