@@ -36,7 +36,12 @@ jobs:
       - run: make test-dist
 
   macos:
-    runs-on: macos-15
+    strategy:
+      fail-fast: false
+      matrix:
+        # Seatbelt's language differs by release. 15 is the oldest that we support, and that GitHub has.
+        system: [macos-15, macos-26]
+    runs-on: ${{ matrix.system }}
     timeout-minutes: 20
     steps:
       - uses: actions/checkout@v4
@@ -45,6 +50,10 @@ jobs:
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod
+      - name: Install the programs that the tests run in a sandbox
+        run: |
+          brew install --quiet libomp maven node python
+          npm install --global bun @anthropic-ai/claude-code
       - run: go vet ./...
       - name: Test under the real Seatbelt
         run: go test -count=1 -race ./sandbox/... ./test/macos/...

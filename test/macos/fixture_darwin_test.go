@@ -15,6 +15,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/egressbox/egressbox/internal/testkit/testneed"
 )
 
 var binary = os.Getenv("EGRESSBOX_TEST_BINARY")
@@ -38,14 +40,27 @@ func TestMain(m *testing.M) {
 // A user has a fresh home with a project in it, and no proxy variables.
 type user struct {
 	*testing.T
-	home, project string
+	home, project, path string
 }
 
 func newUser(t *testing.T) user {
 	t.Parallel()
 	home := t.TempDir()
-	u := user{t, home, filepath.Join(home, "app")}
+	u := user{t, home, filepath.Join(home, "app"), "/usr/bin:/bin:/usr/sbin:/sbin"}
 	u.write("app/main.go", "package main\n")
+	return u
+}
+
+// with puts programs that macOS lacks, or has too old, first on PATH.
+func (u user) with(programs ...string) user {
+	u.Helper()
+	for _, program := range programs {
+		path, err := exec.LookPath(program)
+		if err != nil {
+			testneed.Missing(u.T, program+", which the macOS job in .github/workflows/ci.yml installs")
+		}
+		u.path = filepath.Dir(path) + ":" + u.path
+	}
 	return u
 }
 
@@ -70,7 +85,7 @@ func (u user) command(args ...string) *exec.Cmd {
 	u.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, binary, args...)
 	cmd.Dir, cmd.WaitDelay = u.project, time.Second
-	cmd.Env = []string{"HOME=" + u.home, "PATH=/usr/bin:/bin:/usr/sbin:/sbin", "A_SECRET_TOKEN=hunter2"}
+	cmd.Env = []string{"HOME=" + u.home, "PATH=" + u.path, "A_SECRET_TOKEN=hunter2"}
 	return cmd
 }
 

@@ -133,7 +133,11 @@ func TestOverlayKeepsWritesAside(t *testing.T) {
 
 func TestCommandHasATerminal(t *testing.T) {
 	u := newUser(t)
-	cmd := u.command(script(`[ -t 0 ]; stty size </dev/tty; script -q /dev/null true`)...)
+	cmd := u.command(script(`
+		[ -t 0 ]; stty size </dev/tty; script -q /dev/null true; tty | grep '^/dev/ttys'
+		no 'perl -e "\$key = q(x); ioctl(STDIN, 0x80017472, \$key) or exit 1"' # TIOCSTI
+		perl -e '$size = "\0" x 8; ioctl(STDIN, 0x40087468, $size) or exit 1' # TIOCGWINSZ
+	`)...)
 	terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 31, Cols: 97})
 	u.must(err)
 	defer terminal.Close()
