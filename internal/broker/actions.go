@@ -42,6 +42,8 @@ type actionPolicy struct {
 
 	openWrites *semaphore.Weighted
 	uploads    uploads
+	// wroteRelease says that a write to a release has been allowed or approved.
+	wroteRelease atomic.Bool
 	// pullRequestLock is held by the one request that may edit or merge a pull request.
 	pullRequestLock *semaphore.Weighted
 }
@@ -232,7 +234,8 @@ func (x *exchange) checkWrite(write github.Write, destination repository) (mustA
 	}
 	if write.Action == github.Push {
 		if write.UnknownRef || write.Repository == "" {
-			return false, refuse("this call does not show which ref or repository it would change; name the branch, or use git push")
+			return false, refuse("this call does not show which ref or repository it would change; %s",
+				cmp.Or(write.Advice, "name the branch, or use git push"))
 		}
 		if err := p.checkDestination(destination); err != nil {
 			return false, err
@@ -245,7 +248,11 @@ func (x *exchange) checkWrite(write github.Write, destination repository) (mustA
 		subject += " to " + clip(ref)
 	}
 	if ruling.Choice != config.Allow && ruling.Choice != config.Ask {
-		return false, denial(ruling, subject)
+		denied := denial(ruling, subject)
+		if write.Advice != "" {
+			denied.detail += "; " + write.Advice
+		}
+		return false, denied
 	}
 	return ruling.Choice == config.Ask || write.Action == github.Push && slices.Contains(p.untrusted, destination), nil
 }

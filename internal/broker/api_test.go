@@ -32,7 +32,11 @@ func TestActionPolicy(t *testing.T) {
 	settings := withToken(actions)
 	settings.Credentials = append(settings.Credentials, config.Credential{Env: "OTHER", Hosts: hosts("other.example"), From: config.SecretSource{Env: "HOST_TOKEN"}})
 	var arrived atomic.Int64
-	b := newBench(t, settings, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { arrived.Add(1) }))
+	b := newBench(t, settings, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if r.UserAgent() != "egressbox" { // its own look-ups
+			arrived.Add(1)
+		}
+	}))
 	const repo, graphql = " https://api.github.com/repos/acme/app/", "POST https://api.github.com/graphql"
 	for _, c := range []struct{ request, body, header, refusal string }{
 		{"GET" + repo + "pulls/1/merge", "", "", ""},
@@ -63,13 +67,38 @@ func TestActionPolicy(t *testing.T) {
 		{"POST" + repo + "branches/a/b/rename", `{"new_name":"c"}`, "", ""},
 		{"POST" + repo + "branches/a/b/rename", `{"new_name":"main"}`, "", "actions.branches main"},
 		{"POST" + repo + "releases", `{"tag_name":"v1"}`, "", "refs/tags/v1"},
+		{"POST" + repo + "releases", `{"draft":false}`, "", "does not show"},
+		{"PATCH" + repo + "releases/1", `{"draft":false}`, "", "name the tag in tag_name"},
+		{"PATCH" + repo + "releases/1", `{"Tag_Name":"v1"}`, "", "does not show"},
+		{"PATCH" + repo + "releases/1", `{"tag_name":null}`, "", "does not show"},
 		{"PUT" + repo + "pulls/1/update-branch", "{}", "", "does not show"},
+		{"POST" + repo + "deployments", `{"ref":"topic"}`, "", ""},
+		{"POST" + repo + "deployments", `{"ref":"main"}`, "", "actions.branches main; set auto_merge to false"},
+		{"POST" + repo + "deployments.json/", `{"ref":"refs/heads/main","auto_merge":true}`, "", "actions.branches main"},
+		{"POST" + repo + "deployments", `{"ref":"main","auto_merge":false}`, "", ""},
+		{"POST" + repo + "deployments", `{"ref":"main","auto_merge":"false"}`, "", "actions.branches main"},
+		{"POST" + repo + "deployments", `{"ref":"main","auto_merge":null}`, "", "actions.branches main"},
+		{"POST" + repo + "deployments", `{"ref":"main","auto_merge":false,"Auto_Merge":true}`, "", "actions.branches main"},
+		{"POST" + repo + "deployments?auto_merge=true", `{"ref":"main","auto_merge":false}`, "", "not the URL"},
+		{"POST" + repo + "deployments", `{"ref":"heads/main"}`, "", "does not show"},
+		{"POST" + repo + "deployments", `{"ref":"refs/tags/v1"}`, "", "refs/tags/v1"},
+		{"POST https://api.github.com/repos/acme/other/deployments", `{"ref":"topic"}`, "", "not a remote"},
+		{"POST https://api.github.com/repos/acme/other/deployments", `{"ref":"` + strings.Repeat("5e", 20) + `"}`, "", ""},
+		{"POST" + repo + "deployments/1/statuses", "", "", ""},
+		{"POST https://api.github.com/agents/repos/acme/app/tasks", `{"base_ref":"main"}`, "", ""},
+		{"POST https://api.github.com/agents/repos/acme/app/tasks", `{"base_ref":"topic","head_ref":"main"}`, "", "actions.branches main"},
+		{"POST https://api.github.com/user/codespaces/a/exports", "", "", "does not show"},
 
 		{graphql, `{"query":"{mergePullRequest: viewer{login}}"}`, "", ""},
 		{graphql, `{"query":"mutation{addComment{a}}"}`, "", ""},
 		{graphql, `{"query":"mutation{addComment: mergePullRequest{a}}"}`, "", "actions.reviewOrMerge"},
 		{graphql, `{"query":"query A{a} mutation B{...F} fragment F on M{...F ...{mergePullRequest{a}}}","operationName":"A"}`, "", "actions.reviewOrMerge"},
 		{graphql, `{"query":"mutation{updateRef{a}}"}`, "", "does not show"},
+		{graphql, `{"query":"mutation{rerequestReviews{a}}"}`, "", "actions.reviewOrMerge"},
+		{graphql, `{"query":"mutation{createDeployment(input:{}){a}}"}`, "", "set autoMerge to false"},
+		{graphql, `{"query":"mutation{createDeployment(input:{autoMerge:false}){a}}"}`, "", ""},
+		{graphql, `{"query":"mutation($m:B=false){createDeployment(input:{autoMerge:$m}){a}}","variables":{"m":true}}`, "", "set autoMerge"},
+		{graphql, `{"query":"mutation($i:I){createDeployment(input:$i){a}}","variables":{"i":{"autoMerge":false}}}`, "", ""},
 		{graphql, commitOn("Acme/App", "topic"), "", ""},
 		{graphql, commitOn("acme/app", "main"), "", "actions.branches main"},
 		{graphql, commitOn("acme/other", "topic"), "", "not a remote"},

@@ -66,10 +66,14 @@ func (x *exchange) queryLFS() (*http.Response, error) {
 		return nil, asRefusal(x.summary(), err)
 	}
 	x.request.Header.Set("Content-Type", lfsType)
-	if isDownload(query) || query.HasOnly("ref", "cursor", "limit") {
+	switch {
+	case !isDownload(query) && !query.HasOnly("ref", "cursor", "limit"):
+		return x.write([]github.Write{{Action: github.OtherWrite}})
+	case x.usesApp() && x.path.Segments[len(x.path.Segments)-1] == "verify":
+		return x.verifyLocks(query)
+	default:
 		return x.forward(nil)
 	}
-	return x.write([]github.Write{{Action: github.OtherWrite}})
 }
 
 // uploads are the addresses to which a server said that approved objects should go.

@@ -1,21 +1,12 @@
 package broker
 
 import (
-	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"net/http"
-	"net/url"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/egressbox/egressbox/internal/broker/github"
 )
-
-const lookUpTimeout = 15 * time.Second
 
 // writeToPullRequests is write for a run with branch rules. A merge moves the
 // pull request's base, which the request does not show, so the forge is asked.
@@ -46,34 +37,17 @@ func (x *exchange) writeToPullRequests(writes []github.Write, route []string) (*
 	return x.write(writes)
 }
 
-// lookUpBase asks with the request's own credentials.
 func (x *exchange) lookUpBase(merge github.Merge, route []string) (string, error) {
 	call, ok := merge.LookUp()
 	if !ok {
 		return "", errors.New("the call does not show its pull request")
 	}
-	ctx, cancel := context.WithTimeout(x.request.Context(), lookUpTimeout)
-	defer cancel()
 	apiRoot := x.path.Segments[:len(x.path.Segments)-len(route)]
-	lookUp := *x
-	lookUp.request = x.request.Clone(ctx)
-	lookUp.request.Method = call.Method
-	lookUp.request.URL = &url.URL{Scheme: x.request.URL.Scheme, Host: x.request.URL.Host, Path: "/" + strings.Join(slices.Concat(apiRoot, call.Route), "/")}
-	lookUp.request.Header = http.Header{
-		"Authorization": slices.Clone(x.request.Header.Values("Authorization")), "User-Agent": {"egressbox"},
-		"Accept": {"application/json"}, "Content-Type": {"application/json"}, "Accept-Encoding": {"identity"},
-	}
-	lookUp.setBody(call.Body)
-	response, err := lookUp.forward(nil)
-	if err != nil {
-		return "", errors.New("the forge could not be asked") // the cause may tell of the host
-	}
-	defer func() { _ = response.Body.Close() }()
-	if response.StatusCode != http.StatusOK {
-		return "", fmt.Errorf("the forge answered the look-up with status %d", response.StatusCode)
-	}
 	var found github.PullRequest
-	if json.NewDecoder(io.LimitReader(response.Body, maxJSONBody)).Decode(&found) != nil || found.BaseRef() == "" {
+	if err := x.lookUp(ownRead{method: call.Method, path: slices.Concat(apiRoot, call.Route), body: call.Body}, &found); err != nil {
+		return "", err
+	}
+	if found.BaseRef() == "" {
 		return "", errors.New("the forge named none")
 	}
 	return found.BaseRef(), nil

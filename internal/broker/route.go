@@ -34,7 +34,8 @@ func (x *exchange) mayBeAction() bool {
 	case x.actions == nil:
 		return false
 	case x.isRead() && !x.switchesProtocol():
-		return x.asksToPush() || x.onForge() && strings.Contains(path, "graphql")
+		return x.asksToPush() || x.onForge() && strings.Contains(path, "graphql") ||
+			github.IsAboutReleases(strings.Split(strings.TrimPrefix(path, "/"), "/")) && x.usesApp()
 	default:
 		return x.onForge() || x.mentionsPush() || strings.Contains(path, "/info/lfs/")
 	}
@@ -68,6 +69,9 @@ func (x *exchange) routeAction() (*http.Response, error) {
 		}
 		if x.mayReadLFS() {
 			return x.queryLFS()
+		}
+		if repository, ok := x.lockRoute(); ok && !x.mentionsPush() {
+			return x.write([]github.Write{{Action: github.OtherWrite, Repository: repository, NeedsContents: true}})
 		}
 		for _, service := range []string{"git-upload-pack", "git-upload-archive"} {
 			if _, ok := x.gitRoute(service); ok && slices.Equal(contentType, []string{"application/x-" + service + "-request"}) && !x.mentionsPush() {
@@ -114,10 +118,10 @@ func (x *exchange) gitRoute(endpoint string) (string, bool) {
 
 func (x *exchange) callAPI(route []string) (*http.Response, error) {
 	var writes []github.Write
+	var body github.Object
 	var err error
 	switch {
 	case github.IsGraphQL(route) && (x.request.Method != http.MethodOptions || x.request.ContentLength != 0):
-		var body github.Object
 		if body, err = x.readJSON(); err == nil {
 			writes, err = github.ClassifyGraphQL(body)
 		}
@@ -127,10 +131,16 @@ func (x *exchange) callAPI(route []string) (*http.Response, error) {
 	if err != nil {
 		return nil, asRefusal(x.summary(), err)
 	}
-	if len(x.actions.settings.Load().Branches) > 0 {
+	switch aboutReleases := github.IsAboutReleases(route); {
+	case len(writes) == 0 && (aboutReleases && x.isRead() || github.QueriesReleases(body)):
+		return x.forward(x.actions.draftAccess())
+	case aboutReleases:
+		return x.writeToRelease(writes)
+	case len(x.actions.settings.Load().Branches) > 0:
 		return x.writeToPullRequests(writes, route)
+	default:
+		return x.write(writes)
 	}
-	return x.write(writes)
 }
 
 func (x *exchange) write(writes []github.Write) (*http.Response, error) {

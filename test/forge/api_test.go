@@ -85,12 +85,10 @@ func TestMergeObeysBranches(t *testing.T) {
 func TestAppTokensAreNarrowedAndRevoked(t *testing.T) {
 	t.Parallel()
 	testneed.Program(t, "gh", "gh")
-	key := string(forgetest.AppKey())
 	b := newBench(t, testnet.NewUser(t, testnet.Ordinary))
 	// Another owner's repository must not open acme/other.
 	b.Exec("git", "remote", "add", "upstream", "https://github.com/upstream/other").WantStatus(0)
-	b.configure(proxied, fmt.Sprintf(`{"githubApp": {"appId": %q, "installationId": %d, "privateKeyFile": %q}}`,
-		forgetest.AppID, forgetest.InstallationID, b.WriteFile("app.pem", key)), "")
+	b.configure(proxied, b.fromApp(), "")
 	grants := func() (described []string) {
 		for _, grant := range b.Grants() {
 			writable := slices.DeleteFunc(slices.Sorted(maps.Keys(grant.Permissions)), func(name string) bool { return grant.Permissions[name] == "read" })
@@ -108,7 +106,7 @@ func TestAppTokensAreNarrowedAndRevoked(t *testing.T) {
 
 	b.run("once", commit+`git push origin HEAD:kept HEAD:topic; git push origin :topic
 		gh issue comment 1 -R acme/app --body B; gh api repos/acme/app/last`)
-	wantLines(t, "tokens", grants(), reading, reading, "[app] writes [contents] revoked true", "[app] writes [issues pull_requests] revoked true")
+	wantLines(t, "tokens", grants(), reading, reading, "[app] writes [contents workflows] revoked true", "[app] writes [issues pull_requests] revoked true")
 	b.wantRef("acme/app", "kept", true)
 	b.wantRef("acme/app", "topic", false)
 	if !slices.ContainsFunc(b.Requests(), func(r forgetest.Request) bool {

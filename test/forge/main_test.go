@@ -70,17 +70,24 @@ func newBench(t *testing.T, u *testnet.User) *bench {
 	hook := httptest.NewServer(http.HandlerFunc(b.answer))
 	t.Cleanup(hook.Close)
 	b.hook = hook.URL
-	b.github = testnet.ClaimHost(t, "github.com", "api.github.com").HTTPS(443, b.Forge)
+	b.github = testnet.ClaimHost(t, forgetest.Hosts()...).HTTPS(443, b.Forge)
 	t.Cleanup(b.wantNoSecretRecorded)
 	return b
 }
 
 func (b *bench) configure(r route, source, actions string) {
 	b.WriteSettings(fmt.Sprintf(`{
-		"network": {"allowedDomains": ["github.com", "api.github.com"], "proxyEnv": %t},
-		"credentials": [{"env": "GH_TOKEN", "hosts": ["github.com", "api.github.com"], "from": %s}],
+		"presets": ["github"],
+		"network": {"proxyEnv": %t},
+		"credentials": [{"env": "GH_TOKEN", "hosts": ["github.com", "api.github.com", "uploads.github.com"], "from": %s}],
 		"actions": {%s},
 	}`, r.proxyEnv, source, actions))
+}
+
+// fromApp returns the source for the stand-in's App.
+func (b *bench) fromApp() string {
+	return fmt.Sprintf(`{"githubApp": {"appId": %q, "installationId": %d, "privateKeyFile": %q}}`,
+		forgetest.AppID, forgetest.InstallationID, b.WriteFile("app.pem", string(forgetest.AppKey())))
 }
 
 func (b *bench) answer(w http.ResponseWriter, r *http.Request) {

@@ -142,6 +142,30 @@ func TestLFS(t *testing.T) {
 	wantLines(t, "asked for a download", asked)
 }
 
+func TestLFSWithAnAppKeepsLocks(t *testing.T) {
+	t.Parallel()
+	testneed.Program(t, "git-lfs", "git-lfs")
+	b := newBench(t, testnet.NewUserOnDisk(t, testnet.Ordinary))
+	b.configure(proxied, b.fromApp(), "")
+	b.Lock("first.bin")
+	b.Lock("theirs.bin")
+	commit := clone("https://github.com/acme/app") + `git lfs install --local; git lfs track '*.bin'
+		add() { echo $1 >$1; git add .; git commit -q -m Add; }; add ours.bin;`
+
+	result, asked := b.run("deny", commit+"fails git push")
+	result.WantStdout("push on acme/app was declined")
+	wantLines(t, "asked", asked, "push acme/app refs/heads/main")
+	if grants := b.Grants(); len(grants) != 1 || grants[0].Permissions["contents"] != "read" {
+		t.Errorf("want only a token that reads before any approval, got %+v", grants)
+	}
+
+	result, _ = b.run("once", commit+`git lfs lock ours.bin; git push origin HEAD:ours; git lfs unlock ours.bin
+		add theirs.bin; fails git push origin HEAD:theirs`)
+	result.WantStdout("Consider unlocking your own locked files", "theirs.bin - somebody-else")
+	b.wantRef("acme/app", "ours", true)
+	b.wantRef("acme/app", "theirs", false)
+}
+
 func TestReadOnlyModeKeepsReads(t *testing.T) {
 	t.Parallel()
 	testneed.Program(t, "gh", "gh")

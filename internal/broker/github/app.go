@@ -34,6 +34,7 @@ type AppOptions struct {
 // An App hands out installation tokens, each no wider than one request needs.
 type App struct {
 	id, path     string
+	login        string
 	key          *rsa.PrivateKey
 	transport    http.RoundTripper
 	repositories []string
@@ -68,13 +69,14 @@ func NewApp(ctx context.Context, options AppOptions) (*App, error) {
 		key: key, transport: options.Transport, current: map[string]token{},
 	}
 	var installation struct {
+		Slug        string `json:"app_slug"`
 		Account     struct{ Login string }
 		Permissions permissions
 	}
 	if err := app.callAsApp(ctx, http.MethodGet, app.path, nil, &installation); err != nil {
 		return nil, err
 	}
-	app.installed = installation.Permissions
+	app.installed, app.login = installation.Permissions, installation.Slug+"[bot]"
 	// GitHub takes bare names, so another owner's would stand for this owner's.
 	owner := strings.ToLower(installation.Account.Login)
 	for _, repository := range options.Repositories {
@@ -91,6 +93,9 @@ func NewApp(ctx context.Context, options AppOptions) (*App, error) {
 	}
 	return app, nil
 }
+
+// Login returns the name under which the App acts.
+func (a *App) Login() string { return a.login }
 
 // Token returns a token that can read, and make the approved writes.
 func (a *App) Token(ctx context.Context, approved []Write) (string, error) {

@@ -98,6 +98,13 @@ func (w *mutationWalk) classify(field *ast.Field) Write {
 		"createLinkedBranch", "revertPullRequest":
 		// These name their repository by an opaque id.
 		return pushTo("")
+	case "createDeployment":
+		if w.input(field).Get("autoMerge").isFalse {
+			return Write{Action: OtherWrite}
+		}
+		return Write{Action: Push, UnknownRef: true, Advice: "set autoMerge to false"}
+	case "markPullRequestReadyForReview", "convertPullRequestToDraft":
+		return Write{Action: OpenPullRequest, NeedsContents: true}
 	case "mergePullRequest", "enablePullRequestAutoMerge", "enqueuePullRequest":
 		return Write{Action: ReviewOrMerge, Merge: &Merge{nodeID: w.input(field).Get("pullRequestId").Text()}}
 	default:
@@ -120,6 +127,8 @@ func (w *mutationWalk) resolve(value *ast.Value) Object {
 		return w.variables.Get(value.Raw)
 	case ast.StringValue:
 		return Object{text: value.Raw}
+	case ast.BooleanValue:
+		return Object{isFalse: value.Raw == "false"}
 	case ast.ObjectValue:
 		object := Object{members: map[string]Object{}}
 		for _, child := range value.Children {
@@ -137,21 +146,24 @@ func (w *mutationWalk) resolve(value *ast.Value) Object {
 func mutationAction(name string) Action {
 	switch name {
 	case "createPullRequest", "updatePullRequest", "closePullRequest", "reopenPullRequest",
-		"markPullRequestReadyForReview", "convertPullRequestToDraft":
+		"archivePullRequest", "unarchivePullRequest":
 		return OpenPullRequest
 	case "disablePullRequestAutoMerge", "dequeuePullRequest", "requestReviews", "requestReviewsByLogin",
-		"resolveReviewThread", "unresolveReviewThread":
+		"rerequestReviews", "requestCopilotCodeReview", "resolveReviewThread", "unresolveReviewThread":
 		return ReviewOrMerge
 	case "addComment", "updateIssueComment", "deleteIssueComment", "minimizeComment", "unminimizeComment",
 		"createIssue", "updateIssue", "closeIssue", "reopenIssue", "deleteIssue", "transferIssue", "pinIssue", "unpinIssue",
 		"addSubIssue", "removeSubIssue", "reprioritizeSubIssue", "addReaction", "removeReaction",
+		"addBlockedBy", "removeBlockedBy", "addRelatesTo", "removeRelatesTo", "addCloseIssueReferences", "removeCloseIssueReferences",
+		"pinIssueComment", "unpinIssueComment", "updateIssueIssueType", "unmarkIssueAsDuplicate", "setIssueStatus",
 		"createLabel", "updateLabel", "deleteLabel":
 		return Tracker
 	}
 	switch {
 	case strings.Contains(name, "PullRequestReview"):
 		return ReviewOrMerge
-	case strings.HasSuffix(name, "Labelable"), strings.HasSuffix(name, "Assignable"), strings.HasSuffix(name, "Lockable"):
+	case strings.HasSuffix(name, "Labelable"), strings.HasSuffix(name, "Assignable"), strings.HasSuffix(name, "Lockable"),
+		strings.HasSuffix(name, "IssueFieldValue"), strings.HasSuffix(name, "IssueSuggestions"):
 		return Tracker
 	default:
 		return OtherWrite

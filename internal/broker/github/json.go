@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"unicode/utf8"
 )
 
@@ -14,9 +15,10 @@ const (
 	maxJSONValues = 100_000
 )
 
-// An Object is the strings and objects in a JSON object. Keys are matched exactly.
+// An Object is the strings, objects and false values in a JSON object. Keys are matched exactly.
 type Object struct {
 	text    string
+	isFalse bool
 	members map[string]Object
 }
 
@@ -42,6 +44,24 @@ func (o Object) HasOnly(keys ...string) bool {
 		}
 	}
 	return true
+}
+
+// spellings counts the keys that a server which ignores case would take for key.
+func (o Object) spellings(key string) (count int) {
+	for other := range o.members {
+		if strings.EqualFold(other, key) {
+			count++
+		}
+	}
+	return count
+}
+
+// sole is Get for a key that has no other spelling beside it.
+func (o Object) sole(key string) Object {
+	if o.spellings(key) != 1 {
+		return Object{}
+	}
+	return o.Get(key)
 }
 
 // Text returns the value if it is a string, and else "".
@@ -75,7 +95,7 @@ func (r *objectReader) value(depth int) (Object, error) {
 	opening, isContainer := token.(json.Delim)
 	if err != nil || !isContainer {
 		text, _ := token.(string)
-		return Object{text: text}, err
+		return Object{text: text, isFalse: token == false}, err
 	}
 	var object Object
 	if opening == '{' {

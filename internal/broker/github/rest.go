@@ -34,7 +34,7 @@ func (r route) underAny(patterns ...string) bool { return slices.ContainsFunc(pa
 func IsGraphQL(segments []string) bool { return route(segments).under("graphql") }
 
 // ClassifyREST returns the writes of a call whose method is not a reading one.
-// It calls body only if the refs are named there.
+// It calls body at most once, and only if the refs are named there.
 func ClassifyREST(method string, segments []string, body func() (Object, error)) ([]Write, error) {
 	path := route(segments)
 	var repository string
@@ -43,6 +43,11 @@ func ClassifyREST(method string, segments []string, body func() (Object, error))
 		return nil, errors.New("only egressbox revokes the run's tokens")
 	case method == "POST" && (path.is("markdown") || path.is("markdown/raw")):
 		return nil, nil
+	case path.under("user/codespaces/*/exports"):
+		return []Write{pushTo("")}, nil
+	case path.is("agents/repos/*/*/tasks"):
+		task, err := body()
+		return startTask(path[2]+"/"+path[3], task), err
 	case path.under("repos/*/*"):
 		repository, path = path[1]+"/"+path[2], path[3:]
 	case path.under("repositories/*"):
@@ -50,29 +55,26 @@ func ClassifyREST(method string, segments []string, body func() (Object, error))
 	default:
 		return []Write{{Action: OtherWrite}}, nil
 	}
+	switch {
+	case path.is("releases/generate-notes") && method == "POST":
+		return nil, nil // it saves nothing
+	case path.is("releases"), path.is("releases/*") && method != "DELETE":
+		release, err := body()
+		return saveRelease(repository, release, path.is("releases/*")), err
+	case path.is("deployments"):
+		deployment, err := body()
+		return deploy(repository, deployment), err
+	}
 	var err error
 	field := func(name string) string {
 		var object Object
 		object, err = body()
-		for key := range object.members {
-			if key != name && strings.EqualFold(key, name) {
-				return "" // a server that ignores case might take that one
-			}
-		}
-		return object.Get(name).Text()
-	}
-	if path.is("releases/generate-notes") && method == "POST" {
-		return nil, nil // it saves nothing
-	}
-	if path.is("releases") || path.is("releases/*") && method != "DELETE" {
-		// Publishing a release makes its tag.
-		tag := pushTo(repository, "refs/tags/"+strings.TrimPrefix(field("tag_name"), "refs/tags/"))
-		return []Write{tag, {Action: OtherWrite, Repository: repository}}, err
+		return object.sole(name).Text()
 	}
 	if refs, moves := path.movedRefs(field); moves {
 		return []Write{pushTo(repository, refs...)}, err
 	}
-	write := Write{Action: path.action(), Repository: repository}
+	write := Write{Action: path.action(), Repository: repository, NeedsContents: path.needsContents()}
 	switch {
 	case path.is("pulls/*/merge"):
 		write.Merge = &Merge{route: segments[:len(segments)-1]}
@@ -81,6 +83,40 @@ func ClassifyREST(method string, segments []string, body func() (Object, error))
 		write.Merge = &Merge{}
 	}
 	return []Write{write}, nil
+}
+
+// deploy returns the writes of a new deployment, which by default merges the default branch into its ref.
+func deploy(repository string, deployment Object) []Write {
+	writes := []Write{{Action: OtherWrite, Repository: repository}}
+	ref := deployment.sole("ref").Text()
+	// GitHub lets no branch have a name that looks like a commit's.
+	isCommit := len(ref) == 40 && strings.Trim(ref, "0123456789abcdef") == ""
+	if isCommit || deployment.sole("auto_merge").isFalse {
+		return writes
+	}
+	if !strings.HasPrefix(ref, "refs/tags/") {
+		ref = branchRef(ref)
+	}
+	merge := pushTo(repository, ref)
+	merge.Advice = "set auto_merge to false"
+	return append(writes, merge)
+}
+
+// startTask returns the writes of a task for Copilot, which commits to the branch that it is given.
+func startTask(repository string, task Object) []Write {
+	writes := []Write{{Action: OtherWrite, Repository: repository}}
+	if task.spellings("head_ref") == 0 {
+		return writes
+	}
+	return append(writes, pushTo(repository, branchRef(task.sole("head_ref").Text())))
+}
+
+// needsContents lists whole routes, so that one which we do not know gets no token that can move a ref.
+func (r route) needsContents() bool {
+	return slices.ContainsFunc([]string{
+		"releases/*", "releases/*/assets", "releases/assets/*", "dispatches", "dependency-graph/snapshots",
+		"comments/*", "comments/*/reactions", "comments/*/reactions/*",
+	}, r.is)
 }
 
 // movedRefs takes no account of the method, since POST can stand in for others.

@@ -38,10 +38,19 @@ func (a *App) scopeFor(writes []Write) scope {
 			wanted.Permissions[name] = readLevel
 		}
 	}
+	// A mutation that we do not know would share the token of the one beside it.
+	hasUnknown := slices.ContainsFunc(writes, func(write Write) bool { return write.Action == OtherWrite && write.Mutation != "" })
 	var named []string
 	for _, write := range writes {
 		named = append(named, strings.TrimSuffix(strings.ToLower(write.Repository), ".git"))
-		for _, name := range writePermissions[write.Action] {
+		needed := slices.Clone(writePermissions[write.Action])
+		if write.NeedsContents && !hasUnknown {
+			needed = append(needed, "contents")
+		}
+		if write.Merge != nil {
+			needed = append(needed, "workflows") // the pull request may change one
+		}
+		for _, name := range needed {
 			if a.installed[name] == writeLevel {
 				wanted.Permissions[name] = writeLevel
 			}

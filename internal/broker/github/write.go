@@ -32,6 +32,12 @@ type Write struct {
 	Merge *Merge
 	// UnknownRef marks a Push that moves a ref without showing which.
 	UnknownRef bool
+	// UnknownTag marks such a Push whose ref is the tag of the release that the call edits.
+	UnknownTag bool
+	// Advice tells how to make the call without moving a ref.
+	Advice string
+	// NeedsContents marks a call that moves no ref, but for which GitHub wants "contents: write".
+	NeedsContents bool
 	// Mutation is the GraphQL field, if any.
 	Mutation string
 }

@@ -4,12 +4,11 @@ import (
 	"encoding/json"
 	"net/http"
 	"strings"
-
-	"github.com/vektah/gqlparser/v2/ast"
-	"github.com/vektah/gqlparser/v2/parser"
 )
 
 type object = map[string]any
+
+const notAccessible = "Resource not accessible by integration"
 
 func send(w http.ResponseWriter, status int, body object) {
 	if w.Header().Get("Content-Type") == "" {
@@ -25,94 +24,51 @@ func fail(w http.ResponseWriter, status int, message string) {
 
 // serveAPI takes any REST call that the token is good for.
 func (f *Forge) serveAPI(w http.ResponseWriter, r *http.Request, token string) {
-	var repository string
-	if parts := strings.Split(r.URL.Path, "/"); len(parts) > 3 && parts[1] == "repos" {
-		repository = parts[2] + "/" + parts[3]
+	repository, route := "", strings.TrimPrefix(r.URL.Path, "/")
+	if parts := strings.Split(route, "/"); len(parts) > 2 && parts[0] == "repos" {
+		repository, route = parts[1]+"/"+parts[2], strings.Join(parts[3:], "/")
 	}
+	isRead := r.Method == http.MethodGet || r.Method == http.MethodHead
 	switch {
 	case r.URL.Path == "/graphql":
 		f.serveGraphQL(w, r, token)
+		return
 	case r.Method == http.MethodDelete && r.URL.Path == "/installation/token":
 		f.revoke(token)
 		w.WriteHeader(http.StatusNoContent)
-	case r.Method == http.MethodGet && f.may(token, repository, "metadata", false):
-		send(w, http.StatusOK, object{"login": "tester", "full_name": repository, "base": object{"ref": "main"}})
-	case f.may(token, repository, permissionFor(r.URL.Path), true):
-		f.wrote(r.Method + " " + r.URL.Path)
-		send(w, http.StatusCreated, object{"number": 1})
-	default:
-		fail(w, http.StatusForbidden, "Resource not accessible by integration")
-	}
-}
-
-// permissionFor guesses from a path or a mutation's name.
-func permissionFor(write string) string {
-	switch write = strings.ToLower(write); {
-	case strings.Contains(write, "merge"):
-		return "contents"
-	case strings.Contains(write, "pull"):
-		return "pull_requests"
-	case strings.Contains(write, "issue"), strings.Contains(write, "comment"):
-		return "issues"
-	case strings.Contains(write, "/actions/"):
-		return "actions"
-	default:
-		return "contents"
-	}
-}
-
-func (f *Forge) serveGraphQL(w http.ResponseWriter, r *http.Request, token string) {
-	var request struct{ Query string }
-	_ = json.NewDecoder(r.Body).Decode(&request) // an empty query fails below
-	document, err := parser.ParseQuery(&ast.Source{Input: request.Query})
-	if err != nil || len(document.Operations) == 0 {
-		fail(w, http.StatusBadRequest, "Problems parsing the query")
 		return
+	case !f.may(token, repository, restPermissions(r.Method, repository, route)):
+		fail(w, http.StatusForbidden, notAccessible)
+		return
+	case !isRead:
+		f.wrote(r.Method + " " + r.URL.Path)
 	}
-	operation := document.Operations[0]
-	for _, selection := range operation.SelectionSet {
-		if field, ok := selection.(*ast.Field); ok && operation.Operation == ast.Mutation {
-			if !f.may(token, "", permissionFor(field.Name), true) {
-				fail(w, http.StatusForbidden, "Resource not accessible by integration")
-				return
-			}
-			f.wrote(field.Name)
-		}
+	switch below, isRelease := strings.CutPrefix(route, "releases"); {
+	case isRelease && below != "/generate-notes":
+		f.serveRelease(w, r, strings.TrimPrefix(below, "/"), f.may(token, repository, writeContents))
+	case isRead:
+		send(w, http.StatusOK, describe(repository, route))
+	default:
+		send(w, http.StatusCreated, object{"number": 1})
 	}
-	send(w, http.StatusOK, object{"data": fill(object{}, document, operation.SelectionSet)})
 }
 
-// fill answers with just the fields that were asked for, as gh insists. All is
-// about acme/app, whose issue and pull request 1 are open, and every list is empty.
-func fill(answer object, document *ast.QueryDocument, selections ast.SelectionSet) object {
-	scalars := object{
-		"__typename": "Issue", "id": "ID_1", "number": 1, "name": "app", "login": Owner, "state": "OPEN", "title": "A change",
-		"url": "https://github.com/acme/app/pull/1", "viewerPermission": "WRITE", "hasIssuesEnabled": true,
-		"mergeStateStatus": "CLEAN", "baseRefName": "main", "headRefName": "topic",
+// describe has the fields that gh needs of whatever it reads.
+func describe(repository, route string) object {
+	workflow := object{"id": 1, "name": "CI", "path": ".github/workflows/ci.yml", "state": "active"}
+	run := object{"id": 1, "workflow_id": 1, "status": "completed", "conclusion": "success", "jobs_url": "https://api.github.com/repos/acme/app/actions/runs/1/jobs"}
+	switch {
+	case route == "actions/workflows":
+		return object{"workflows": []object{workflow}}
+	case route == "actions/runs":
+		return object{"workflow_runs": []object{run}}
+	case route == "actions/secrets/public-key":
+		return object{"key_id": "1", "key": strings.Repeat("B", 42) + "A="}
+	case strings.HasPrefix(route, "actions/workflows/"):
+		return workflow
+	case strings.HasPrefix(route, "actions/runs/"):
+		return run
+	default:
+		return object{"login": "tester", "full_name": repository, "base": object{"ref": "main"}}
 	}
-	for _, selection := range selections {
-		switch selection := selection.(type) {
-		case *ast.InlineFragment:
-			fill(answer, document, selection.SelectionSet)
-		case *ast.FragmentSpread:
-			if fragment := document.Fragments.ForName(selection.Name); fragment != nil {
-				fill(answer, document, fragment.SelectionSet)
-			}
-		case *ast.Field:
-			switch selection.Name {
-			case "nodes", "edges", "fields":
-				answer[selection.Alias] = []object{}
-			case "parent":
-				answer[selection.Alias] = nil
-			case "defaultBranchRef":
-				answer[selection.Alias] = object{"name": "main"}
-			default:
-				answer[selection.Alias] = scalars[selection.Name]
-				if len(selection.SelectionSet) > 0 {
-					answer[selection.Alias] = fill(object{}, document, selection.SelectionSet)
-				}
-			}
-		}
-	}
-	return answer
 }

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -49,15 +50,21 @@ func (f *Forge) Grants() []Grant {
 func installed() map[string]string {
 	return map[string]string{
 		"metadata": "read", "contents": "write", "issues": "write", "pull_requests": "write", "actions": "write", "administration": "write",
+		"workflows": "write", "checks": "write", "statuses": "write", "deployments": "write", "secrets": "write",
 	}
 }
 
-// may reports whether a token has a permission. The empty repository stands for any.
-func (f *Forge) may(token, repository, permission string, write bool) bool {
+// may reports whether a token has every permission in needs, such as "contents:write metadata:read".
+// The empty repository stands for any.
+func (f *Forge) may(token, repository, needs string) bool {
 	return token == Token || slices.ContainsFunc(f.Grants(), func(grant Grant) bool {
-		level := grant.Permissions[permission]
+		for need := range strings.FieldsSeq(needs) {
+			name, level, _ := strings.Cut(need, ":")
+			if held := grant.Permissions[name]; held != "write" && held != level {
+				return false
+			}
+		}
 		return grant.Token == token && !grant.Revoked && time.Now().Before(grant.ExpiresAt) &&
-			(level == "write" || level == "read" && !write) &&
 			(repository == "" || len(grant.Repositories) == 0 ||
 				slices.ContainsFunc(grant.Repositories, func(name string) bool { return Owner+"/"+name == repository }))
 	})
@@ -72,7 +79,7 @@ func (f *Forge) serveApp(w http.ResponseWriter, r *http.Request, signed string) 
 	case err != nil || claims.IssuedAt == nil || time.Until(claims.ExpiresAt.Time) > 10*time.Minute:
 		fail(w, http.StatusUnauthorized, "A JSON web token could not be decoded")
 	case r.Method == http.MethodGet && r.URL.Path == installation:
-		send(w, http.StatusOK, object{"account": object{"login": Owner}, "permissions": installed()})
+		send(w, http.StatusOK, object{"app_slug": appSlug, "account": object{"login": Owner}, "permissions": installed()})
 	case r.Method == http.MethodPost && r.URL.Path == installation+"/access_tokens":
 		f.grant(w, r)
 	default:

@@ -1,7 +1,6 @@
 // Package forgetest is a stand-in for GitHub in tests: real git repositories
 // behind git http-backend, Git LFS, enough of the API for gh, and one GitHub App.
-//
-// A request for the host api.github.com goes to the API, and any other to git.
+// It holds the App's tokens to the permissions that GitHub documents.
 package forgetest
 
 import (
@@ -27,7 +26,15 @@ const (
 	Owner          = "acme"
 	AppID          = "4242"
 	InstallationID = 77
+
+	appSlug     = "acme-agent"
+	storageHost = "github-cloud.s3.amazonaws.com"
 )
+
+// Hosts returns the names that the forge answers to.
+func Hosts() []string {
+	return []string{"github.com", "api.github.com", "uploads.github.com", "lfs.github.com", storageHost}
+}
 
 // A Request is one that reached the forge.
 type Request struct {
@@ -37,7 +44,7 @@ type Request struct {
 	Token string
 }
 
-// A Forge is an [http.Handler]. Every request needs a token.
+// A Forge is an [http.Handler]. Every request needs a token, or an address that it has signed.
 type Forge struct {
 	// TokenLife is how long an installation token lasts. Set it before serving.
 	TokenLife time.Duration
@@ -51,6 +58,8 @@ type Forge struct {
 	writes   []string
 	grants   []Grant
 	objects  map[string][]byte
+	locks    []lock
+	releases []release
 }
 
 // New returns a forge with the repositories, each OWNER/NAME with two commits on main.
@@ -117,10 +126,13 @@ func (f *Forge) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	f.mu.Lock()
 	f.requests = append(f.requests, Request{r.Method, r.Host, r.URL.Path, r.URL.RawQuery, r.Header.Clone(), token})
 	f.mu.Unlock()
-	switch isAPI := strings.TrimSuffix(r.Host, ":443") == "api.github.com"; {
+	host := strings.TrimSuffix(r.Host, ":443")
+	switch isAPI := host == "api.github.com" || host == "uploads.github.com"; {
+	case host == storageHost || host == "lfs.github.com":
+		f.serveObject(w, r)
 	case isAPI && strings.HasPrefix(r.URL.Path, "/app/"):
 		f.serveApp(w, r, token)
-	case !f.may(token, "", "metadata", false):
+	case !f.may(token, "", readMetadata):
 		w.Header().Set("WWW-Authenticate", `Basic realm="forge"`)
 		fail(w, http.StatusUnauthorized, "Bad credentials")
 	case isAPI:
@@ -137,8 +149,11 @@ func (f *Forge) serveGit(w http.ResponseWriter, r *http.Request, token string) {
 		return
 	}
 	repository := strings.ToLower(parts[0] + "/" + strings.TrimSuffix(parts[1], ".git"))
-	isWrite := strings.Contains(r.URL.RequestURI(), "git-receive-pack") || r.Method == http.MethodPut
-	if !f.may(token, repository, "contents", isWrite) {
+	needs := readContents
+	if strings.Contains(r.URL.RequestURI(), "git-receive-pack") {
+		needs = moveRef
+	}
+	if !f.may(token, repository, needs) {
 		fail(w, http.StatusForbidden, "Access to repository not granted")
 		return
 	}
@@ -147,7 +162,7 @@ func (f *Forge) serveGit(w http.ResponseWriter, r *http.Request, token string) {
 		return
 	}
 	if route, ok := strings.CutPrefix(parts[2], "info/lfs/"); ok {
-		f.serveLFS(w, r, route)
+		f.serveLFS(w, r, route, token, f.may(token, repository, writeContents))
 		return
 	}
 	r = r.Clone(r.Context())
