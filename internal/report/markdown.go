@@ -11,7 +11,7 @@ import (
 )
 
 // These keep a summary within the 1 MiB that GitHub takes for a step's.
-const maxShownRows, maxShownText = 200, 4096
+const maxShownRows, maxShownText = 200, 2048
 
 // Markdown returns the report as a summary for a CI job's page.
 func (r Report) Markdown() string {

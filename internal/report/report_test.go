@@ -101,11 +101,13 @@ func TestTheLargestSummaryFitsAJobsPage(t *testing.T) {
 	for i := range 2 * maxShownRows {
 		target := fmt.Sprintf("%sh%d:443", long, i)
 		tally.Observe(eventOf(target, policy.Allowed))
-		tally.Observe(eventOf(target, policy.Blocked))
+		blocked := eventOf(target, policy.Blocked)
+		blocked.Explanation = strings.Repeat("|`", 150)
+		tally.Observe(blocked)
 		tally.Notice(strings.Repeat("`\x00", maxNotice))
 	}
 	page := Report{Error: strings.Repeat("`", 1<<20)}.With(&tally).Markdown()
-	if len(page) > 1<<20 || strings.Count(page, "200 more are left out") != 2 || !strings.Contains(page, "incomplete") {
+	if len(page) > 1<<20 || strings.Count(page, "200 more are left out") != 2 || !strings.Contains(page, "incomplete") || !strings.Contains(page, `: \x7c\x60`) {
 		t.Errorf("the page has %d bytes, and starts %.200q", len(page), page)
 	}
 }
