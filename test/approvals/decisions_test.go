@@ -86,16 +86,17 @@ var approvers = map[string]approver{
 
 func TestEachDecisionThroughEachApprover(t *testing.T) {
 	t.Parallel()
+	ways := map[string]string{"terminal": "terminal", "webhook": "webhook", "webhook, then API": "api", "reviewer": "reviewer", "API": "api", "approvals command": "cli"}
 	cases := map[string]func(*testing.T){}
 	for name, start := range approvers {
-		cases[name+"/proxied"] = func(t *testing.T) { checkDecisions(t, start, proxied, "connect") }
-		cases[name+"/captured"] = func(t *testing.T) { checkDecisions(t, start, captured, "transparent") }
+		cases[name+"/proxied"] = func(t *testing.T) { checkDecisions(t, start, ways[name], proxied, "connect") }
+		cases[name+"/captured"] = func(t *testing.T) { checkDecisions(t, start, ways[name], captured, "transparent") }
 	}
 	together(t, cases)
 }
 
 // checkDecisions visits a host for each decision, on port 443 and then on 80.
-func checkDecisions(t *testing.T, start approver, curl, via string) {
+func checkDecisions(t *testing.T, start approver, way, curl, via string) {
 	u := newUser(t)
 	decisions := []approvals.Answer{approvals.Once, approvals.Run, approvals.Save, approvals.SaveProject, approvals.Deny, approvals.SaveDeny}
 	hosts, urls := map[approvals.Answer]*testnet.Host{}, ""
@@ -124,7 +125,8 @@ func checkDecisions(t *testing.T, start approver, curl, via string) {
 	wantReached(u.Project, "+-++++++----")
 	hosts[approvals.Deny].WantUntouched()
 	contains(t, u.ReadFile(u.AuditLog),
-		fmt.Sprintf(`"via":%q,"host":%q,"port":443,"decision":"allowed","reason":"approved"`, via, hosts[approvals.Once].Name),
+		fmt.Sprintf(`"via":%q,"host":%q,"port":443,"decision":"allowed","reason":"approved","rule":"","approver":%q`, via, hosts[approvals.Once].Name, way),
+		fmt.Sprintf(`"rule":%q,"approver":%q`, hosts[approvals.Deny].Name, way),
 		fmt.Sprintf(`"via":%q,"host":%q,"port":443,"decision":"blocked","reason":"declined"`, via, hosts[approvals.Deny].Name))
 
 	visit(u, "--ask", "never")()

@@ -82,22 +82,22 @@ func TestEventStream(t *testing.T) {
 	response := f.open("GET", "/v1/events", "")
 	stream := bufio.NewReader(response.Body)
 	api := readDescription(t)
-	expectEvent := func(name, schemaName, part string) {
+	expectEvent := func(name, part string) {
 		t.Helper()
 		data := nextEvent(t, stream, name)
 		contains(t, data, part)
-		api.check(t, name, api.Components.Schemas[schemaName], decode[any](t, data))
+		api.CheckEvent(t, name, data)
 	}
-	expectEvent("question", "Question", `"id":"early"`)
+	expectEvent("question", `"id":"early"`)
 	nextEvent(t, stream, "ready")
 	testkit.Eventually(t, "the open stream to connect serve", run.Connected)
 	run.ask(networkQuestion(t, "late", "example.org:22"), nil)
-	expectEvent("question", "Question", `"rule":"example.org:22"`)
+	expectEvent("question", `"rule":"example.org:22"`)
 	f.expect(200, "POST", "/v1/approvals/late", `{"decision": "run"}`)
-	expectEvent("answer", "Answered", `{"id":"late","decision":"run"}`)
+	expectEvent("answer", `{"id":"late","decision":"run"}`)
 	contains(t, nextEvent(t, stream, "closed"), `"late"`)
 	run.decide("example.org:22", policy.Allowed, policy.ReasonApproved, 1)
-	expectEvent("decision", "Decision", `"reason":"approved"`)
+	expectEvent("decision", `"reason":"approved"`)
 	response.Body.Close()
 	testkit.Eventually(t, "the stream's end to disconnect serve", func() bool { return !run.Connected() })
 }

@@ -133,7 +133,7 @@ func (f *fixture) expect(status int, method, path, body string, headers ...strin
 	if len(response.Cookies()) > 0 || strings.Contains(string(content), f.credentials.token) {
 		f.t.Errorf("%s %s gives away a cookie or the token", method, path)
 	}
-	checkAgainstDescription(f.t, response, content)
+	readDescription(f.t).CheckResponse(f.t, method, response.Request.URL.Path, status, response.Header.Get("Content-Type"), string(content))
 	return string(content)
 }
 

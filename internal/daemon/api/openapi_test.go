@@ -3,99 +3,50 @@ package api
 import (
 	"maps"
 	"net/http"
+	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/egressbox/egressbox/approvals"
+	"github.com/egressbox/egressbox/internal/daemon/runlink"
+	"github.com/egressbox/egressbox/internal/testkit/apischema"
 )
 
-type description struct {
-	Paths      map[string]map[string]operation
-	Components struct {
-		Schemas   map[string]schema
-		Responses map[string]describedResponse
-	}
-}
-
-type operation struct {
-	Security  *[]struct{}
-	Responses map[string]describedResponse
-}
-
-type describedResponse struct {
-	Ref     string `json:"$ref"`
-	Content map[string]struct{ Schema schema }
-}
-
-type schema struct {
-	Ref        string `json:"$ref"`
-	Type       string
-	Enum       []string
-	Required   []string
-	Properties map[string]schema
-	Items      *schema
-}
-
-func readDescription(t *testing.T) description {
+func readDescription(t *testing.T) apischema.Description {
 	content, err := files.ReadFile("openapi.json")
 	must(t, err)
-	return decode[description](t, string(content))
+	return apischema.Read(t, string(content))
 }
 
-// checkAgainstDescription fails on a status, key, type or value that the description does not give.
-func checkAgainstDescription(t *testing.T, response *http.Response, body []byte) {
-	t.Helper()
+// A payload shows an optional field only if it is set, so this goes by the types.
+func TestDescriptionHasEveryField(t *testing.T) {
 	api := readDescription(t)
-	path := response.Request.URL.Path
-	if strings.HasPrefix(path, "/v1/approvals/") {
-		path = "/v1/approvals/{id}"
-	}
-	operation, described := api.Paths[path][strings.ToLower(response.Request.Method)]
-	if !described || response.StatusCode == http.StatusRequestHeaderFieldsTooLarge {
-		return
-	}
-	want := operation.Responses[strconv.Itoa(response.StatusCode)]
-	if want.Ref != "" {
-		want = api.Components.Responses[strings.TrimPrefix(want.Ref, "#/components/responses/")]
-	}
-	mediaType, _, _ := strings.Cut(response.Header.Get("Content-Type"), ";")
-	if content, found := want.Content[mediaType]; !found {
-		t.Errorf("%s: status %d with %s is not described", path, response.StatusCode, mediaType)
-	} else if mediaType == "application/json" {
-		api.check(t, path, content.Schema, decode[any](t, string(body)))
-	}
-}
-
-func (d description) check(t *testing.T, where string, want schema, value any) {
-	t.Helper()
-	if want.Ref != "" {
-		want = d.Components.Schemas[strings.TrimPrefix(want.Ref, "#/components/schemas/")]
-	}
-	fits := false
-	switch value := value.(type) {
-	case string:
-		fits = want.Type == "string" && (want.Enum == nil || slices.Contains(want.Enum, value))
-	case float64:
-		fits = want.Type == "integer"
-	case bool:
-		fits = want.Type == "boolean"
-	case []any:
-		if fits = want.Type == "array"; fits {
-			for _, item := range value {
-				d.check(t, where+"[]", *want.Items, item)
-			}
-		}
-	case map[string]any:
-		fits = want.Type == "object" && !slices.ContainsFunc(want.Required, func(key string) bool { return value[key] == nil })
-		for key, member := range value {
-			if want.Properties != nil {
-				d.check(t, where+"."+key, want.Properties[key], member)
+	var check func(where string, want apischema.Schema, of reflect.Type)
+	check = func(where string, want apischema.Schema, of reflect.Type) {
+		switch want = api.Resolve(want); {
+		case want.Type == "":
+			t.Errorf("%s is not described", where)
+		case of.Kind() == reflect.Pointer:
+			check(where, want, of.Elem())
+		case want.Type == "array":
+			check(where+"[]", *want.Items, of.Elem())
+		case want.Type == "object":
+			for _, field := range reflect.VisibleFields(of) {
+				if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "-" {
+					check(where+"."+name, want.Properties[name], field.Type)
+				}
 			}
 		}
 	}
-	if !fits {
-		t.Errorf("%s: %v does not fit the description %+v", where, value, want)
+	for name, of := range map[string]reflect.Type{
+		"Question": reflect.TypeFor[approvals.Question](), "Reply": reflect.TypeFor[approvals.Reply](), "Remembered": reflect.TypeFor[approvals.Remembered](),
+		"Decision": reflect.TypeFor[runlink.Decision](), "Answered": reflect.TypeFor[answered](),
+	} {
+		check(name, api.Components.Schemas[name], of)
 	}
+	activity := api.Paths["/v1/activity"]["get"].Responses["200"].Content["application/json"].Schema
+	check("commands", activity.Properties["commands"], reflect.TypeFor[[]recentCommand]())
 }
 
 func TestDescriptionHasEveryRouteAndItsGuard(t *testing.T) {
@@ -106,7 +57,7 @@ func TestDescriptionHasEveryRouteAndItsGuard(t *testing.T) {
 			served[route.method+" "+route.path] = true
 		}
 	}
-	for path, operations := range decode[description](t, f.expect(200, "GET", "/v1/openapi.json", "")).Paths {
+	for path, operations := range apischema.Read(t, f.expect(200, "GET", "/v1/openapi.json", "")).Paths {
 		for method, operation := range operations {
 			method = strings.ToUpper(method)
 			if !served[method+" "+path] {
