@@ -1,7 +1,7 @@
 version: "2"
 run:
   tests: true
-  build-tags: [soak, dist, cluster]
+  build-tags: [soak, dist, cluster, agents]
 linters:
   default: standard
   enable:

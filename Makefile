@@ -15,7 +15,7 @@ WITH_BINARY = EGRESSBOX_TEST_BINARY="$(CURDIR)/bin/egressbox"
 SHARE = $(DESTDIR)$(PREFIX)/share
 ZSH_FOLDER = $(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)
 
-.PHONY: build demo test test-unit lint lint-node cross apidiff fuzz bench soak install install-files dist test-dist test-cluster clean
+.PHONY: build demo test test-unit lint lint-node cross apidiff fuzz bench soak install install-files dist test-dist test-agents test-cluster clean
 
 build:
 	$(GO_BUILD) -o bin/egressbox ./cmd/egressbox
@@ -33,7 +33,7 @@ test-unit:
 
 lint:
 	$(GO) run $(GOLANGCI_LINT) run ./...
-	$(GO) vet -tags soak,dist,cluster ./...
+	$(GO) vet -tags soak,dist,cluster,agents ./...
 
 # test/sdk needs these modules too.
 sdk/node/node_modules/.package-lock.json: sdk/node/package-lock.json
@@ -43,6 +43,7 @@ NODE_BIN = $(CURDIR)/sdk/node/node_modules/.bin
 lint-node: sdk/node/node_modules/.package-lock.json
 	cd sdk/node && npm run lint
 	cd internal/daemon/api && "$(NODE_BIN)/tsc" && "$(NODE_BIN)/eslint" --max-warnings 0 -c ../../../sdk/node/eslint.page.config.js page
+	cd internal/gatehook && "$(NODE_BIN)/tsc" && "$(NODE_BIN)/eslint" --max-warnings 0 -c ../../sdk/node/eslint.config.js opencode.js
 
 # What is built here is thrown away, and compiles in two thirds of the time unoptimised.
 UNOPTIMISED = -gcflags='all=-N -l -dwarf=false'
@@ -103,6 +104,16 @@ test-dist:
 	$(MAKE) -C "$$work/clone" dist install PLATFORMS=linux/$$($(GO) env GOARCH) DIST="$$work" PREFIX="$$work/installed"; \
 	rm -rf "$$work/clone"; \
 	EGRESSBOX_TEST_DIST="$$work" $(GO) test -count=1 -tags dist -v ./test/dist
+
+# The package tools' tests also take uv, mise, cargo and Maven from PATH, and skip without them.
+AGENTS ?= bin/agents
+AGENT_PACKAGES = @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 @google/gemini-cli@0.72.0 opencode-ai@1.19.5 @github/copilot@1.0.102 \
+	pnpm@12.31.0 yarn@1.22.22
+test-agents: build
+	npm install --prefix "$(AGENTS)" --ignore-scripts --no-audit --no-fund $(AGENT_PACKAGES)
+	cd "$(AGENTS)/node_modules" && (cd @anthropic-ai/claude-code && npm run postinstall) && (cd opencode-ai && npm run postinstall)
+	EGRESSBOX_TEST_AGENTS="$(abspath $(AGENTS))" PATH="$(abspath $(AGENTS))/node_modules/.bin:$$PATH" $(WITH_BINARY) \
+		$(GO) test -count=1 -tags agents -timeout 20m -v $(TESTFLAGS) ./test/agents/...
 
 # Needs root, and what test/cluster/install.sh installs. With CI=true, a missing program fails it.
 CLUSTER_TOOLS ?= bin/cluster

@@ -34,7 +34,7 @@ type action func(args []string) (int, error)
 
 func allCommands() []command {
 	return []command{
-		runCommand(), startCommand(), execCommand(), psCommand(), publishCommand(), stopCommand(),
+		runCommand(), startCommand(), execCommand(), psCommand(), publishCommand(), stopCommand(), loginCommand(), logoutCommand(),
 		attachCommand(), serveCommand(), approvalsCommand(), allowCommand(), denyCommand(), forgetCommand(), modeCommand(),
 		explainCommand(), logCommand(), configCommand(), changesCommand(), cacheCommand(), doctorCommand(),
 		connectCommand(), completionCommand(), manCommand(), versionCommand(),

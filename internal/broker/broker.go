@@ -14,6 +14,7 @@ import (
 	"github.com/egressbox/egressbox/internal/broker/rules"
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/hosttrust"
+	"github.com/egressbox/egressbox/internal/login"
 	"github.com/egressbox/egressbox/policy"
 	"github.com/egressbox/egressbox/proxy"
 )
@@ -42,7 +43,9 @@ type Options struct {
 	Report func(policy.Event, policy.Origin)
 	// Notify gets a line that the user should see.
 	Notify func(string)
-	// Transport carries a GitHub App's own calls, and must verify TLS.
+	// Logins are the agents'. The caller closes them.
+	Logins []*login.Keeper
+	// Transport carries a GitHub App's and a login's own calls, and must verify TLS.
 	Transport http.RoundTripper
 }
 
@@ -77,6 +80,9 @@ func New(ctx context.Context, options Options) (*Broker, error) {
 		return nil, err
 	}
 	b.hosts = interceptedHosts(options.Settings, b.actions)
+	for _, keeper := range options.Logins {
+		b.hosts = append(b.hosts, keeper.Hosts()...)
+	}
 	for _, rule := range options.Settings.Network.Requests {
 		if host, _ := config.SplitRule(rule.Host); host == "*" {
 			options.Notify(`a rule in network.requests has the host "*", so every host is intercepted`)

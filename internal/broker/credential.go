@@ -93,10 +93,22 @@ func (x *exchange) presented() []*credential {
 // forward sends the request on, with secrets fit for the approved writes.
 func (x *exchange) forward(approved []github.Write) (*http.Response, error) {
 	var spellings []string
-	for _, c := range x.presented() {
-		if x.request.Method == http.MethodTrace || x.request.Method == "TRACK" {
-			return nil, refuse("%s would send the secret back", x.request.Method)
+	for _, keeper := range x.options.Logins {
+		if response, err := keeper.Exchange(x.request, x.target, x.next, x.options.Transport); response != nil || err != nil {
+			return response, err
 		}
+		placeholder, token, err := keeper.Presented(x.request, x.target, x.options.Transport)
+		if err != nil {
+			return nil, err
+		} else if token != "" {
+			response, err := x.send(placeholder.Swap(x.request.Header, token))
+			if err == nil && response.StatusCode == http.StatusUnauthorized {
+				keeper.Rejected(token)
+			}
+			return response, err
+		}
+	}
+	for _, c := range x.presented() {
 		value := c.value
 		if c.app != nil {
 			var err error
@@ -107,8 +119,15 @@ func (x *exchange) forward(approved []github.Write) (*http.Response, error) {
 		}
 		spellings = append(spellings, c.placeholder.Swap(x.request.Header, value)...)
 	}
+	return x.send(spellings)
+}
+
+// send keeps the secrets, which the request holds in those spellings, out of the reply.
+func (x *exchange) send(spellings []string) (*http.Response, error) {
 	if len(spellings) == 0 {
 		return x.next.RoundTrip(x.request)
+	} else if x.request.Method == http.MethodTrace || x.request.Method == "TRACK" {
+		return nil, refuse("%s would send the secret back", x.request.Method)
 	}
 	// A compressed reply could not be searched.
 	x.request.Header.Set("Accept-Encoding", "identity")

@@ -138,16 +138,24 @@ func (x *exchange) confirm(question approvals.Question, subject string) error {
 		x.record(verdict, subject+" was approved")
 		return nil
 	}
-	outcome := "was not approved"
-	switch verdict.Reason {
-	case policy.ReasonDeclined:
-		outcome = "was declined"
-	case policy.ReasonTimeout:
-		outcome = "was not approved in time"
-	case policy.ReasonNotListed:
-		outcome = "needs approval, and nobody is there to ask"
-	default:
-	}
 	verdict.Decision = policy.Blocked
-	return &refusal{verdict: verdict, detail: subject + " " + outcome}
+	return &refusal{verdict: verdict, detail: subject + unapproved(verdict.Reason)}
+}
+
+func unapproved(reason policy.Reason) string {
+	switch reason {
+	case policy.ReasonDeclined:
+		return " was declined"
+	case policy.ReasonTimeout:
+		return " was not approved in time"
+	case policy.ReasonNotListed:
+		return " needs approval, and nobody is there to ask"
+	default:
+		return " was not approved"
+	}
+}
+
+// WasAsked reports whether a block is of a request that needed approval, so that allowing its host would not help.
+func WasAsked(block policy.Event) bool {
+	return strings.HasSuffix(block.Detail, unapproved(block.Reason))
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/egressbox/egressbox/internal/broker"
 	"github.com/egressbox/egressbox/internal/egress"
 	"github.com/egressbox/egressbox/policy"
 )
@@ -49,6 +50,10 @@ func eventRemedy(event policy.Event) string {
 	case policy.ReasonPrivateAddress:
 		if addr, err := netip.ParseAddr(event.Detail); err == nil {
 			return addressRemedy(event.Target(), addr)
+		}
+	case policy.ReasonNotListed, policy.ReasonDeclined, policy.ReasonTimeout:
+		if broker.WasAsked(event) {
+			return "the host is allowed, and this request needs an approver, or a rule in network.requests or actions"
 		}
 	case policy.ReasonNameMismatch:
 		name := strings.TrimSuffix(strings.TrimPrefix(event.Detail, "it names "), ", which is not allowed")

@@ -32,6 +32,9 @@ type Options struct {
 	MetricsListen string
 	Version       string
 
+	// SignIn is for login.
+	SignIn *launch.SignIn
+
 	// These two are for start.
 	Idle     time.Duration
 	Attached bool
@@ -87,6 +90,7 @@ func (o *owner) run(f *job.Foreground, console *terminal.Console, extra descript
 	launching, giveUp := context.WithCancel(context.Background())
 	defer giveUp()
 	err = o.open(func(options *launch.Options) {
+		options.SignIn = o.SignIn
 		options.Main, options.Approvers = &o.Command, append(options.Approvers, console)
 		options.Launching = func(box *launch.Sandbox) (context.Context, error) {
 			o.register(box)

@@ -35,6 +35,7 @@ type Settings struct {
 	Profile  string
 	Profiles []string
 
+	agents  []Agent
 	sources map[string]Source
 	inputs  *inputs
 }

@@ -27,6 +27,7 @@ func (b *builder) addCaches() {
 		// A run that may not change the project must not leave code for one that may.
 		store += cachestore.ConfinedSuffix
 	}
+	b.store = store
 	wanted := append([]config.Path{{Path: filepath.Join(b.dirs.Home, ".cache"), Source: builtIn}}, b.in.Settings.Filesystem.Caches...)
 	wanted = append(wanted, b.installFolders()...)
 	if b.runDir != nil {

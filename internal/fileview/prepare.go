@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/egressbox/egressbox/internal/fsutil"
+	"github.com/egressbox/egressbox/internal/toolsettings/seed"
 	"github.com/egressbox/egressbox/sandbox"
 )
 
@@ -18,6 +19,9 @@ import (
 func (v *View) Prepare() error {
 	if err := v.prepare(); err != nil {
 		return fmt.Errorf("cannot prepare the sandbox's folders: %w; set XDG_STATE_HOME and XDG_CACHE_HOME to folders that you can write", err)
+	}
+	if err := v.plantSeeds(); err != nil {
+		return err
 	}
 	if v.runDir != nil {
 		if err := v.runDir.create(); err != nil {
@@ -70,7 +74,7 @@ func (v *View) prepare() error {
 		for _, inner := range v.Plan.Mounts[i+1:] {
 			if fsutil.Within(inner.Path, mount.Path) && !fsutil.Within(inner.Path, last) {
 				last = inner.Path
-				if err := clearWay(store, inner.Path[len(mount.Path)+1:], inner); err != nil {
+				if err := v.clearWay(store, inner.Path[len(mount.Path)+1:], inner); err != nil {
 					return err
 				}
 			}
@@ -91,7 +95,7 @@ func isReadOnlyPlace(folder string, err error) bool {
 }
 
 // clearWay removes from a persistent cache what an earlier run left in the way of a mount, such as a link.
-func clearWay(store, relative string, mount sandbox.Mount) error {
+func (v *View) clearWay(store, relative string, mount sandbox.Mount) error {
 	root, err := os.OpenRoot(store)
 	if err != nil {
 		return err
@@ -110,14 +114,23 @@ func clearWay(store, relative string, mount sandbox.Mount) error {
 		want := fs.ModeDir
 		if end == len(relative) {
 			if source, err := os.Lstat(mount.Source); mount.Kind == sandbox.Symlink || mount.Kind == sandbox.Generated {
-				return root.RemoveAll(relative)
+				return v.vacate(root, relative)
 			} else if err == nil && !source.IsDir() {
 				want = 0
 			}
 		}
 		if info.Mode().Type() != want {
-			return root.RemoveAll(relative[:end])
+			return v.vacate(root, relative[:end])
 		}
 	}
 	return nil
+}
+
+func (v *View) vacate(root *os.Root, name string) error {
+	if info, err := root.Lstat(name); err == nil && info.Mode()&fs.ModeSymlink != 0 {
+		return root.Remove(name) // the last launch's, most often
+	}
+	notices, err := seed.Vacate(root, name, "your own takes its place")
+	v.Notices = append(v.Notices, notices...)
+	return err
 }

@@ -17,6 +17,7 @@ var homeScratch = [...]string{
 	".viminf*", ".vim/.netrwhist", ".emacs.d/auto-save-list", ".emacs.d/eln-cache", ".local/share/nano", ".lesshs*", ".local/share/lesshst",
 	// Clients
 	".wget-hsts", ".ssh/known_hosts*", ".pki", ".rnd", ".dbus", ".gnupg/pubring.kbx*", ".gnupg/trustdb.gpg", ".gnupg/random_seed", ".gnupg/.#lk*",
+	".gnupg/public-keys.d/.#lk*", ".gnupg/public-keys.d/*.lock",
 	// JavaScript
 	".npm", ".node-gyp", ".config/configstore", ".config/*-nodejs", ".yarn/berry", ".pnpm-store", ".local/share/pnpm/store", "Library/pnpm/store", ".bun/install/cache",
 	// Python and Ruby

@@ -18,7 +18,8 @@ func (b *builder) addToolSettings() {
 	brought := toolsettings.Bring(toolsettings.Host{
 		Home: b.dirs.Home, Project: b.root, Environ: b.in.Environ, Settings: b.in.Settings, Refuse: b.refuseToBring,
 		Shows: b.shows, CouldWrite: b.trust.CouldWrite, Interception: b.in.Interception,
-		UsesMise: b.hasOnPath(b.toolHome(miseHome)),
+		UsesMise:  b.hasOnPath(b.toolHome(miseHome)),
+		HasMounts: b.runDir == nil, RealPath: b.realPathInside,
 	})
 	b.Notices, b.toolVariables = append(b.Notices, brought.Notices...), brought.Variables
 	for path, content := range brought.Files {
@@ -32,6 +33,7 @@ func (b *builder) addToolSettings() {
 			b.notice("%s is not shown, so your settings there do not apply inside; if you mean %s, grant it with --read", path, p.Path)
 		}
 	}
+	b.addAgentFiles(brought)
 }
 
 func (b *builder) shows(path string) bool { return b.visible(b.files.Resolve(path).Path) }

@@ -75,6 +75,8 @@ type View struct {
 	GitReadOnly bool
 	// ManySubmodules says that a view made for the bwrap back end would have far fewer mounts.
 	ManySubmodules bool
+	// GateFolder is where agents' hooks look for the command gate's socket. It is empty without an agent.
+	GateFolder string
 	// Trust knows what this sandbox or an earlier one could write.
 	Trust hosttrust.Record
 
@@ -98,6 +100,8 @@ type View struct {
 	masks        map[string]limit         // by the path of each mount that is watched
 	autorun      func() *autorun.Snapshot // nil unless the command can write the project
 	cleanup      cleanup
+	store        string // holds this run's caches
+	agents       agentFiles
 	// runDir is set on macOS alone.
 	runDir *runDir
 }
@@ -133,6 +137,7 @@ func Build(in Input) (*View, error) {
 	if err := b.render(); err != nil {
 		return nil, err
 	}
+	b.finishAgentPlan()
 	b.addEnvironment()
 	b.Plan.Hostname = b.hostname()
 	b.Plan.NestedNamespaces = in.Settings.Isolation.AllowNestedNamespaces

@@ -21,14 +21,21 @@ func ReadSmall(path string, limit int64) ([]byte, error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, ErrNotRegular
 	}
-	return read(path, limit, 0)
+	return read(os.OpenFile, path, limit, 0)
 }
 
 // ReadSmallNoFollow is [ReadSmall], but on Unix it fails if the path's last name is a link.
-func ReadSmallNoFollow(path string, limit int64) ([]byte, error) { return read(path, limit, noFollow) }
+func ReadSmallNoFollow(path string, limit int64) ([]byte, error) {
+	return read(os.OpenFile, path, limit, noFollow)
+}
 
-func read(path string, limit int64, flags int) ([]byte, error) {
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|flags, 0)
+// ReadSmallIn is [ReadSmall] for a file in a folder that a sandbox has written.
+func ReadSmallIn(root *os.Root, name string, limit int64) ([]byte, error) {
+	return read(root.OpenFile, name, limit, 0)
+}
+
+func read(open func(string, int, os.FileMode) (*os.File, error), path string, limit int64, flags int) ([]byte, error) {
+	file, err := open(path, os.O_RDONLY|syscall.O_NONBLOCK|flags, 0)
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package launch
 import (
 	"context"
 	"errors"
+	"maps"
 	"os"
 	"runtime"
 	"slices"
@@ -24,6 +25,9 @@ const bundlePath = "/run/egressbox/ca-bundle.pem"
 func (s *Sandbox) startFiltered(ctx context.Context) error {
 	publisher, err := s.openPorts()
 	if err != nil {
+		return err
+	}
+	if err := s.openLogins(); err != nil {
 		return err
 	}
 	rules := &follower{sandbox: s, settings: s.Settings}
@@ -63,10 +67,11 @@ func (s *Sandbox) openEgress(ctx context.Context, rules *follower) (err error) {
 	if options.Upstream, err = egress.FindUpstream(s.Settings.Network); err != nil {
 		return err
 	}
-	if broker.Needed(s.Settings) {
+	if broker.Needed(s.Settings) || s.holdsTokens() {
 		options.Broker = &broker.Options{
 			Settings: s.Settings, Project: s.Project.Root, Trust: s.trust, Environ: s.Request.Env,
 			Remotes: s.Project.Remotes(), DoubtRemotes: s.view != nil && s.view.GitConfigWasWritable(),
+			Logins: slices.Collect(maps.Values(s.logins)),
 		}
 	}
 	if s.egress, err = egress.New(ctx, options); err == nil {
@@ -97,6 +102,9 @@ func (s *Sandbox) startInView(ctx context.Context, projectMount *sandbox.Mount) 
 			s.warn(err.Error())
 		}
 	})
+	for _, keeper := range s.logins {
+		v.AddLogin(keeper.Files())
+	}
 	err = v.Prepare()
 	// With an overlay, this step may be tried twice.
 	s.warn(slices.DeleteFunc(slices.Clone(v.Notices), func(line string) bool { return slices.Contains(s.warned, line) })...)
@@ -117,8 +125,12 @@ func (s *Sandbox) startInView(ctx context.Context, projectMount *sandbox.Mount) 
 			guard.Dropped(lost)
 		}
 	}}
+	if v.GateFolder != "" {
+		options.OpenFolders = append(options.OpenFolders, v.GateFolder)
+	}
+	s.hintAtAgents(v)
 	opened := func() error {
-		return errors.Join(ready(), v.NameProxy(s.box.Network.ProxyAddr, s.box.ProxyPassword))
+		return errors.Join(ready(), v.NameProxy(s.box.Network.ProxyAddr, s.box.ProxyPassword), s.serveHooks(v.GateFolder))
 	}
 	if err := s.startBehindProxy(ctx, v.Plan, options, opened, v.Location(bundlePath), v.DroppedVariables); err != nil {
 		if ready() == nil {
@@ -128,6 +140,7 @@ func (s *Sandbox) startInView(ctx context.Context, projectMount *sandbox.Mount) 
 	}
 	s.atExit(func() { s.warn(v.ThrownAway(s.box.Folders)...) })
 	s.atExit(guard.Finish)
+	s.atExit(func() { s.finishSignIn(v) })
 	return nil
 }
 

@@ -32,6 +32,10 @@ func Judge(settings *config.Settings, overlay Overlay, command Command) (verdict
 // passGate returns an error unless the command may run.
 func (s *Sandbox) passGate(ctx context.Context, command Command) (commandgate.Verdict, error) {
 	verdict, shown := Judge(s.Settings, s.options.Overlay, command)
+	return verdict, s.enforce(ctx, verdict, shown)
+}
+
+func (s *Sandbox) enforce(ctx context.Context, verdict commandgate.Verdict, shown string) error {
 	tellServe := func(outcome policy.Verdict) {
 		s.serve.Judged(runlink.Command{
 			Time: time.Now(), Command: shown, Decision: outcome.Decision, Reason: outcome.Reason, Detail: verdict.Reason,
@@ -40,10 +44,10 @@ func (s *Sandbox) passGate(ctx context.Context, command Command) (commandgate.Ve
 	}
 	switch {
 	case verdict.Decision == config.Allow:
-		return verdict, nil
+		return nil
 	case verdict.Decision != config.Ask:
 		tellServe(policy.Block(policy.ReasonDenylist))
-		return verdict, fmt.Errorf("%w: %s", ErrRefused, verdict.Reason)
+		return fmt.Errorf("%w: %s", ErrRefused, verdict.Reason)
 	}
 	question := approvals.Question{Kind: approvals.KindCommand, Command: shown, Dangers: verdict.DangerNames(), Detail: verdict.Reason}
 	if (verdict.Outside || s.IsFullAccess()) && broker.Needed(s.Settings) {
@@ -53,9 +57,9 @@ func (s *Sandbox) passGate(ctx context.Context, command Command) (commandgate.Ve
 	answer := egress.Confirm(ctx, s.questions, s.recorder, question)
 	tellServe(answer)
 	if !answer.Allows() {
-		return verdict, fmt.Errorf("%w: %s; %s", ErrRefused, verdict.Reason, s.whyUnapproved(answer))
+		return fmt.Errorf("%w: %s; %s", ErrRefused, verdict.Reason, s.whyUnapproved(answer))
 	}
-	return verdict, nil
+	return nil
 }
 
 func (s *Sandbox) whyUnapproved(answer policy.Verdict) string {

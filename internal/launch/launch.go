@@ -18,6 +18,7 @@ import (
 	"github.com/egressbox/egressbox/internal/events"
 	"github.com/egressbox/egressbox/internal/fileview"
 	"github.com/egressbox/egressbox/internal/hosttrust"
+	"github.com/egressbox/egressbox/internal/login"
 	"github.com/egressbox/egressbox/internal/procscan"
 	"github.com/egressbox/egressbox/internal/publish"
 	"github.com/egressbox/egressbox/internal/workspace"
@@ -57,6 +58,8 @@ type Options struct {
 	Metrics events.Metrics
 	// Main says that the first command will be this one, and that the sandbox is to be built for it and end with it.
 	Main *Command
+	// SignIn, if set, makes this a run that stores an agent's login.
+	SignIn *SignIn
 	// Launching is called before anything is made that needs a clean-up. When its
 	// context ends, a launch is given up, but a sandbox that has started runs on.
 	Launching func(*Sandbox) (context.Context, error)
@@ -95,7 +98,8 @@ type Sandbox struct {
 	egress    *egress.Egress
 	publisher *publish.Publisher
 	guard     *fileview.Guard
-	shown     *fileview.View // view, with the overlay
+	shown     *fileview.View           // view, with the overlay
+	logins    map[string]*login.Keeper // by agent
 	box       *sandbox.Sandbox
 	processes *procscan.Finder // nil without namespaces
 	base      sandbox.Plan     // whose Dir and Env each command starts from
@@ -112,6 +116,8 @@ type Sandbox struct {
 	// busy counts commands and other calls that need the sandbox. It is added to under mu, until ending.
 	busy sync.WaitGroup
 	done chan struct{}
+
+	untold untoldBlocks
 
 	mu      sync.Mutex
 	main    *Process

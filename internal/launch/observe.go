@@ -15,6 +15,7 @@ const procFolder = "/proc"
 func (s *Sandbox) observe(event policy.Event, origin policy.Origin) proxy.Meter {
 	if event.Decision == policy.Blocked {
 		s.blocks.Add(1)
+		s.untold.add(event)
 	}
 	var all meters
 	for _, observe := range append(s.observersOf(event, origin), s.options.Observe) {

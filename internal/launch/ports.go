@@ -92,10 +92,27 @@ func servePorts(stateDir string) ([]uint16, error) {
 
 func (s *Sandbox) startPublishing(publisher *publish.Publisher) {
 	if s.box.Network.HasOwnLoopback() {
-		publisher.Start(s.box.Network, s.Settings.Network.AllowLocalBinding)
+		publisher.Start(s.box.Network, s.followedPorts())
 	} else {
-		publisher.Start(sharedLoopback{}, false)
+		publisher.Start(sharedLoopback{}, nil)
 	}
+}
+
+// followedPorts picks those that are published while something listens on them. It may return nil.
+func (s *Sandbox) followedPorts() func(uint16) bool {
+	if s.Settings.Network.AllowLocalBinding || s.options.SignIn != nil {
+		return func(uint16) bool { return true }
+	}
+	var forBrowser []uint16
+	for _, agent := range s.Settings.Agents() {
+		if s.logins[agent.Name] == nil {
+			forBrowser = append(forBrowser, agent.SignIn.Ports...)
+		}
+	}
+	if forBrowser == nil {
+		return nil
+	}
+	return func(port uint16) bool { return slices.Contains(forBrowser, port) }
 }
 
 // sharedLoopback reaches a command that has no network namespace.

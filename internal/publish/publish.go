@@ -79,18 +79,18 @@ func (p *Publisher) listen(port uint16) (net.Listener, error) {
 	return listener, nil
 }
 
-// Start passes connections on. With all set, it also publishes each port for as
-// long as something inside listens on it.
-func (p *Publisher) Start(inside Inside, all bool) {
+// Start passes connections on. It also publishes each port that isFollowed, which
+// may be nil, for as long as something inside listens on it.
+func (p *Publisher) Start(inside Inside, isFollowed func(port uint16) bool) {
 	p.inside = inside
 	for i, port := range p.chosen {
 		listener := p.held[i]
 		p.running.Go(func() { p.serve(listener, inside, port.Sandbox) })
 	}
-	if all {
+	if isFollowed != nil {
 		var ctx context.Context
 		ctx, p.stop = context.WithCancel(context.Background())
-		p.running.Go(func() { p.followListeners(ctx, inside) })
+		p.running.Go(func() { p.followListeners(ctx, inside, isFollowed) })
 	}
 }
 
@@ -122,7 +122,7 @@ func (p *Publisher) isChosen(inside uint16) bool {
 	return slices.ContainsFunc(p.chosen, func(chosen config.PublishedPort) bool { return chosen.Sandbox == inside })
 }
 
-func (p *Publisher) followListeners(ctx context.Context, inside Inside) {
+func (p *Publisher) followListeners(ctx context.Context, inside Inside, isFollowed func(uint16) bool) {
 	detected := detectedPorts{publisher: p, inside: inside, open: map[uint16]net.Listener{}, notified: map[string]bool{}}
 	defer p.faults.Recover("listening ports are no longer published")
 	defer detected.match(nil)
@@ -138,7 +138,7 @@ func (p *Publisher) followListeners(ctx context.Context, inside Inside) {
 			p.notify(err.Error() + "; name them with --publish")
 			return
 		}
-		detected.match(slices.DeleteFunc(ports, p.isChosen))
+		detected.match(slices.DeleteFunc(ports, func(port uint16) bool { return !isFollowed(port) || p.isChosen(port) }))
 	}
 }
 

@@ -27,7 +27,7 @@ func (dialFunc) Listening() ([]uint16, error)           { return nil, nil }
 // start publishes a free port, and returns a way to connect to it.
 func start(t *testing.T, inside dialFunc, notify func(string)) (*Publisher, func() *net.TCPConn) {
 	p := must(Open([]config.PublishedPort{{Sandbox: 80}}, func(uint16) error { return nil }, notify))
-	p.Start(inside, true)
+	p.Start(inside, func(uint16) bool { return true })
 	return p, func() *net.TCPConn {
 		conn := must(net.DialTCP("tcp", nil, p.held[0].Addr().(*net.TCPAddr)))
 		t.Cleanup(func() { conn.Close() })

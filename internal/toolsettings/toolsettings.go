@@ -10,6 +10,7 @@ import (
 	"github.com/egressbox/egressbox/internal/envlist"
 	"github.com/egressbox/egressbox/internal/fsutil"
 	"github.com/egressbox/egressbox/internal/toolsettings/packagetool"
+	"github.com/egressbox/egressbox/internal/toolsettings/seed"
 )
 
 const maxFileSize = 1 << 20
@@ -25,6 +26,9 @@ type Host struct {
 	Refuse func(path string) error
 	// Shows reports whether the sandbox sees the host's own path, and CouldWrite whether any could have written it.
 	Shows, CouldWrite func(path string) bool
+	// HasMounts is false on macOS. RealPath gives a kept folder's path inside, with no link in it.
+	HasMounts bool
+	RealPath  func(folder string) string
 	// Interception is empty until there is a broker.
 	Interception
 }
@@ -36,12 +40,14 @@ type Interception struct {
 	Bundle       []byte
 }
 
-// Brought is what a sandbox gets. All of it is read-only there.
+// Brought is what a sandbox gets. No edit of it reaches the host.
 type Brought struct {
 	// Files are copies, by their path inside.
 	Files map[string][]byte
 	// Shown are the host's own paths, which hold no secret.
 	Shown []string
+	// Seeds lie in kept folders, and Copies stand in for files of the project. Both are by their path inside, and writable.
+	Seeds, Copies map[string]seed.Seed
 	// Variables yield to environment.set and environment.pass.
 	Variables map[string]string
 	// Notices name each guard that could not be kept.
@@ -57,7 +63,7 @@ type bringer struct {
 
 // Bring collects the settings for each preset in force.
 func Bring(host Host) *Brought {
-	brought := &Brought{Files: map[string][]byte{}, Variables: map[string]string{}}
+	brought := &Brought{Files: map[string][]byte{}, Variables: map[string]string{}, Seeds: map[string]seed.Seed{}, Copies: map[string]seed.Seed{}}
 	for _, preset := range host.Settings.Presets {
 		b := bringer{host, brought, preset}
 		b.bringPackageTool()
@@ -90,8 +96,10 @@ func (b bringer) pathIn(variable, usual string) string {
 }
 
 // read returns one of the user's files. If it is there and cannot be used, a notice says so.
-func (b bringer) read(path string) (content []byte, ok bool) {
-	content, err := fsutil.ReadSmall(path, maxFileSize)
+func (b bringer) read(path string) (content []byte, ok bool) { return b.readAtMost(path, maxFileSize) }
+
+func (b bringer) readAtMost(path string, limit int64) (content []byte, ok bool) {
+	content, err := fsutil.ReadSmall(path, limit)
 	if fsutil.IsAbsent(err) {
 		return nil, false
 	} else if err == nil {

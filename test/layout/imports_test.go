@@ -60,18 +60,20 @@ var mayImport = map[string]string{
 	"workspace":                "policy config hosttrust",
 	"fileview/protect":         "hosttrust",
 	"toolsettings/packagetool": "",
-	"toolsettings":             "policy config hosttrust",
-	"fileview":                 "sandbox config hosttrust toolsettings workspace/dirs workspace/project",
+	"toolsettings":             "policy config hosttrust gatehook",
+	"gatehook":                 "",
+	"login":                    "policy config broker/secret toolsettings/seed",
+	"fileview":                 "sandbox config hosttrust gatehook toolsettings workspace/dirs workspace/project",
 	"overlay":                  "sandbox hosttrust fileview/protect fileview/autorun workspace/project",
 	"commandgate":              "policy sandbox config",
 	"publish":                  "config",
 	"audit":                    "policy",
 	"terminal":                 "policy approvals",
-	"broker":                   "policy proxy approvals config hosttrust",
+	"broker":                   "policy proxy approvals config hosttrust login",
 	"egress":                   "policy proxy dnsfilter approvals bridge broker config hosttrust procscan",
 	"daemon/runlink":           "policy approvals",
 	"events":                   "policy proxy approvals audit daemon/runlink",
-	"launch": "policy proxy approvals bridge sandbox broker commandgate config egress events fileview hosttrust overlay procscan publish workspace " +
+	"launch": "policy proxy approvals bridge sandbox broker commandgate config egress events fileview gatehook hosttrust login overlay procscan publish workspace " +
 		"daemon/runlink",
 	".":                  "policy proxy approvals sandbox config earlyinit events launch",
 	"attach":             "policy proxy approvals bridge broker config egress events procscan workspace daemon/runlink",
@@ -84,9 +86,9 @@ var mayImport = map[string]string{
 	"daemon/api":         "policy approvals metrics daemon/runlink",
 	"daemon/sharedproxy": "policy proxy approvals broker config egress events workspace daemon/api",
 	"daemon":             "policy broker config events launch workspace",
-	"cli": ". policy proxy approvals sandbox metrics attach config egress events fileview hosttrust launch live report terminal workspace " +
+	"cli": ". policy proxy approvals sandbox metrics attach broker config egress events fileview hosttrust launch live report terminal workspace " +
 		"daemon/api daemon/runlink",
-	"cmd/egressbox": "policy approvals attach audit cli config daemon fileview/cachestore launch overlay workspace",
+	"cmd/egressbox": "policy approvals attach audit cli config daemon fileview/cachestore launch login overlay workspace",
 }
 
 func short(name string) string {
@@ -134,9 +136,11 @@ func TestTheRootPackageStaysOutOfItsProgramsWay(t *testing.T) {
 	for _, p := range packages {
 		if slices.Contains(root.deps, p.name) || p.name == "." {
 			for name, at := range references(t, p) {
-				// Init has the process to itself.
+				// Init and a hook have the process to themselves.
 				if slices.Contains([]string{"os/signal.Notify", "os/signal.NotifyContext", "os.Stdout", "os.Stderr", "fmt.Println", "fmt.Printf", "log.Printf"}, name) {
-					for _, file := range slices.DeleteFunc(at, func(file string) bool { return file == "./sandbox/init_unix.go" }) {
+					for _, file := range slices.DeleteFunc(at, func(file string) bool {
+						return file == "./sandbox/init_unix.go" || file == "./internal/gatehook/hook.go"
+					}) {
 						t.Errorf("%s uses %s", file, name)
 					}
 				}

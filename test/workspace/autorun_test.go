@@ -87,8 +87,9 @@ func TestAnAgentCanSwitchBranchesButWritesNothingUnseen(t *testing.T) {
 		outside(u, clean+"git checkout -q main")
 		resume(t, process).WantStatus(0)
 
-		wantEqual(t, "the agent's own", named(inside(u, `refused put .claude/settings.local.json; put .mcp.json; put .claude/settings.json; git add -A; git commit -qm mine`, agent...)),
+		wantEqual(t, "the agent's own", named(inside(u, `put .claude/settings.local.json; put .mcp.json; put .claude/settings.json; git add -A; git commit -qm mine`, agent...)),
 			".claude/settings.json .mcp.json")
+		wantEqual(t, "the host's local settings", u.ReadFile(".claude/settings.local.json"), "{}")
 		inside(u, "refused put .mcp.json", "--preset", "claude")
 		u.WriteSettings(`{"filesystem": {"denyWrite": [".mcp.json"]}}`)
 		inside(u, "refused put .mcp.json", agent...)

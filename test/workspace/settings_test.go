@@ -118,12 +118,12 @@ func TestAgentPresetKeepsItsStateApart(t *testing.T) {
 	testneed.Program(t, "curl", "curl")
 	testnet.ClaimHost(t, "api.anthropic.com").Web()
 	other := testnet.ClaimHost(t, "api.openai.com").Web()
-	u.WriteFile("~/.claude/settings.json", secret)
+	u.WriteFile("~/.claude/history.jsonl", secret)
 	u.WriteFile(".mcp.json", "{}")
 	inside(u, `
 		env; curl -fsS https://api.anthropic.com; refused curl -f https://api.openai.com
-		refused put .mcp.json; put "$CLAUDE_CONFIG_DIR/settings.json"`, "--preset", "claude").WantStdout(testnet.Greeting, "for-the-agent")
+		refused put .mcp.json; refused cat ~/.claude/history.jsonl; put "$CLAUDE_CONFIG_DIR/history.jsonl"`, "--preset", "claude").WantStdout(testnet.Greeting, "for-the-agent")
 	other.WantUntouched()
-	inside(u, `same "$(cat ~/.claude/settings.json)" changed`, "--preset", "claude")
-	wantEqual(t, "the host's settings", u.ReadFile("~/.claude/settings.json"), secret)
+	inside(u, `same "$(cat ~/.claude/history.jsonl)" changed`, "--preset", "claude")
+	wantEqual(t, "the host's history", u.ReadFile("~/.claude/history.jsonl"), secret)
 }
