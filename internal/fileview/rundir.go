@@ -92,10 +92,20 @@ func (b *builder) fillRunDir(levels map[string]access.Level) {
 		}
 		if outer == b.home {
 			d.links[b.inEmptyHome(path)] = targets[path]
-		} else if b.caches[outer] != "" && targets[path] == path {
+		} else if b.caches[outer] != "" && targets[path] == path && !b.isLinkedIntoStore(path, outer) {
 			b.notice("%s is granted, but only by that path: in the sandbox's home, %s is the project's own cache", path, outer)
 		}
 	}
+}
+
+// isLinkedIntoStore reports whether an agent's kept folder gets a link that leads to a path in the host's.
+func (b *builder) isLinkedIntoStore(path, cache string) bool {
+	for name, planted := range b.agents.seeds[b.caches[cache]] {
+		if planted.Link != "" && fsutil.Within(path, filepath.Join(cache, name)) {
+			return true
+		}
+	}
+	return false
 }
 
 // fitsEmptyHome reports whether a file can be made for a path, with no link to a kept folder on the way.

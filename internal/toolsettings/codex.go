@@ -34,7 +34,7 @@ func (f agentFolder) bringCodex() {
 	settings := f.leaveSandboxingToUs(f.settings("config.toml"))
 	if !f.canNest() && settings.Get("sandbox_mode") == nil && settings.Get("default_permissions") == nil {
 		settings = settings.With(seed.JSON(codexUnconfined), "sandbox_mode")
-		news = append(news, "this sandbox takes the place of Codex's own, which cannot start in it; to have both, set isolation.allowNestedNamespaces")
+		news = append(news, "this sandbox takes the place of Codex's own, which cannot start in it"+f.nestingAdvice("; to have both, "))
 	}
 	if projects := settings.Get("projects"); projects != nil {
 		settings = settings.With(seed.JSON(f.forProject(seed.As[seed.Object](projects))), "projects")
@@ -58,10 +58,10 @@ func (f agentFolder) leaveSandboxingToUs(settings seed.Object) seed.Object {
 	}
 	switch mode := seed.As[string](settings.Get("sandbox_mode")); {
 	case mode == "workspace-write", mode == "read-only" && f.Settings.Isolation.Mode.Value == config.ReadOnly:
-		f.notice("this sandbox takes the place of Codex's own (sandbox_mode = %q), which cannot start in it; to have both, set isolation.allowNestedNamespaces", mode)
+		f.notice("this sandbox takes the place of Codex's own (sandbox_mode = %q), which cannot start in it%s", mode, f.nestingAdvice("; to have both, "))
 		return settings.With(seed.JSON(codexUnconfined), "sandbox_mode")
 	case mode == "read-only":
-		f.notice(`Codex's commands will fail, since its own sandbox (sandbox_mode = "read-only") cannot start in this one; add --sandbox read-only, or set isolation.allowNestedNamespaces`)
+		f.notice(`Codex's commands will fail, since its own sandbox (sandbox_mode = "read-only") cannot start in this one; add --sandbox read-only%s`, f.nestingAdvice(", or "))
 	case settings.Get("default_permissions") != nil:
 		f.notice("Codex's commands will fail, since its own sandbox (default_permissions) cannot start in this one; set isolation.allowNestedNamespaces")
 	}
@@ -107,4 +107,12 @@ func codexDigest(event string, group json.RawMessage) string {
 	handler := seed.As[[]seed.Object](identity.Get("hooks"))[0].With(seed.JSON(false), "async")
 	identity = identity.With(seed.JSON([]seed.Object{handler}), "hooks").With(seed.JSON(event), "event_name")
 	return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(seed.Canonical(seed.JSON(identity)))))
+}
+
+// nestingAdvice is empty on macOS, where no sandbox starts in another.
+func (b bringer) nestingAdvice(lead string) string {
+	if !b.HasMounts {
+		return ""
+	}
+	return lead + "set isolation.allowNestedNamespaces"
 }

@@ -21,6 +21,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/egressbox/egressbox/internal/gatehook"
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 )
 
@@ -84,6 +85,20 @@ func TestAgentsFoldersLast(t *testing.T) {
 	u := newUser(t)
 	u.want(0, script(`echo a >"$CLAUDE_CONFIG_DIR/note"; echo b >"$CODEX_HOME/note"; touch "$CLAUDE_CODE_TMPDIR/note"`, "--preset", "claude", "--preset", "codex")...)
 	u.want(0, script(`grep a ~/.claude/note; grep b ~/.codex/note`, "--preset", "claude", "--preset", "codex")...)
+}
+
+func TestAgentHasTheUsersInstructionsAndTheGate(t *testing.T) {
+	u := newUser(t)
+	u.write("dotfiles/CLAUDE.md", "be brief")
+	u.write(".claude/history.jsonl", "private")
+	u.must(os.Symlink("../dotfiles/CLAUDE.md", filepath.Join(u.home, ".claude/CLAUDE.md")))
+	u.want(0, script(`
+		grep brief "$CLAUDE_CONFIG_DIR/CLAUDE.md"; no 'echo more >>"$CLAUDE_CONFIG_DIR/CLAUDE.md"'; no 'cat `+u.home+`/.claude/history.jsonl'`, "--preset", "claude")...)
+
+	u.settings(`{"commands": {"rules": [{"prefix": ["npm", "publish"], "decision": "deny"}]}}`)
+	u.write("app/hook.sh", `printf '{"tool_input": {"command": "npm %s"}}' "$1" | `+gatehook.ShellCommand)
+	u.want(0, "run", "--preset", "claude", "--", "sh", "hook.sh", "test")
+	u.want(2, "run", "--preset", "claude", "--", "sh", "hook.sh", "publish")
 }
 
 func TestNodeFindsProgramsPastAClosedFolder(t *testing.T) {
