@@ -129,6 +129,12 @@ func TestAnApprovalHoldsForItsClientAlone(t *testing.T) {
 	r.hangUp("reloaded")
 	r.tunnel(red, asked)
 	answer(blue, "once", http.StatusOK)
+	var held struct{ Answers []struct{ ID string } }
+	must(t, json.Unmarshal([]byte(r.awaitReply("/v1/answers", `"run":"red"`)), &held))
+	if status, reply := r.call("DELETE", "/v1/answers/"+held.Answers[0].ID, ""); status != http.StatusOK || len(held.Answers) != 1 {
+		t.Fatalf("withdrawing one of %v: %d %s", held.Answers, status, reply)
+	}
+	answer(red, "once", http.StatusOK)
 	answer(blue, "save", http.StatusOK)
 	r.tunnel(blue, asked)
 	if !strings.Contains(u.ReadFile(u.SettingsFile), asked.Address(echoPort)) {
