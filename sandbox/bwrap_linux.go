@@ -91,7 +91,7 @@ func memoryFile(content []byte) (*os.File, error) {
 }
 
 // bwrapArguments renders the plan. The contents belong on the descriptors from
-// firstDataFD on. Every option is in bwrap 0.8, except --overlay (0.11).
+// firstDataFD on. Every option is in bwrap 0.5, except --overlay (0.11).
 func bwrapArguments(request setup) (args []string, contents [][]byte, err error) {
 	var r bwrapRendering
 	r.add("--unshare-user", "--unshare-net", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try")

@@ -23,6 +23,7 @@ type hostFacts struct {
 	unprivilegedClone string
 	appArmorRestricts string
 	inContainer       bool
+	executable        string
 	// rootCannotMap is for root without CAP_SETFCAP, which Linux asks of whoever maps uid 0.
 	rootCannotMap bool
 }
@@ -38,7 +39,9 @@ func readHostFacts() hostFacts {
 	}
 	var held [2]unix.CapUserData
 	err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &held[0])
+	self, _ := os.Executable() // without it, the profile is for the usual place
 	return hostFacts{
+		executable:        self,
 		rootCannotMap:     err == nil && os.Geteuid() == 0 && held[0].Effective&(1<<unix.CAP_SETFCAP) == 0,
 		kernelRelease:     read("kernel/osrelease"),
 		maxUserNamespaces: read("user/max_user_namespaces"),
@@ -60,6 +63,15 @@ func explain(failures []failure, facts hostFacts) error {
 	return fmt.Errorf("%w%s", ErrUnavailable, text.String())
 }
 
+// nestingGaps is for a bwrap that started where the built-in launcher could not, which it does under a profile of its own.
+func nestingGaps(failures []failure, facts hostFacts) []Gap {
+	cause, fix := diagnose(failures, facts)
+	if cause != appArmorCause {
+		return nil
+	}
+	return []Gap{{LayerNesting, "nested sandboxes will fail, since bwrap's AppArmor profile denies them every capability; " + strings.ReplaceAll(fix, "\n ", "")}}
+}
+
 const orAttach = "\n  or leave the container as it is, and filter its network with `egressbox attach`"
 
 func diagnose(failures []failure, facts hostFacts) (cause, fix string) {
@@ -73,6 +85,7 @@ func diagnose(failures []failure, facts hostFacts) (cause, fix string) {
 		})
 	}
 	refused := met(errNoNamespaces) || said("new namespace", "uid map")
+	isRestricted := facts.appArmorRestricts == "1" && said("not permitted", "permission denied", "no permissions")
 	switch {
 	case strings.HasSuffix(facts.kernelRelease, "-Microsoft"):
 		return "WSL 1 has no namespaces", "convert the distribution with `wsl --set-version NAME 2`"
@@ -83,17 +96,17 @@ func diagnose(failures []failure, facts hostFacts) (cause, fix string) {
 	case said("mount proc"):
 		return "parts of /proc are masked, as in a container, so a new one cannot be mounted",
 			"start the container with --security-opt systempaths=unconfined (in Kubernetes, procMount: Unmasked, which needs hostUsers: false)" + orAttach
-	case facts.appArmorRestricts == "1" && !facts.inContainer && said("not permitted", "permission denied"):
-		return "AppArmor restricts user namespaces, as on Ubuntu 23.10 and later",
-			"load the profile for bwrap: sudo apt install bubblewrap apparmor-profiles && " +
-				"sudo ln -s /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && " +
-				"sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict\n" +
-				"  or, as a last resort, lift the limit for every program: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0"
+	case isRestricted && !facts.inContainer:
+		return appArmorCause, "give this program a profile, once:\n  " + installProfileCommand(facts.executable)
 	case refused && said("no space left", "enospc"):
 		return "the limit on namespaces is used up", "end some sandboxes, or raise the user.max_*_namespaces sysctls"
 	case facts.inContainer && facts.rootCannotMap && refused:
 		return "root lacks the capability SETFCAP, without which it gets no user namespace",
 			"start the container with --cap-add SETFCAP, or as an ordinary user with --user" + orAttach
+	case isRestricted:
+		return "the host's " + appArmorCause + ", even in a container with apparmor=unconfined",
+			"on the host, load a profile:\n  " + installProfileCommand(packagedPath) +
+				"\n  then start the container with --security-opt apparmor=egressbox --security-opt seccomp=unconfined --security-opt systempaths=unconfined" + orAttach
 	case facts.inContainer && (refused || said("/ slave", "mount: permission denied", "rtm_newaddr")):
 		return "the container's seccomp or AppArmor profile forbids namespaces or mounts",
 			"start it with --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined" + orAttach
@@ -103,9 +116,9 @@ func diagnose(failures []failure, facts hostFacts) (cause, fix string) {
 	case met(os.ErrDeadlineExceeded):
 		return "the launcher hangs", "look for a dead network mount, or reinstall bubblewrap; --backend builtin does without it"
 	case said("function not implemented"):
-		return "the built-in launcher needs Linux 5.12 or later", "install bubblewrap 0.8 or later"
+		return "the built-in launcher needs Linux 5.12 or later", "install bubblewrap 0.6 or later"
 	case said("unknown option --perms"):
-		return "bubblewrap is too old", "install bubblewrap 0.8 or later, or use --backend builtin"
+		return "bubblewrap is too old", "install bubblewrap 0.6 or later, or use --backend builtin"
 	case met(errNoBwrap) && len(failures) == 1:
 		return "bubblewrap is not installed", "install the package bubblewrap, or use --backend builtin"
 	default:

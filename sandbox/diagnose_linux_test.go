@@ -22,16 +22,25 @@ func TestExplainNamesCauseAndFix(t *testing.T) {
 		"Debian's switch": {refused, hostFacts{unprivilegedClone: "0"}, `unprivileged_userns_clone=1`},
 		"AppArmor": {
 			errors.New("bwrap: loopback: Failed RTM_NEWADDR: Operation not permitted"), hostFacts{appArmorRestricts: "1"},
-			`AppArmor.*bwrap-userns-restrict.*last resort.*sysctl`,
+			`AppArmor restricts.*fix: .*profile egressbox "/usr/bin/egressbox".*sudo apparmor_parser -r$`,
 		},
-		"Docker's /proc":    {errors.New("bwrap: Can't mount proc on /newroot/proc: Operation not permitted"), hostFacts{inContainer: true}, `systempaths=unconfined.*hostUsers: false`},
-		"no SETFCAP":        {refused, hostFacts{inContainer: true, rootCannotMap: true}, `--cap-add SETFCAP`},
-		"Docker's seccomp":  {refused, hostFacts{inContainer: true}, `seccomp=unconfined`},
-		"Docker's AppArmor": {errors.New("bwrap: Failed to make / slave: Permission denied"), hostFacts{inContainer: true}, `apparmor=unconfined`},
-		"old bwrap":         {errors.New("bwrap: Unknown option --perms"), hostFacts{}, `0\.8 or later`},
-		"no bwrap":          {errNoBwrap, hostFacts{}, `install the package bubblewrap`},
-		"hanging bwrap":     {os.ErrDeadlineExceeded, hostFacts{}, `hangs.*--backend builtin`},
-		"unknown":           {errors.New("odd"), hostFacts{}, `bwrap: odd$`},
+		"AppArmor, a program elsewhere": {
+			fmt.Errorf("mount: %w", syscall.EACCES), hostFacts{appArmorRestricts: "1", executable: "/opt/my app/run"},
+			`"/opt/my\\040app/run".*tee /etc/apparmor.d/egressbox.opt.my_20app.run `,
+		},
+		"AppArmor, an unconfined container": {
+			errors.New("bwrap: setting up uid map: Permission denied"), hostFacts{appArmorRestricts: "1", inContainer: true, executable: "/egressbox"},
+			`the host's AppArmor restricts.*on the host.*tee /etc/apparmor.d/egressbox .*apparmor=egressbox .*seccomp=unconfined`,
+		},
+		"AppArmor, a default container": {refused, hostFacts{appArmorRestricts: "1", inContainer: true}, `apparmor=egressbox .*seccomp=unconfined`},
+		"Docker's /proc":                {errors.New("bwrap: Can't mount proc on /newroot/proc: Operation not permitted"), hostFacts{inContainer: true}, `systempaths=unconfined.*hostUsers: false`},
+		"no SETFCAP":                    {refused, hostFacts{inContainer: true, rootCannotMap: true}, `--cap-add SETFCAP`},
+		"Docker's seccomp":              {refused, hostFacts{inContainer: true}, `seccomp=unconfined`},
+		"Docker's AppArmor":             {errors.New("bwrap: Failed to make / slave: Permission denied"), hostFacts{inContainer: true}, `apparmor=unconfined`},
+		"old bwrap":                     {errors.New("bwrap: Unknown option --perms"), hostFacts{}, `0\.6 or later`},
+		"no bwrap":                      {errNoBwrap, hostFacts{}, `install the package bubblewrap`},
+		"hanging bwrap":                 {os.ErrDeadlineExceeded, hostFacts{}, `hangs.*--backend builtin`},
+		"unknown":                       {errors.New("odd"), hostFacts{}, `bwrap: odd$`},
 	} {
 		if got := explain([]failure{{Bwrap, c.err}}, c.facts).Error(); !regexp.MustCompile("(?s)" + c.want).MatchString(got) {
 			t.Errorf("%s: %q does not match %q", name, got, c.want)

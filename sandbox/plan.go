@@ -6,7 +6,7 @@ type Backend string
 // The back ends.
 const (
 	Auto     Backend = "auto"     // the system's sandbox; never App
-	Bwrap    Backend = "bwrap"    // Linux, with bubblewrap 0.8 or later
+	Bwrap    Backend = "bwrap"    // Linux, with bubblewrap 0.6 or later
 	Builtin  Backend = "builtin"  // Linux, with no other program
 	Seatbelt Backend = "seatbelt" // macOS
 	App      Backend = "app"      // an ordinary process: no boundary

@@ -104,9 +104,10 @@ type Layer string
 
 // The layers that a sandbox can do without.
 const (
-	LayerSockets Layer = "sockets" // closes the host's Unix sockets in readable folders
+	LayerSockets Layer = "sockets" // closes the host's Unix sockets in readable folders, those bound after the launch too
 	LayerDevices Layer = "devices" // keeps root from changing the modes of /dev/null and the like
 	LayerRenames Layer = "renames" // tells at once that the host has renamed an essential mount's file
+	LayerNesting Layer = "nesting" // lets the command make the sandboxes that [Plan.NestedNamespaces] allows
 )
 
 // A Gap is a layer that is missing, and the cause.

@@ -37,6 +37,9 @@ func TestDebianPackage(t *testing.T) {
 	u := testnet.NewUser(t, testnet.Ordinary)
 	u.Exec("dpkg-deb", "--contents", packed(t, "*.deb")).WantStatus(0).
 		WantStdout("man1/egressbox.1.gz", "completions/egressbox", "_egressbox", "egressbox.fish", "docs/security.md", "./usr/share/containers/oci/hooks.d/egressbox.json")
+	u.Exec("dpkg-deb", "--info", packed(t, "*.deb")).WantStatus(0).WantStdout("bubblewrap (>= 0.6)", "postinst", "prerm")
+	// An AppArmor before version 4 would fail at each start on a profile in /etc.
+	u.Exec("dpkg-deb", "--contents", packed(t, "*.deb")).WantStdout("./usr/share/egressbox/apparmor/egressbox").WantAbsent("./etc/")
 	u.Exec("dpkg-deb", "--extract", packed(t, "*.deb"), u.Path("~/root")).WantStatus(0)
 	wantMainJob(t, u, u.Path("~/root/usr/bin/egressbox"))
 }

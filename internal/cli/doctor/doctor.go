@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -96,7 +97,7 @@ func examineSandbox(scope *workspace.Scope) Report {
 			report = append(report, passedOverBwrap(err))
 		}
 	}
-	return append(report, linuxLayers(found)...)
+	return append(report, linuxLayers(found, scope.Settings.Network.AllowAllUnixSockets)...)
 }
 
 func untestedLayers() (report Report) {
@@ -114,11 +115,13 @@ func passedOverBwrap(err error) Finding {
 	return Finding{"bwrap", Off, "not used, which costs no protection: " + detail, fix}
 }
 
-func linuxLayers(found *launch.Probe) Report {
+func linuxLayers(found *launch.Probe, allSockets bool) Report {
 	namespaces := Finding{"user namespaces", OK, "the command holds no capability, and can gain none", ""}
 	if strings.Trim(found.Status["CapPrm"], "0") != "" || found.Status["NoNewPrivs"] != "1" {
 		namespaces = Finding{namespaces.Layer, Failed, "the command kept privileges", "try --backend builtin"}
 	} else if cause, open := found.Gap(sandbox.LayerDevices); open {
+		namespaces = Finding{namespaces.Layer, Warning, cause, ""}
+	} else if cause, open := found.Gap(sandbox.LayerNesting); open {
 		namespaces = Finding{namespaces.Layer, Warning, cause, ""}
 	}
 
@@ -126,7 +129,7 @@ func linuxLayers(found *launch.Probe) Report {
 	if found.Network.CaptureErr != nil {
 		capture = Finding{
 			capture.Layer, Warning, "only programs that obey the proxy variables have a network; the boundary is the same\n  " + found.Network.CaptureErr.Error(),
-			"sudo modprobe nft_tproxy; if bwrap is setuid, use --backend builtin",
+			captureFix(kernelRelease()),
 		}
 	} else if len(found.Network.Captured) == 1 {
 		capture.Detail = "TCP and DNS from any client; the kernel offers no IPv6"
@@ -140,11 +143,26 @@ func linuxLayers(found *launch.Probe) Report {
 	landlock := Finding{"Landlock", OK, "the host's Unix sockets are closed unless granted", ""}
 	if cause, open := found.Gap(sandbox.LayerSockets); open {
 		landlock = Finding{
-			landlock.Layer, Warning, "the host's Unix sockets in readable folders are open: " + cause,
-			"grant no folder that holds a socket, or hide it with filesystem.denyRead",
+			landlock.Layer, Warning, "a Unix socket that the host binds in a readable folder during a run is open: " + cause,
+			"start such servers first, or hide their sockets' folders with filesystem.denyRead",
+		}
+		if allSockets {
+			landlock.Detail, landlock.Fix = "the host's Unix sockets in readable folders are open: "+cause, "name those that are needed in network.allowUnixSockets"
 		}
 	}
 	return Report{namespaces, capture, seccomp, landlock}
+}
+
+func kernelRelease() string {
+	release, _ := os.ReadFile("/proc/sys/kernel/osrelease") // it only chooses the advice
+	return string(release)
+}
+
+func captureFix(kernelRelease string) string {
+	if strings.Contains(kernelRelease, "-microsoft-") && (strings.HasPrefix(kernelRelease, "4.") || strings.HasPrefix(kernelRelease, "5.")) {
+		return "WSL's kernel has tproxy from 6.6 on; in Windows, run `wsl --update` and then `wsl --shutdown`"
+	}
+	return "sudo modprobe nft_tproxy; if bwrap is setuid, use --backend builtin"
 }
 
 func examineUpstream(settings config.Network) Finding {
