@@ -61,6 +61,11 @@ func buildView(request setup) error {
 	if err := makeMounts(after); err != nil {
 		return err
 	}
+	for _, socket := range request.Masked {
+		if err := maskSocket(socket); err != nil {
+			return fmt.Errorf("cannot close the host's socket %s: %w", socket, err)
+		}
+	}
 	if len(before) == 0 {
 		if err := unix.MountSetattr(unix.AT_FDCWD, viewRoot, 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
 			return os.NewSyscallError("mount_setattr", err)

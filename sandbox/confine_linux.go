@@ -105,6 +105,7 @@ func dropPrivileges() error {
 	return errors.Join(unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
 }
 
+// whySocketsStayOpen says why Landlock cannot be used. Unless all are allowed, the sockets that are bound at launch then get masks.
 func whySocketsStayOpen(plan Plan) string {
 	const abiWithSockets = 9
 	switch abi, _ := ll.LandlockGetABIVersion(); { // 0 or less where there is none

@@ -21,8 +21,9 @@ func makeMounts(mounts []Mount) error {
 	return nil
 }
 
+const readOnly = unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NODEV
+
 func makeMount(mount Mount) error {
-	const readOnly = unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NODEV
 	switch mount.Kind {
 	case ReadOnly:
 		return bindMount(hostRoot+mount.Source, mount.Path, readOnly)
@@ -61,7 +62,24 @@ func makeMount(mount Mount) error {
 	}
 }
 
+// maskSocket shows a socket that nobody may use. It makes no file in the place of one that has gone since it was found.
+func maskSocket(socket string) error {
+	const staged = "/closed"
+	if err := unix.Mknod(staged, unix.S_IFSOCK, 0); err != nil && !errors.Is(err, unix.EEXIST) {
+		return os.NewSyscallError("mknod", err)
+	}
+	err := bindMountOn(staged, readOnly, func(bool) (int, error) { return openWithoutLinks(viewRoot + socket) })
+	if errors.Is(err, unix.ENOENT) {
+		return nil
+	}
+	return err
+}
+
 func bindMount(source, target string, attributes uint64) error {
+	return bindMountOn(source, attributes, func(isFolder bool) (int, error) { return openMountPoint(target, isFolder) })
+}
+
+func bindMountOn(source string, attributes uint64, openTarget func(isFolder bool) (int, error)) error {
 	from, err := openWithoutLinks(source)
 	if err != nil {
 		return err
@@ -79,7 +97,7 @@ func bindMount(source, target string, attributes uint64) error {
 	if err := unix.MountSetattr(tree, "", unix.AT_RECURSIVE|unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: attributes | unix.MOUNT_ATTR_NOSUID}); err != nil {
 		return os.NewSyscallError("mount_setattr", err)
 	}
-	to, err := openMountPoint(target, info.Mode&unix.S_IFMT == unix.S_IFDIR)
+	to, err := openTarget(info.Mode&unix.S_IFMT == unix.S_IFDIR)
 	if err != nil {
 		return err
 	}

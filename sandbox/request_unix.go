@@ -16,6 +16,7 @@ type setup struct {
 	Expected []expectation
 	Folders  []string // to open for the host
 	Devices  []string // the nodes among the mounts
+	Masked   []string // the host's sockets in the view
 }
 
 // An expectation is what init must find at a path once the mounts are made.
@@ -53,6 +54,7 @@ func (s *setup) pass(w *wire) {
 	passList(w, &s.Plan.Sockets, passText)
 	passList(w, &s.Folders, passText)
 	passList(w, &s.Devices, passText)
+	passList(w, &s.Masked, passText)
 	passList(w, &s.Plan.Mounts, func(w *wire, m *Mount) {
 		passText(w, &m.Kind)
 		passText(w, &m.Content)

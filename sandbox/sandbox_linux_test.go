@@ -84,9 +84,6 @@ func TestNestedSandboxesWorkWhenAllowed(t *testing.T) {
 
 func TestOnlyGrantedSocketsConnect(t *testing.T) {
 	testneed.Program(t, "/usr/bin/python3", "python3")
-	if cause := whySocketsStayOpen(Plan{}); cause != "" {
-		t.Skip(cause)
-	}
 	eachBackend(t, func(t *testing.T, backend Backend) {
 		dir := realTempDir(t)
 		for _, name := range []string{"granted", "other"} {
@@ -97,11 +94,14 @@ func TestOnlyGrantedSocketsConnect(t *testing.T) {
 		plan := shellPlan(`python3 -c 'if 1:
 			import socket
 			own = socket.socket(socket.AF_UNIX); own.bind("/tmp/own"); own.listen()
-			print(*(socket.socket(socket.AF_UNIX).connect_ex(p) for p in ["/s/granted", "/s/other", "/tmp/own"]))'`,
+			print(*(socket.socket(socket.AF_UNIX).connect_ex(p) == 0 for p in ["/s/granted", "/s/other", "/tmp/own"]))'`,
 			Mount{Kind: ReadOnly, Path: "/s", Source: dir})
 		plan.Sockets = []string{"/s/granted"}
-		_, output := begin(t, plan, Options{Backend: backend})
-		wantOutput(t, output, "0 13 0")
+		// Landlock is off with nesting, as on an older kernel.
+		for _, plan.NestedNamespaces = range []bool{false, true} {
+			_, output := begin(t, plan, Options{Backend: backend})
+			wantOutput(t, output, "True False True")
+		}
 	})
 }
 

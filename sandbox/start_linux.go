@@ -35,14 +35,24 @@ func openConfined(plan Plan, options Options) (*Sandbox, error) {
 		return nil, fmt.Errorf("the %s back end does not run on Linux; use auto, bwrap or builtin", options.Backend)
 	}
 	var failures []failure
-	for _, backend := range backends {
-		box, committed, err := openInNamespaces(backend, plan, options)
+	sockets := startSocketSearch(plan)
+	for i := 0; i < len(backends); i++ {
+		backend := backends[i]
+		box, committed, err := openInNamespaces(backend, plan, sockets, options)
 		if !committed && refusesHostname(err) {
 			plan = plan.withOwnHostname()
-			box, committed, err = openInNamespaces(backend, plan, options)
+			box, committed, err = openInNamespaces(backend, plan, sockets, options)
+		}
+		if errors.Is(err, errUnmasked) {
+			// Last, because bwrap would make a file in the place of a socket that has just gone.
+			backends = append(backends, Bwrap)
+			continue
 		}
 		if err == nil && len(failures) > 0 && failures[0].backend == Bwrap && !errors.Is(failures[0].err, errNoBwrap) {
 			box.PassedOver = failures[0].err
+		}
+		if err == nil && len(failures) > 0 && plan.NestedNamespaces && backend == Bwrap {
+			box.Gaps = append(box.Gaps, nestingGaps(failures, readHostFacts())...)
 		}
 		if err == nil || committed {
 			return box, err
@@ -56,7 +66,17 @@ func openConfined(plan Plan, options Options) (*Sandbox, error) {
 }
 
 // openInNamespaces reports as committed an attempt in which init has confined itself. No other back end would do better.
-func openInNamespaces(backend Backend, plan Plan, options Options) (_ *Sandbox, committed bool, _ error) {
+func openInNamespaces(backend Backend, plan Plan, sockets *socketMasks, options Options) (_ *Sandbox, committed bool, _ error) {
+	// A discarded bwrap could still be clearing an overlay's work folder under the next launcher.
+	if slices.ContainsFunc(plan.Mounts, func(m Mount) bool { return m.Kind == Overlay }) {
+		if err := sockets.wait(options.Cancel); err != nil {
+			return nil, true, err
+		}
+	}
+	inArguments := len(sockets.known)
+	if backend == Bwrap {
+		plan.Mounts, _ = sockets.addTo(plan.Mounts, Bwrap)
+	}
 	request := setup{Backend: backend, Plan: plan, Folders: options.OpenFolders, Devices: plan.deviceNodes()}
 	if options.Terminal != nil {
 		var err error
@@ -86,10 +106,21 @@ func openInNamespaces(backend Backend, plan Plan, options Options) (_ *Sandbox, 
 		return nil, false, err
 	}
 
+	if err = sockets.wait(options.Cancel); err == nil && backend == Bwrap && len(sockets.known) > inArguments {
+		err = errUnmasked
+	}
+	if err != nil {
+		hostEnd.Close()
+		box.process.discard()
+		return nil, !errors.Is(err, errUnmasked), err
+	}
+
 	deadline := time.Now().Add(launchTimeout)
 	if backend == Bwrap {
 		request.Expected, err = expectations(plan.Mounts)
 		request.Plan.Mounts = nil
+	} else {
+		request.Plan.Mounts, request.Masked = sockets.addTo(plan.Mounts, Builtin)
 	}
 	if err == nil {
 		err = errors.Join(box.process.control.SetDeadline(deadline), hostEnd.SetDeadline(deadline), sendRequest(box.process.control, &request))
@@ -108,6 +139,13 @@ func openInNamespaces(backend Backend, plan Plan, options Options) (_ *Sandbox, 
 	}
 	box.Folders = receiveFolders(folders, options.OpenFolders)
 	return box, true, nil
+}
+
+// discard ends a launcher whose init has been told nothing.
+func (p *process) discard() {
+	p.killLauncher()
+	<-p.ended.Done()
+	p.closeFiles()
 }
 
 func acceptUnlessCanceled(hostEnd *net.UnixConn, options Options) (*bridge.Network, error) {

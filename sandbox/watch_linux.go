@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -98,8 +97,6 @@ func (w *mountWatch) hearOfRenames() (err error) {
 	return err
 }
 
-var unescapeMountPoint = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
-
 // mountPoints returns none if the table cannot be read, which then counts as the loss of all.
 func (w *mountWatch) mountPoints() map[string]bool {
 	var table []byte
@@ -113,10 +110,8 @@ func (w *mountWatch) mountPoints() map[string]bool {
 		table = append(table, chunk[:max(length, 0)]...)
 	}
 	points := map[string]bool{}
-	for line := range bytes.Lines(table) {
-		if fields := bytes.SplitN(line, []byte(" "), 6); len(fields) == 6 {
-			points[unescapeMountPoint.Replace(string(fields[4]))] = true
-		}
+	for _, m := range parseMountTable(table) {
+		points[m.point] = true
 	}
 	return points
 }
