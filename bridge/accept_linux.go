@@ -126,21 +126,20 @@ func (n *Network) openCapture(received sockets, routes netsetup.Netlink, rules r
 			return err
 		}
 	}
-	if err := installCapture(received, routes, rules); err != nil {
+	if err := opened.installCapture(received, routes, rules); err != nil {
 		opened.Close()
 		return err
 	}
 	n.Captured, n.DNSPackets, n.DNSStreams = opened.Captured, opened.DNSPackets, opened.DNSStreams
+	n.Refused, n.RefusedErr = opened.Refused, opened.RefusedErr
 	n.closers = append(n.closers, opened.closers...)
 	return nil
 }
 
-func installCapture(received sockets, routes netsetup.Netlink, rules ruleset) error {
+func (n *Network) installCapture(received sockets, routes netsetup.Netlink, rules ruleset) error {
 	netfilter, err := received.takeNetlink(roleNetfilter)
 	if err == nil {
-		err = netfilter.Exchange(rules.batch, nil)
-		// Closing this socket can wait for milliseconds in the kernel.
-		go netfilter.Close()
+		err = n.addRules(netfilter, rules)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot add an nftables tproxy rule (kernel modules nf_tables and nft_tproxy): %w", err)
@@ -151,6 +150,25 @@ func installCapture(received sockets, routes netsetup.Netlink, rules ruleset) er
 		}
 	}
 	return nil
+}
+
+// addRules takes ownership of the socket. A kernel that cannot log still captures.
+func (n *Network) addRules(netfilter netsetup.Netlink, rules ruleset) error {
+	if n.RefusedErr = netfilter.JoinLog(logGroup); n.RefusedErr == nil {
+		err := netfilter.Exchange(rules.batch, nil)
+		if err == nil {
+			n.Refused = netsetup.NewDatagramLog(netfilter)
+			n.closers = append(n.closers, n.Refused)
+			return nil
+		}
+		n.RefusedErr = fmt.Errorf("cannot add an nftables log rule (kernel module nft_log): %w", err)
+	}
+	batch, err := buildBatch(rules.families, rules.hostPorts, false)
+	if err == nil {
+		err = netfilter.Exchange(batch, nil)
+	}
+	go netfilter.Close() // That can wait for milliseconds in the kernel.
+	return err
 }
 
 func (n *Network) openFamily(received sockets, f family) error {

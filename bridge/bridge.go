@@ -22,10 +22,20 @@ import (
 	"io"
 	"net"
 	"net/netip"
+
+	"github.com/egressbox/egressbox/internal/netsetup"
 )
 
 // A PortRange holds the ports from First to Last.
 type PortRange struct{ First, Last uint16 }
+
+type (
+	// A DatagramLog calls the function given to its Listen for each refused datagram. Its Flush
+	// returns once that has heard of all that were sent. A nil one tells of none.
+	DatagramLog = netsetup.DatagramLog
+	// A Datagram has the addresses From and To, and OpensQUIC. The zero value stands for some that were lost in a flood.
+	Datagram = netsetup.Datagram
+)
 
 // A Network is the host's side of a sandbox's network.
 type Network struct {
@@ -40,6 +50,9 @@ type Network struct {
 	DNSStreams []net.Listener
 	// CaptureErr says why Captured is empty. The proxy port is then the only way out.
 	CaptureErr error
+	// Refused tells of the UDP that the kernel refuses. It is nil without capture, or after RefusedErr.
+	Refused    *DatagramLog
+	RefusedErr error
 
 	inside  inside
 	closers []io.Closer

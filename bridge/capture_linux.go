@@ -17,6 +17,9 @@ import (
 // maxHostPortRanges keeps the rules within one netlink batch.
 const maxHostPortRanges = 128
 
+// logGroup may be any, since a sandbox's network has no other reader.
+const logGroup = 0
+
 // A ruleset is the netlink batch that sets capture up.
 type ruleset struct {
 	families  []family
@@ -26,11 +29,11 @@ type ruleset struct {
 }
 
 func newRuleset(hostPorts []PortRange, families ...family) ruleset {
-	batch, err := buildBatch(families, hostPorts)
+	batch, err := buildBatch(families, hostPorts, true)
 	return ruleset{families, hostPorts, batch, err}
 }
 
-func buildBatch(families []family, hostPorts []PortRange) ([]netlink.Message, error) {
+func buildBatch(families []family, hostPorts []PortRange, logs bool) ([]netlink.Message, error) {
 	if len(hostPorts) > maxHostPortRanges {
 		return nil, fmt.Errorf("there are more than %d localhost rules; join them into port ranges", maxHostPortRanges)
 	}
@@ -39,7 +42,10 @@ func buildBatch(families []family, hostPorts []PortRange) ([]netlink.Message, er
 			// nftables numbers its ip and ip6 families as sockets do.
 			table := builder.AddTable(&nftables.Table{Family: nftables.TableFamily(f.domain), Name: "egressbox"})
 			addChain(builder, table, "capture", nftables.ChainHookPrerouting, nftables.ChainPolicyAccept, captureRules(f, hostPorts))
-			addChain(builder, table, "refuse", nftables.ChainHookOutput, nftables.ChainPolicyDrop, outputRules(f))
+			refusing := addChain(builder, table, "refuse", nftables.ChainHookOutput, nftables.ChainPolicyDrop, outputRules(f))
+			if logs {
+				builder.AddRule(&nftables.Rule{Table: table, Chain: refusing, Exprs: netsetup.LogDatagram(logGroup)})
+			}
 		}
 		return nil
 	})
@@ -47,7 +53,7 @@ func buildBatch(families []family, hostPorts []PortRange) ([]netlink.Message, er
 
 type expressions = []expr.Any
 
-func addChain(builder *nftables.Conn, table *nftables.Table, name string, hook *nftables.ChainHook, policy nftables.ChainPolicy, rules []expressions) {
+func addChain(builder *nftables.Conn, table *nftables.Table, name string, hook *nftables.ChainHook, policy nftables.ChainPolicy, rules []expressions) *nftables.Chain {
 	chain := builder.AddChain(&nftables.Chain{
 		Table: table, Name: name, Type: nftables.ChainTypeFilter,
 		Hooknum: hook, Priority: nftables.ChainPriorityMangle, Policy: &policy,
@@ -56,6 +62,7 @@ func addChain(builder *nftables.Conn, table *nftables.Table, name string, hook *
 		accepting := slices.Concat(rule, expressions{&expr.Verdict{Kind: expr.VerdictAccept}})
 		builder.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: accepting})
 	}
+	return chain
 }
 
 // captureRules hands the capture port all TCP that is not the sandbox's own business.

@@ -86,6 +86,10 @@ func (f *Filter) checkRecords(question dns.Question, host policy.Host) policy.Ev
 	event := f.check(host)
 	if domain, ok := serviceDomain(host); ok && !event.Allows() && !namesearch.IsRefusal(event.Verdict) {
 		event = f.check(domain)
+	} else if ok && event.IsUnlisted() {
+		if covering := f.check(domain); covering.Reason == policy.ReasonAllowlist {
+			event = covering
+		}
 	}
 	event.Detail = dns.Type(question.Qtype).String() + " records"
 	return event
@@ -119,12 +123,16 @@ func (f *Filter) answerAddress(question dns.Question, event policy.Event, mayBeE
 	if f.options.Proxied != nil && f.options.Proxied(host) && (!mayBeExpansion || !f.expandsAllowedName(host)) {
 		return f.synthesize(question, event, true), nil
 	}
+	knowing := func(exists bool) result {
+		event.Expansion = mayBeExpansion && !exists
+		return f.synthesize(question, event, exists)
+	}
 	if exists, known := f.existence.get(host); known {
-		return f.synthesize(question, event, exists), nil
+		return knowing(exists), nil
 	}
 	return f.asyncLookup(question, event, func(ctx context.Context) (result, error) {
 		exists, err := f.existence.find(host, func() error { return f.resolve(ctx, host) })
-		return f.synthesize(question, event, exists), err
+		return knowing(exists), err
 	})
 }
 

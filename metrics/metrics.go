@@ -6,7 +6,7 @@
 //
 // For the whole job of running a command, see [github.com/egressbox/egressbox].
 //
-// Every label comes from a closed set, except the blocked domain, which is a
+// Every label comes from a closed set, except the domain, which is a
 // parsed host and is capped. No sandbox can make the series grow without bound.
 package metrics
 
@@ -26,6 +26,7 @@ type Collector struct {
 	all []prometheus.Collector
 
 	blocked        *blockedDomains
+	unlisted       *unlistedDomains
 	requests       map[request]prometheus.Counter
 	approvals      map[approval]prometheus.Counter
 	sent, received prometheus.Counter
@@ -46,14 +47,19 @@ type approval struct{ kind, decision string }
 const unanswered = "unanswered"
 
 // New returns a collector whose egressbox_build_info carries version. Every
-// series but the blocked domains starts at zero, so that rate() sees its first rise.
+// series but a named domain's starts at zero, so that rate() sees its first rise.
 func New(version string) *Collector {
 	c := &Collector{requests: map[request]prometheus.Counter{}, approvals: map[approval]prometheus.Counter{}}
 
-	c.blocked = newBlockedDomains(c.counters("blocked_total", "Refused connections, requests and look-ups.", "domain", "reason"))
+	blockTimes := prometheus.NewGaugeVec(prometheus.GaugeOpts{
+		Namespace: "egressbox", Name: "last_block_timestamp_seconds", Help: "When egressbox_blocked_total last rose.",
+	}, []string{"domain", "reason"})
+	c.all = append(c.all, blockTimes)
+	c.blocked = newBlockedDomains(c.counters("blocked_total", "Refused connections, requests, look-ups and datagrams.", "domain", "reason"), blockTimes)
+	c.unlisted = newUnlistedDomains(c.counters("unlisted_total", "Connections, requests and look-ups that only the open network allowed.", "domain"))
 
-	requests := c.counters("requests_total", "Decisions on connections, requests and look-ups.", "via", "decision")
-	for _, via := range []policy.Via{policy.ViaHTTP, policy.ViaConnect, policy.ViaSOCKS, policy.ViaTransparent, policy.ViaDNS} {
+	requests := c.counters("requests_total", "Decisions on connections, requests, look-ups and datagrams.", "via", "decision")
+	for _, via := range []policy.Via{policy.ViaHTTP, policy.ViaConnect, policy.ViaSOCKS, policy.ViaTransparent, policy.ViaDNS, policy.ViaUDP} {
 		for _, decision := range []policy.Decision{policy.Allowed, policy.Blocked, policy.Deferred} {
 			c.requests[request{via, decision}] = requests.WithLabelValues(string(via), string(decision))
 		}
@@ -132,7 +138,9 @@ func (c *Collector) RecordRepeated(event policy.Event, times int) {
 	}
 	requests.Add(float64(times))
 	if event.Decision == policy.Blocked {
-		c.blocked.add(event.Host, event.Reason, times)
+		c.blocked.add(event.Wanted().Host, event.Reason, times)
+	} else if event.IsUnlisted() {
+		c.unlisted.add(event.Host, times)
 	}
 }
 

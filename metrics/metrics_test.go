@@ -94,7 +94,7 @@ func TestDomainsAreCappedAndIdleOnesMakeRoom(t *testing.T) {
 		for i := range 20000 {
 			c.Record(block(fmt.Sprintf("n%d.example.com", i), policy.ReasonNotListed))
 		}
-		if added := len(gather(t, c)) - before; added != maxDomains {
+		if added := len(gather(t, c)) - before; added != 2*maxDomains { // a count and a time for each
 			t.Errorf("20,000 names added %d series", added)
 		}
 		time.Sleep(idleAfter / 2)
@@ -105,8 +105,41 @@ func TestDomainsAreCappedAndIdleOnesMakeRoom(t *testing.T) {
 		expect(t, c, map[string]float64{
 			"blocked_total other not_listed": 19001, "blocked_total n1.example.com not_listed": 2, "blocked_total late.example.com not_listed": 1,
 		})
-		if added := len(gather(t, c)) - before; added != 2 {
-			t.Errorf("%d domains are left", added)
+		if added := len(gather(t, c)) - before; added != 2*2 {
+			t.Errorf("%d series are left", added)
+		}
+	})
+}
+
+func TestUnlistedDomainsHaveACapOfTheirOwn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := New("")
+		before := len(gather(t, c))
+		unlisted := func(name string) policy.Event {
+			event := block(name, policy.ReasonOpen)
+			event.Decision = policy.Allowed
+			return event
+		}
+		expansion := unlisted("example.com.corp.example")
+		expansion.Expansion = true
+		c.Record(expansion)
+		for i := range 3000 {
+			c.Record(unlisted(fmt.Sprintf("n%d.example.com", i)))
+		}
+		if added := len(gather(t, c)) - before; added != maxDomains {
+			t.Errorf("3,000 names added %d series", added)
+		}
+		mismatch := block("allowed.example.com", policy.ReasonNameMismatch)
+		mismatch.Tried = block("tried.example.com", "").Host
+		c.Record(mismatch)
+		expect(t, c, map[string]float64{
+			"unlisted_total n999.example.com": 1, "unlisted_total other": 2000, "blocked_total tried.example.com name_mismatch": 1,
+			"last_block_timestamp_seconds tried.example.com name_mismatch": float64(time.Now().Unix()), "last_block_timestamp_seconds other name_mismatch": 0,
+		})
+		time.Sleep(idleAfter)
+		c.Record(unlisted("late.example.com"))
+		if added := len(gather(t, c)) - before; added != 1+2 {
+			t.Errorf("%d series are left", added)
 		}
 	})
 }

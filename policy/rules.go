@@ -125,10 +125,11 @@ func (r *Rules) checkAnyPort(host Host) Verdict {
 	var best Verdict
 	for port := allPorts.first; ; {
 		verdict := r.checkPort(host, port)
-		if verdict.Allows() {
+		// A name that is listed for one port would resolve without the open network too.
+		if verdict.Reason == ReasonAllowlist {
 			return verdict
 		}
-		if best.Decision == "" || best.Decision == Blocked && verdict.Decision == Deferred {
+		if best.Decision == "" || verdict.Allows() || best.Decision == Blocked && verdict.Decision == Deferred {
 			best = verdict
 		}
 		last := r.lastPortWithSameVerdict(host, port)

@@ -64,6 +64,7 @@ func TestCheck(t *testing.T) {
 		{mode: policy.Open, deny: "203.0.113.0/24", want: verdicts{"[64:ff9b::cb00:7107]:1": "blocked denylist 203.0.113.0/24", "[64:ff9b::c633:6407]:1": "allowed open"}},
 		{mode: policy.Open, deny: "b.test", want: verdicts{"a.test:1": "allowed open", "b.test:1": "blocked denylist b.test", "localhost:1": undecided}},
 		{mode: policy.Off, allow: "a.test", want: verdicts{"a.test:1": "blocked network_off", "a.test": "blocked network_off"}},
+		{mode: policy.Open, allow: "a.test:443", want: verdicts{"a.test": allowed + " a.test:443", "a.test:80": "allowed open", "b.test": "allowed open"}},
 		{mode: "misspelt", want: verdicts{"a.test:1": undecided}},
 		{allow: "a.test b.test", ceiling: "a.test:443 c.test", want: verdicts{
 			"a.test:443": allowed + " a.test", "a.test": allowed + " a.test", "a.test:80": unlisted, "b.test": unlisted, "c.test:1": undecided,

@@ -16,6 +16,7 @@ const (
 	socksVersion    = 5
 	passwordVersion = 1
 	socksConnect    = 1
+	socksAssociate  = 3
 
 	methodNone     = 0
 	methodPassword = 2
@@ -71,6 +72,10 @@ func (s *server) serveSOCKS(c *client) {
 		c.replyAndClose(socksReply(socksBadAddress))
 	case err != nil:
 		c.failHandshake(err)
+	case command == socksAssociate:
+		// The address in the request is the client's own.
+		p.server.emit(c, policy.ViaUDP, policy.Target{}, policy.Block(policy.ReasonNotTCP), "SOCKS5 UDP ASSOCIATE")
+		fallthrough
 	case command != socksConnect:
 		c.replyAndClose(socksReply(socksBadCommand))
 	default:

@@ -113,6 +113,7 @@ func Start(ctx context.Context, options Options) (_ *Filter, err error) {
 		}
 		only := f.clients[netip.Addr{}].egress
 		only.Namer = f.network.Namer()
+		only.ServeRefused(f.sockets.Refused)
 		only.ServeCaptured(f.sockets.Captured, f.sockets.DNSStreams, packets)
 	}
 	f.follow()
@@ -151,7 +152,9 @@ func (f *Filter) Wait(ctx context.Context) error {
 
 // Close leaves the rules in force, so that nothing gets out until a new filter takes over.
 func (f *Filter) Close() {
-	f.stopFollowing()
+	if f.stopFollowing(); f.sockets != nil {
+		f.sockets.Refused.Flush() // while its clients can still hear
+	}
 	f.mu.Lock()
 	f.closed = true
 	clients := f.clients

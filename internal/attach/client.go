@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/egressbox/egressbox/approvals"
+	"github.com/egressbox/egressbox/bridge"
 	"github.com/egressbox/egressbox/internal/broker"
 	"github.com/egressbox/egressbox/internal/daemon/runlink"
 	"github.com/egressbox/egressbox/internal/egress"
@@ -25,6 +26,7 @@ type client struct {
 	// A gateway's client is handed its traffic through these.
 	captured, dnsStreams *handedListener
 	dnsPackets           *handedPackets
+	refused              queue[bridge.Datagram]
 	open                 atomic.Int64 // connections
 	lastSeen             atomic.Int64 // in Unix seconds
 
@@ -110,7 +112,11 @@ func (f *Filter) isOwnPort(port uint16) bool {
 func (c *client) close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	unheard := c.refused.close()
 	if c.closed = true; c.egress != nil {
+		for _, refused := range unheard {
+			c.egress.Refused(refused)
+		}
 		c.egress.Abort()
 		c.egress.Close()
 	}

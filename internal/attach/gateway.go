@@ -11,6 +11,8 @@ import (
 
 	"github.com/miekg/dns"
 
+	"github.com/egressbox/egressbox/bridge"
+	"github.com/egressbox/egressbox/internal/egress"
 	"github.com/egressbox/egressbox/internal/notice"
 	"github.com/egressbox/egressbox/internal/relay"
 	"github.com/egressbox/egressbox/policy"
@@ -53,6 +55,13 @@ func (f *Filter) dispatch() {
 	for _, listener := range f.sockets.DNSStreams {
 		accept(listener, policy.ViaDNS, func(c *client) *handedListener { return c.dnsStreams })
 	}
+	f.sockets.Refused.Listen(func(refused bridge.Datagram) {
+		if refused.From.IsValid() {
+			f.hand(refused.From, policy.ViaUDP, faults, func(c *client) bool { return c.refused.offer(refused) })
+		} else {
+			f.recorderOf("").Record(egress.LostDatagrams(), policy.Origin{})
+		}
+	})
 	for _, conn := range f.sockets.DNSPackets {
 		learnDestinations(conn)
 		buffer := make([]byte, maxQuery)
@@ -88,6 +97,7 @@ func (f *Filter) clientAt(source netip.Addr, faults *notice.Limiter) (*client, s
 	role, c := f.plan.roleOf(source), f.clients[source]
 	if c == nil && !f.closed && (len(f.clients) < maxClients || f.evictIdle()) {
 		c = &client{source: source, role: role, captured: newHandedListener(), dnsStreams: newHandedListener(), dnsPackets: newHandedPackets()}
+		c.refused.arrived.L = &c.refused.mu
 		f.clients[source] = c
 		c.mu.Lock() // before any reload can come to it
 		f.running.Go(func() { f.serve(c, faults) })
@@ -119,6 +129,11 @@ func (f *Filter) serve(c *client, faults *notice.Limiter) {
 	err := f.connect(context.Background(), c)
 	if err == nil {
 		c.egress.ServeCaptured([]net.Listener{c.captured}, []net.Listener{c.dnsStreams}, []net.PacketConn{c.dnsPackets})
+		f.running.Go(func() {
+			for refused, err := c.refused.take(); err == nil; refused, err = c.refused.take() {
+				c.egress.Refused(refused)
+			}
+		})
 	}
 	if c.mu.Unlock(); err != nil {
 		faults.Send(fmt.Sprintf("%s has no way out: %v", c.source, err))

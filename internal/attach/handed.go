@@ -14,7 +14,7 @@ import (
 	"github.com/egressbox/egressbox/internal/relay"
 )
 
-// maxWaiting is for each of a client's three queues.
+// maxWaiting is for each of a client's queues.
 const maxWaiting = 1024
 
 // A queue stands in for a socket of one client's own. It holds memory only for what is waiting.

@@ -102,6 +102,8 @@ func whyRefused(event policy.Event, own map[netip.Addr]bool) string {
 		return "the client sent no plain host name or address"
 	case policy.ReasonWrongToken:
 		return "the client did not sign in, which no rule changes"
+	case policy.ReasonNotTCP:
+		return "it was UDP, which no rule lets out"
 	case policy.ReasonLimit:
 		return "the command was past a limit, which no rule changes"
 	default:

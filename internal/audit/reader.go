@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"time"
 )
 
 const maxLineLength = 64 << 10
@@ -24,6 +25,9 @@ type reader struct {
 	skipped int
 	// inOldest says that the entry being visited is in the file that the next rotation deletes.
 	inOldest bool
+	// These save parsing, if set. What a file has when it is opened is passed over if it is older than since.
+	since time.Time
+	wants func(line []byte) bool
 }
 
 type logFile struct {
@@ -84,6 +88,9 @@ func (r *reader) openNewer() error {
 		}
 		index := slices.IndexFunc(r.files, func(open *logFile) bool { return os.SameFile(open.info, info) })
 		if index < 0 {
+			if info.ModTime().Before(r.since) {
+				_, _ = file.Seek(info.Size(), io.SeekStart) // or it is read after all
+			}
 			r.files = slices.Insert(r.files, known, &logFile{file: file, info: info, age: age, buffer: bufio.NewReaderSize(file, maxLineLength)})
 			continue
 		}
@@ -120,8 +127,11 @@ func (r *reader) drain(file *logFile, visit func(entry) error) error {
 		case err != nil:
 			return fmt.Errorf("cannot read the audit log: %w", err)
 		}
-		parsed, ok, damaged := parseLine(file.partial)
-		file.partial = file.partial[:0]
+		line := file.partial
+		if file.partial = file.partial[:0]; r.wants != nil && !r.wants(line) {
+			continue
+		}
+		parsed, ok, damaged := parseLine(line)
 		if damaged {
 			r.skipped++
 		}

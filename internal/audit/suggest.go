@@ -42,7 +42,7 @@ func Suggest(stateDir string, selection Selection) (*Suggestion, error) {
 		count := line.Dropped
 		if line.Detail == lostDetail && !line.Host.IsValid() {
 			count++
-		} else {
+		} else if line.Via != policy.ViaUDP || line.Decision == policy.Blocked { // QUIC's fallback has a line of its own.
 			events[policy.Event{Host: line.Host, Port: line.Port, Verdict: line.Verdict, Detail: line.Detail}] = true
 		}
 		if count > 0 {

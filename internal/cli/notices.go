@@ -58,7 +58,7 @@ func (n *notices) observe(event policy.Event) {
 	if isNews := isBlock || n.verbose && isConnection; !isNews {
 		return
 	}
-	key := noticeKey{target: policy.Target{Host: event.Host}, detail: event.Explanation}
+	key := noticeKey{target: policy.Target{Host: event.Wanted().Host}, detail: event.Explanation}
 	if event.Host.IsLocalhost() {
 		key.target.Port = event.Port // each port there is another service, and needs its own rule
 	}
@@ -68,6 +68,9 @@ func (n *notices) observe(event policy.Event) {
 	n.mu.Lock()
 	n.blocked = n.blocked || isBlock
 	told := n.told[event.Decision]
+	if event.Via == policy.ViaUDP && !told[key] {
+		key.detail = string(event.Via) // so that it hides no later block that a rule would lift
+	}
 	count := len(told)
 	isNew := !told[key] && count <= maxEventNotices
 	if isNew {

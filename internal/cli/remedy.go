@@ -56,9 +56,8 @@ func eventRemedy(event policy.Event) string {
 			return "the host is allowed, and this request needs an approver, or a rule in network.requests or actions"
 		}
 	case policy.ReasonNameMismatch:
-		name := strings.TrimSuffix(strings.TrimPrefix(event.Detail, "it names "), ", which is not allowed")
-		if host, err := policy.ParseHost(name); err == nil && strings.HasSuffix(event.Detail, "not allowed") {
-			return remedy(policy.Target{Host: host, Port: event.Port}, policy.Block(policy.ReasonNotListed))
+		if event.Tried.IsValid() && strings.HasSuffix(event.Detail, "not allowed") {
+			return remedy(event.Wanted(), policy.Block(policy.ReasonNotListed))
 		}
 	}
 	return remedy(event.Target(), event.Verdict)
@@ -119,6 +118,8 @@ func remedy(target policy.Target, verdict policy.Verdict) string {
 		return "the client must send a plain ASCII host name or IP address"
 	case policy.ReasonNetworkOff:
 		return "switch the network on with --network filtered"
+	case policy.ReasonNotTCP:
+		return "only TCP and DNS are carried, so no rule can allow UDP"
 	case policy.ReasonLimit:
 		return "the command is past one of the limits in docs/limits.md"
 	default:

@@ -69,7 +69,7 @@ func rulesAt(at place, settings *config.Settings, saved []config.SavedRule) *rul
 }
 
 func (r *rulesInForce) rejudge(block api.Block) policy.Verdict {
-	now := r.Check(block.Target())
+	now := r.Check(block.Wanted())
 	// An allow rule in the user's file also widens the strict list there.
 	isOutsideOwnList := now.Reason == policy.ReasonNotListed && isIn(r.files.User, now.Source)
 	switch {
@@ -89,7 +89,7 @@ func (r *rulesInForce) rejudge(block api.Block) policy.Verdict {
 // stands reports whether the block has a cause that still holds, though Check cannot see it.
 func (r *rulesInForce) stands(block api.Block) bool {
 	switch block.Reason {
-	case policy.ReasonNotListed, policy.ReasonTimeout, policy.ReasonDeclined:
+	case policy.ReasonNotListed, policy.ReasonTimeout, policy.ReasonDeclined, policy.ReasonOpen:
 		return false
 	case policy.ReasonDenylist:
 		// The rule may be a profile's, or match the host's address. Serve's own port has none.

@@ -134,6 +134,7 @@ func startAPI(scope *workspace.Scope, options Options) (*api.Server, error) {
 	}
 	return api.Start(api.Options{
 		StateDir: scope.Dirs.State, Listen: options.Listen, Version: options.Version, Rules: savedRules{scope, editor}, Backend: backend, IsProxy: isProxy,
+		Notify: options.Notify,
 	})
 }
 

@@ -54,7 +54,8 @@ func (r *Rules) CheckAddress(target policy.Target, address policy.Address) polic
 // A decider leaves to the desk what the rules do not decide.
 type decider struct {
 	*Rules
-	desk *approvals.Desk
+	desk      *approvals.Desk
+	undecided *undecided
 }
 
 func (d decider) Check(target policy.Target) policy.Verdict {
@@ -68,6 +69,7 @@ func (d decider) Decide(ctx context.Context, target policy.Target) policy.Verdic
 	if verdict := d.Rules.Check(target); verdict.Decision != policy.Deferred {
 		return verdict
 	}
+	defer d.undecided.ask(target.Host)()
 	answer := d.desk.Decide(ctx, target)
 	// A denial written while the question was open wins over the answer.
 	if verdict := d.Rules.Check(target); verdict.Decision == policy.Blocked {

@@ -58,7 +58,9 @@ type Options struct {
 	SearchIsHostile bool
 	// MaxConnections is as in [proxy.Options].
 	MaxConnections int
-	Sink           Sink
+	// CommandOf, if set, finds [policy.Origin.Command] for a deferred event. See [Egress.Settle].
+	CommandOf func(policy.Event, policy.Origin) uint64
+	Sink      Sink
 }
 
 // An Egress is one way out.
@@ -80,6 +82,7 @@ type Egress struct {
 	// Set by Serve.
 	port      proxyPort
 	listeners []net.Listener
+	refused   *bridge.DatagramLog
 	serving   sync.WaitGroup
 }
 
@@ -93,9 +96,12 @@ type proxyPort interface {
 // New builds the whole way out. Only the broker, which reads secrets, can fail or take long.
 func New(ctx context.Context, options Options) (*Egress, error) {
 	e := &Egress{}
-	sink, rules := namingSink{options.Sink, e}, NewRules(options.Rules, options.IsServePort)
+	undecided := newUndecided(
+		func(target policy.Target) policy.Verdict { return e.decider.Check(target) },
+		func(event policy.Event, from policy.Origin) { options.Sink.Record(event, from) })
+	sink, rules := namingSink{settlingSink{options.Sink, undecided, options.CommandOf}, e}, NewRules(options.Rules, options.IsServePort)
 	options.Questions.Rules, options.Questions.Program = rules.Check, sink.asking
-	e.sink, e.decider = sink, decider{rules, newDesk(options.Questions, sink)}
+	e.sink, e.decider = sink, decider{rules, newDesk(options.Questions, sink), undecided}
 	e.aborted, e.markAborted = context.WithCancel(context.Background())
 	expand := hostlookup.Expand
 	if options.ForOthers {
@@ -183,6 +189,7 @@ func (e *Egress) Serve(network *bridge.Network, password string) {
 	}
 	e.listeners = append(e.listeners, network.Proxy...)
 	serveEach(e, network.Proxy, e.port.Serve)
+	e.ServeRefused(network.Refused)
 	var dnsPackets []net.PacketConn
 	for _, conn := range network.DNSPackets {
 		dnsPackets = append(dnsPackets, conn)
@@ -243,11 +250,12 @@ func (e *Egress) Close() {
 		e.flush()
 	}
 	// These all return nil.
-	_, _ = e.Proxy.Close(), e.port.Close()
+	_, _, _ = e.refused.Close(), e.Proxy.Close(), e.port.Close()
 	if e.filter != nil {
 		_ = e.filter.Close()
 	}
 	e.serving.Wait()
+	e.decider.undecided.close()
 	if e.Broker != nil {
 		if err := e.Broker.Close(); err != nil {
 			e.sink.Notify(err.Error())

@@ -28,6 +28,9 @@ func (s *Sandbox) announce() {
 			s.warn("without capture, a localhost rule works only as " + policy.HostAlias + ":PORT")
 		}
 	}
+	if box.Network.RefusedErr != nil {
+		s.detail("UDP is refused, but is neither logged nor counted: " + box.Network.RefusedErr.Error())
+	}
 	if network := s.Settings.Network; box.Backend == sandbox.Seatbelt && (network.AllowLocalBinding || len(network.Publish) > 0) {
 		s.warn("macOS cannot keep a server to 127.0.0.1: if the command listens on all addresses, other machines can reach it, unfiltered")
 	}

@@ -39,15 +39,35 @@ func (s *Sandbox) observersOf(event policy.Event, origin policy.Origin) (observe
 		}
 	}
 	s.mu.Unlock()
-	if len(listening) > 0 && !isAlone {
-		if mark, found := s.markBehind(event, origin); found {
-			listening = slices.DeleteFunc(listening, func(p *Process) bool { return p.mark != mark })
-		}
+	mark, found := origin.Command, origin.Command != 0
+	if !found && len(listening) > 0 && !isAlone {
+		mark, found = s.markBehind(event, origin)
+	}
+	if found {
+		listening = slices.DeleteFunc(listening, func(p *Process) bool { return p.mark != mark })
 	}
 	for _, p := range listening {
 		observers = append(observers, p.Observe)
 	}
 	return observers
+}
+
+// commandOf returns the mark behind an event that may become a block later, or 0.
+func (s *Sandbox) commandOf(event policy.Event, origin policy.Origin) (mark uint64) {
+	s.mu.Lock()
+	if s.started == 1 {
+		for p := range s.running {
+			mark = p.mark
+		}
+	}
+	s.mu.Unlock()
+	if mark != 0 {
+		return mark
+	}
+	if mark, found := s.markBehind(event, origin); found {
+		return mark
+	}
+	return 0
 }
 
 // markBehind fails for a process that has gone or hides its descriptors, in a flood, and without namespaces.

@@ -252,6 +252,8 @@ func (p *Process) finish(ctx context.Context) {
 	s := p.sandbox
 	if p == s.main {
 		s.end(errEnded)
+	} else if s.egress != nil {
+		s.egress.Settle(p.mark)
 	}
 	if p.status == lastOwnStatus+int(syscall.SIGKILL) {
 		select {

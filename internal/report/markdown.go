@@ -30,6 +30,9 @@ func (r Report) Markdown() string {
 		}
 		return fmt.Sprintf("| %s | %s | %d | %s |", target(row.Host, row.Port), code(reason), row.Count, programNames(row))
 	})
+	table(&page, "| Unlisted: allowed only by the open network | Count |\n|---|--:|", r.Unlisted, func(row Unlisted) string {
+		return fmt.Sprintf("| %s | %d |", target(row.Host, row.Port), row.Count)
+	})
 	table(&page, "| Allowed | Count | Bytes sent | Bytes received |\n|---|--:|--:|--:|", r.Allowed, func(row Allowed) string {
 		return fmt.Sprintf("| %s | %d | %d | %d |", target(row.Host, row.Port), row.Count, row.Sent, row.Received)
 	})

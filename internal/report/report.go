@@ -17,7 +17,7 @@ import (
 
 const (
 	formatVersion = 1
-	// maxRows is for each of the two lists.
+	// maxRows is for each list.
 	maxRows    = 10_000
 	maxNotices = 200
 	maxNotice  = 4096
@@ -33,7 +33,9 @@ type Report struct {
 	Status  int       `json:"status"`
 	Allowed []Allowed `json:"allowed"`
 	Blocked []Blocked `json:"blocked"`
-	Notices []string  `json:"notices"`
+	// Unlisted is what only the open network allowed.
+	Unlisted []Unlisted `json:"unlisted,omitempty"`
+	Notices  []string   `json:"notices"`
 	// Error says why the command never started, or why egressbox killed it.
 	Error string `json:"error,omitempty"`
 	// Incomplete says that the lists lack something.
@@ -61,6 +63,13 @@ type Blocked struct {
 	Programs []policy.Process `json:"programs,omitempty"`
 }
 
+// Unlisted counts the connections and plain requests to one target, or with port 0 the look-ups of a name that had none.
+type Unlisted struct {
+	Host  policy.Host `json:"host"`
+	Port  uint16      `json:"port"`
+	Count int         `json:"count"`
+}
+
 type refusal struct {
 	target      policy.Target
 	reason      policy.Reason
@@ -73,6 +82,7 @@ type Tally struct {
 	allowed    map[policy.Target]*traffic
 	blocked    map[refusal]*Blocked
 	programs   int // in all of blocked
+	unlisted   map[policy.Target]int
 	notices    []string
 	incomplete bool
 	open       int
@@ -91,11 +101,14 @@ func (t *Tally) Observe(event policy.Event) proxy.Meter {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.allowed == nil {
-		t.allowed, t.blocked = map[policy.Target]*traffic{}, map[refusal]*Blocked{}
+		t.allowed, t.blocked, t.unlisted = map[policy.Target]*traffic{}, map[refusal]*Blocked{}, map[policy.Target]int{}
 	}
-	switch target, key := event.Target(), (refusal{event.Target(), event.Reason, event.Explanation}); {
+	if event.IsUnlisted() {
+		t.addUnlisted(event.Target())
+	}
+	switch target, key := event.Target(), (refusal{event.Wanted(), event.Reason, event.Explanation}); {
 	case event.Decision == policy.Blocked && (t.blocked[key] != nil || len(t.blocked) < maxRows):
-		row := cmp.Or(t.blocked[key], &Blocked{Host: event.Host, Port: event.Port, Reason: event.Reason, Explanation: event.Explanation})
+		row := cmp.Or(t.blocked[key], &Blocked{Host: key.target.Host, Port: event.Port, Reason: event.Reason, Explanation: event.Explanation})
 		t.blocked[key] = row
 		row.Count++
 		t.addProgram(row, event.Process)
@@ -109,6 +122,30 @@ func (t *Tally) Observe(event policy.Event) proxy.Meter {
 		t.incomplete = true
 	}
 	return nil
+}
+
+func (t *Tally) addUnlisted(target policy.Target) {
+	if t.unlisted[target] > 0 || len(t.unlisted) < maxRows {
+		t.unlisted[target]++
+	} else {
+		t.incomplete = true
+	}
+}
+
+func (t *Tally) unlistedRows() (rows []Unlisted) {
+	connected := map[policy.Host]bool{}
+	for target := range t.allowed {
+		connected[target.Host] = true
+	}
+	for target, count := range t.unlisted {
+		if target.Port != 0 || !connected[target.Host] {
+			rows = append(rows, Unlisted{target.Host, target.Port, count})
+		}
+	}
+	slices.SortFunc(rows, func(a, b Unlisted) int {
+		return cmp.Or(cmp.Compare(a.Host.String(), b.Host.String()), cmp.Compare(a.Port, b.Port))
+	})
+	return rows
 }
 
 func (t *Tally) addProgram(row *Blocked, process *policy.Process) {
@@ -173,7 +210,7 @@ func (r Report) With(t *Tally) Report {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	r.Version, r.Allowed, r.Blocked, r.Notices = formatVersion, []Allowed{}, []Blocked{}, append([]string{}, t.notices...)
-	r.Incomplete = r.Incomplete || t.incomplete
+	r.Unlisted, r.Incomplete = t.unlistedRows(), r.Incomplete || t.incomplete
 	for target, meter := range t.allowed {
 		r.Allowed = append(r.Allowed, Allowed{target.Host, target.Port, meter.count, meter.sent.Load(), meter.received.Load()})
 	}

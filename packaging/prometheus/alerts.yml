@@ -7,7 +7,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: egressbox serve on {{ $labels.instance }} does not answer
-          description: Sandboxes still keep to their rules, but nothing is counted and the page cannot answer questions. Start egressbox serve.
+          description: Sandboxes still keep to their rules, but their blocks are counted only once it is back, and the page cannot answer questions. Start egressbox serve.
 
       - alert: EgressboxManyBlocks
         expr: sum by (instance) (rate(egressbox_requests_total{decision="blocked"}[5m])) > 1
@@ -17,20 +17,28 @@ groups:
           summary: Sandboxes on {{ $labels.instance }} are blocked more than once a second
           description: A command lacks a host that it needs, or is looking for a way out. See egressbox log --blocked.
 
-      # increase() misses the first block of a new domain, so the second half finds series that are new.
+      # increase() misses a domain's first block, and its first after a restart, so these two go by the time.
+      - alert: EgressboxDomainBlocked
+        expr: time() - max_over_time(egressbox_last_block_timestamp_seconds{reason!~"private_address|name_mismatch|wrong_token"}[10m]) < 600
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.domain }} was blocked on {{ $labels.instance }}: {{ $labels.reason }}"
+          description: A command lacks a host that it needs, or wants one that it should not. See egressbox log --blocked.
+
       - alert: EgressboxSuspiciousBlock
-        expr: |
-          increase(egressbox_blocked_total{reason=~"private_address|name_mismatch"}[10m]) > 0
-          or
-          (egressbox_blocked_total{reason=~"private_address|name_mismatch"} > 0
-            unless last_over_time(egressbox_blocked_total[1h] offset 10m))
+        expr: time() - max_over_time(egressbox_last_block_timestamp_seconds{reason=~"private_address|name_mismatch"}[10m]) < 600
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.domain }} was blocked on {{ $labels.instance }}: {{ $labels.reason }}"
-          description: A name led to a private address, or a tunnel named another host than the one allowed. See egressbox log --blocked.
+          description: A name led to a private address, or was used inside a tunnel to another host. See egressbox log --blocked.
 
+      # Here and for wrong tokens, the second half finds what was counted before the first scrape.
       - alert: EgressboxNameFlood
-        expr: sum by (instance) (increase(egressbox_blocked_total{domain="other", reason!~"invalid_host|wrong_token"}[10m])) > 100
+        expr: |
+          sum by (instance) (increase(egressbox_blocked_total{domain="other", reason!~"invalid_host|wrong_token"}[10m])) > 100
+          or
+          sum by (instance) (egressbox_blocked_total{domain="other", reason!~"invalid_host|wrong_token"}) > 100
+            and on (instance) time() - process_start_time_seconds < 600
         labels: {severity: warning}
         annotations:
           summary: More than 1,000 different names were blocked on {{ $labels.instance }}
@@ -51,7 +59,11 @@ groups:
           description: A run is over the log's rate limit, the disk is full, or serve has stalled. The rules still hold.
 
       - alert: EgressboxWrongTokens
-        expr: sum by (instance) (increase(egressbox_blocked_total{reason="wrong_token"}[10m])) > 5
+        expr: |
+          sum by (instance) (increase(egressbox_blocked_total{reason="wrong_token"}[10m])) > 5
+          or
+          sum by (instance) (egressbox_blocked_total{reason="wrong_token"}) > 5
+            and on (instance) time() - process_start_time_seconds < 600
         labels: {severity: warning}
         annotations:
           summary: The shared proxy on {{ $labels.instance }} refuses tokens

@@ -60,9 +60,10 @@ func TestRunOutlivesServe(t *testing.T) {
 	u.Run("run", "--allow", listed.Name, "--", "curl", "-fsS", listed.Name).WantStatus(0)
 	b.end()
 	must(t, s.Signal(syscall.SIGCONT))
+	// No scrape has shown the blocks from before this serve.
 	testkit.Eventually(t, "serve to catch up", func() bool {
 		now := s.metrics()
-		return strings.Contains(now, blockedSeries(other, 1)) && strings.Contains(now, "egressbox_sandboxes_active 0\n")
+		return strings.Contains(now, blockedSeries(other, 3)) && strings.Contains(now, "egressbox_sandboxes_active 0\n")
 	})
 	must(t, s.Signal(syscall.SIGTERM))
 	s.Wait().WantStatus(0)

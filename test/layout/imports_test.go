@@ -83,7 +83,7 @@ var mayImport = map[string]string{
 	"cli/caller":         "cli/descriptors cli/job live",
 	"cli/descriptors":    "",
 	"cli/earlyexec":      "cli/caller cli/descriptors cli/job live workspace/dirs",
-	"daemon/api":         "policy approvals metrics daemon/runlink",
+	"daemon/api":         "policy approvals metrics audit daemon/runlink",
 	"daemon/sharedproxy": "policy proxy approvals broker config egress events workspace daemon/api",
 	"daemon":             "policy broker config events launch workspace",
 	"cli": ". policy proxy approvals sandbox metrics attach broker config egress events fileview hosttrust launch live report terminal workspace " +

@@ -30,12 +30,15 @@ type Sockets struct {
 	// Captured accepts every TCP connection but those for DNS. A connection's LocalAddr is its destination.
 	Captured, DNSStreams []net.Listener
 	DNSPackets           []*net.UDPConn
+	// Refused tells of the UDP that the rules drop, unless it is nil.
+	Refused *bridge.DatagramLog
 	// Ports are theirs.
 	Ports []uint16
 }
 
 // Close closes them all.
 func (s *Sockets) Close() {
+	s.Refused.Close()
 	for _, listener := range append(s.Captured, s.DNSStreams...) {
 		listener.Close()
 	}

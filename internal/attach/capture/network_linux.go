@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"os"
 	"slices"
 	"strconv"
@@ -189,13 +190,27 @@ func (n *Network) Install(hostPorts []PortRange) (_ *Sockets, err error) {
 		}
 	}()
 	wasFiltered := n.hasTable()
-	if n.target.Interface != "" {
-		n.chains = gatewayChains(n.target.Interface, found.prefixesOf(n.target.Interface), ports)
-	} else if n.chains, err = namespaceChains(n.target.Self, found.isLoopbackOnly(), hostPorts, ports); err != nil {
-		return nil, err
+	commit := func(refuse refuser) (err error) {
+		if n.target.Interface != "" {
+			n.chains = gatewayChains(n.target.Interface, found.prefixesOf(n.target.Interface), ports, refuse)
+		} else if n.chains, err = namespaceChains(n.target.Self, found.isLoopbackOnly(), hostPorts, ports, refuse); err != nil {
+			return err
+		}
+		if err := n.commitChains(); err != nil {
+			return fmt.Errorf("cannot add the nftables rules (kernel modules nf_conntrack, nft_ct, nft_chain_nat, nft_redir and nft_fib_inet): %w", err)
+		}
+		return nil
 	}
-	if err := n.commitChains(); err != nil {
-		return nil, fmt.Errorf("cannot add the nftables rules (kernel modules nf_conntrack, nft_ct, nft_chain_nat, nft_redir and nft_fib_inet): %w", err)
+	group, logErr := n.joinLog()
+	if logErr == nil && commit(netsetup.LogDatagram(group)) != nil {
+		logErr = errors.New("cannot add an nftables log rule (kernel module nft_log)")
+	}
+	if logErr == nil {
+		sockets.Refused, n.sockets[roleLog] = netsetup.NewDatagramLog(netsetup.Netlink(n.sockets[roleLog])), -1
+	} else if err := commit(nil); err != nil {
+		return nil, err
+	} else {
+		n.Warnings = append(n.Warnings, "UDP is refused, but is neither logged nor counted: "+logErr.Error())
 	}
 	if needed := n.chains; n.target.Self {
 		// Without the module nft_socket, it is only slower.
@@ -209,6 +224,19 @@ func (n *Network) Install(hostPorts []PortRange) (_ *Sockets, err error) {
 		}
 	}
 	return sockets, err
+}
+
+// joinLog passes over the groups that others in the namespace read.
+func (n *Network) joinLog() (group uint16, err error) {
+	const tries = 8
+	group = uint16(crc32.ChecksumIEEE([]byte(n.table.Name)))
+	for range tries {
+		if err = netsetup.Netlink(n.sockets[roleLog]).JoinLog(group); !errors.Is(err, unix.EPERM) && !errors.Is(err, unix.EBUSY) {
+			break
+		}
+		group++
+	}
+	return group, err
 }
 
 func (n *Network) check(found layout) (err error) {

@@ -43,6 +43,18 @@ func build(builder *nftables.Conn, table *nftables.Table, chains []chain) error 
 	return builder.AddSet(nameSet(table), nil)
 }
 
+// A refuser drops what matches. Unless it is nil, it is the part of a rule that logs a datagram first.
+type refuser match
+
+func (log refuser) logging(rule match) []match {
+	if log == nil {
+		return nil
+	}
+	return []match{all(rule, log)}
+}
+
+func (log refuser) drop(rule match) []match { return append(log.logging(rule), drop(rule)...) }
+
 func redirectDNS(families []ports) (rules []match) {
 	for _, f := range families {
 		rules = append(rules, all(familyIs(f.is4), toPort(unix.IPPROTO_UDP, 53), redirect(f.dnsPackets)), all(familyIs(f.is4), toPort(unix.IPPROTO_TCP, 53), redirect(f.dnsStream)))
@@ -58,7 +70,7 @@ func redirectTCP(families []ports, when ...match) (rules []match) {
 }
 
 // namespaceChains lets out only our own traffic, and replies to what came in.
-func namespaceChains(isSidecar, isLoopbackOnly bool, hostPorts []PortRange, families []ports) ([]chain, error) {
+func namespaceChains(isSidecar, isLoopbackOnly bool, hostPorts []PortRange, families []ports, refuse refuser) ([]chain, error) {
 	if len(hostPorts) > maxHostPortRanges {
 		return nil, fmt.Errorf("there are more than %d localhost rules; join them into port ranges", maxHostPortRanges)
 	}
@@ -78,15 +90,15 @@ func namespaceChains(isSidecar, isLoopbackOnly bool, hostPorts []PortRange, fami
 		local = append(local[:2], accept(all(familyIs(true), isLocal(expr.CmpOpEq)), to(netip.PrefixFrom(dummy6, 128)))...)
 	}
 	// Docker's resolver listens on another port there too, and would pass any name on.
-	dockerResolver := drop(to(netip.MustParsePrefix("127.0.0.11/32")))
+	dockerResolver := refuse.drop(to(netip.MustParsePrefix("127.0.0.11/32")))
 	mayLeave := accept(append(neighbourDiscovery(), isReplyToInbound())...)
 	// Our replies need no look-up of their address, since the next chain keeps them on lo.
 	fromUs := accept(all(directionIs(reply), wasRedirected()))
 	return []chain{
 		{"capture", nftables.ChainTypeNAT, nftables.ChainHookOutput, natPriority, slices.Concat(own, redirectDNS(families), toHost, local, redirectTCP(families))},
-		filter("refuse", nftables.ChainHookOutput, own, fromUs, dockerResolver, local, mayLeave, drop(nil)),
+		filter("refuse", nftables.ChainHookOutput, own, fromUs, dockerResolver, local, mayLeave, refuse.drop(nil)),
 		// For what is forwarded, or sent by a socket that is bound to a device.
-		filter("leave", nftables.ChainHookPostrouting, own, accept(interfaceIs(expr.MetaKeyOIFNAME, expr.CmpOpEq, "lo")), mayLeave, drop(nil)),
+		filter("leave", nftables.ChainHookPostrouting, own, accept(interfaceIs(expr.MetaKeyOIFNAME, expr.CmpOpEq, "lo")), mayLeave, refuse.drop(nil)),
 		// Not from lo, where IPv6 lets any program send from a foreign address, and then "reply" to it.
 		filter("inbound", nftables.ChainHookInput, accept(interfaceIs(expr.MetaKeyIIFNAME, expr.CmpOpEq, "lo")), markInbound()),
 	}, nil
@@ -105,7 +117,7 @@ func untrackingChains() []chain {
 }
 
 // gatewayChains leaves alone all that does not come from the device. Its clients still reach each other.
-func gatewayChains(device string, prefixes []netip.Prefix, families []ports) []chain {
+func gatewayChains(device string, prefixes []netip.Prefix, families []ports, refuse refuser) []chain {
 	fromElsewhere := interfaceIs(expr.MetaKeyIIFNAME, expr.CmpOpNeq, device)
 	fromDevice := interfaceIs(expr.MetaKeyIIFNAME, expr.CmpOpEq, device)
 	var toPeers, ourPorts []match
@@ -130,9 +142,11 @@ func gatewayChains(device string, prefixes []netip.Prefix, families []ports) []c
 			// The first two rules take nearly every packet.
 			accept(all(directionIs(reply), fromElsewhere)), accept(each(ourPorts, all(wasRedirected(), fromDevice))...),
 			drop(each(ourPorts, fromElsewhere)...), accept(fromElsewhere),
-			joining, accept(isReplyToInbound(), isICMPError()), drop(nil)),
+			joining, accept(isReplyToInbound(), isICMPError()),
+			// A broadcast has reached the other clients, so it is no block.
+			refuse.logging(isLocal(expr.CmpOpEq)), drop(nil)),
 		filter("forward", nftables.ChainHookForward,
-			accept(fromElsewhere, isReplyToInbound()), accept(each(toPeers, interfaceIs(expr.MetaKeyOIFNAME, expr.CmpOpEq, device))...), drop(nil)),
+			accept(fromElsewhere, isReplyToInbound()), accept(each(toPeers, interfaceIs(expr.MetaKeyOIFNAME, expr.CmpOpEq, device))...), refuse.drop(nil)),
 		filter("inbound", nftables.ChainHookPostrouting, accept(interfaceIs(expr.MetaKeyOIFNAME, expr.CmpOpNeq, device)), markInbound()),
 	}
 }

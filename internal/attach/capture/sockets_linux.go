@@ -23,14 +23,15 @@ const (
 	roleFirst4
 	roleFirst6      = roleFirst4 + 3
 	roleDiagnostics = roleFirst6 + 3
-	roleCount       = roleDiagnostics + 1
+	roleLog         = roleDiagnostics + 1
+	roleCount       = roleLog + 1
 )
 
 var socketKinds = [roleCount][3]uintptr{
 	{unix.AF_NETLINK, unix.SOCK_RAW, unix.NETLINK_ROUTE}, {unix.AF_NETLINK, unix.SOCK_RAW, unix.NETLINK_NETFILTER},
 	{unix.AF_INET, unix.SOCK_STREAM}, {unix.AF_INET, unix.SOCK_STREAM}, {unix.AF_INET, unix.SOCK_DGRAM},
 	{unix.AF_INET6, unix.SOCK_STREAM}, {unix.AF_INET6, unix.SOCK_STREAM}, {unix.AF_INET6, unix.SOCK_DGRAM},
-	{unix.AF_NETLINK, unix.SOCK_RAW, unix.NETLINK_SOCK_DIAG},
+	{unix.AF_NETLINK, unix.SOCK_RAW, unix.NETLINK_SOCK_DIAG}, {unix.AF_NETLINK, unix.SOCK_RAW, unix.NETLINK_NETFILTER},
 }
 
 // A socketSet has a descriptor for each role, or the negated error.

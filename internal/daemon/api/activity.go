@@ -16,20 +16,19 @@ import (
 )
 
 const (
-	maxRecent       = 100
-	maxBlockedHosts = 1000
-	shownBlocked    = 20 // unless the request says
-	chartMinutes    = 30
+	maxRecent    = 100
+	shownBlocked = 20 // unless the request says
+	chartMinutes = 30
 )
 
 // activity is what the page shows of the past, in tables of a fixed size.
 type activity struct {
-	mu         sync.Mutex
-	recent     []recentDecision // oldest first
-	commands   []recentCommand  // likewise
-	blocked    map[string]*blockedHost
-	hasDropped bool                 // from blocked
-	minutes    [chartMinutes]minute // a ring, by the minute's number
+	mu       sync.Mutex
+	recent   []recentDecision // oldest first
+	commands []recentCommand  // likewise
+	blocked  hostTable
+	unlisted hostTable
+	minutes  [chartMinutes]minute // a ring, by the minute's number
 }
 
 // A row keeps its sandbox, which may have ended by the time that somebody looks.
@@ -42,19 +41,6 @@ type recentCommand struct {
 	runlink.Command
 	Run  string `json:"run"`
 	from approvals.Sandbox
-}
-
-type blockedHost struct {
-	Host   policy.Host   `json:"host"`
-	Rule   string        `json:"rule"`
-	Count  int           `json:"count"`
-	Reason policy.Reason `json:"reason"` // of the last block
-	LastAt time.Time     `json:"lastAt"`
-	// Allowable says that the last block was for want of Rule.
-	Allowable bool `json:"allowable"`
-	// Now is what the rules in force make of the last block.
-	Now  policy.Verdict `json:"now,omitzero"`
-	last Block
 }
 
 type minute struct {
@@ -70,10 +56,14 @@ type activityReport struct {
 	Blocked        []blockedHost       `json:"blocked"`
 	BlockedTotal   int                 `json:"blockedTotal"`
 	BlockedDropped bool                `json:"blockedDropped"`
-	Minutes        []minute            `json:"minutes"`
+	// Unlisted hosts are those that only the open network allowed.
+	Unlisted        []blockedHost `json:"unlisted"`
+	UnlistedTotal   int           `json:"unlistedTotal"`
+	UnlistedDropped bool          `json:"unlistedDropped"`
+	Minutes         []minute      `json:"minutes"`
 }
 
-func newActivity() *activity { return &activity{blocked: map[string]*blockedHost{}} }
+func newActivity() *activity { return &activity{} }
 
 func (a *activity) add(from approvals.Sandbox, decision runlink.Decision) {
 	a.mu.Lock()
@@ -83,10 +73,13 @@ func (a *activity) add(from approvals.Sandbox, decision runlink.Decision) {
 	switch decision.Decision {
 	case policy.Allowed:
 		now.Allowed += decision.Count
+		if decision.IsUnlisted() {
+			a.unlisted.count(from, decision)
+		}
 	case policy.Blocked:
 		now.Blocked += decision.Count
 		if decision.Host.IsValid() {
-			a.countBlock(from, decision)
+			a.blocked.count(from, decision)
 		}
 	}
 }
@@ -119,46 +112,16 @@ func (a *activity) minuteAt(at time.Time) *minute {
 	return slot
 }
 
-func (a *activity) countBlock(from approvals.Sandbox, decision runlink.Decision) {
-	rule := policy.RuleFor(decision.Target()).String()
-	row := a.blocked[rule]
-	if row == nil {
-		if len(a.blocked) >= maxBlockedHosts {
-			// Half go at once, so that a flood of names does not sort the table for each.
-			for _, rare := range a.ranking()[maxBlockedHosts/2:] {
-				delete(a.blocked, rare.Rule)
-			}
-			a.hasDropped = true
-		}
-		row = &blockedHost{Host: decision.Host, Rule: rule}
-		a.blocked[rule] = row
-	}
-	row.Count += decision.Count
-	row.Reason, row.LastAt = decision.Reason, decision.Time
-	row.last = Block{Event: decision.Event, Project: from.Project}
-}
-
-func (a *activity) ranking() []*blockedHost {
-	return slices.SortedFunc(maps.Values(a.blocked), func(x, y *blockedHost) int {
-		return cmp.Or(cmp.Compare(y.Count, x.Count), y.LastAt.Compare(x.LastAt), cmp.Compare(x.Rule, y.Rule))
-	})
-}
-
-// report holds, of the blocked hosts that have the sought text, the first limit.
+// report holds, of the blocked and the unlisted hosts that have the sought text, the first limit.
 func (a *activity) report(sought string, limit int) activityReport {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	report := activityReport{
 		Recent: newestFirst(a.recent), Commands: newestFirst(a.commands), Sandboxes: a.sandboxes(),
-		Blocked: []blockedHost{}, BlockedDropped: a.hasDropped,
+		BlockedDropped: a.blocked.hasDropped, UnlistedDropped: a.unlisted.hasDropped,
 	}
-	found := slices.DeleteFunc(a.ranking(), func(row *blockedHost) bool { return !strings.Contains(row.last.Target().String(), sought) })
-	report.BlockedTotal = len(found)
-	for _, row := range found[:min(len(found), limit)] {
-		_, err := policy.ParseAllowRule(row.Rule)
-		row.Allowable = err == nil && slices.Contains([]policy.Reason{policy.ReasonNotListed, policy.ReasonTimeout, policy.ReasonDeclined}, row.Reason)
-		report.Blocked = append(report.Blocked, *row)
-	}
+	report.Blocked, report.BlockedTotal = a.blocked.find(sought, limit)
+	report.Unlisted, report.UnlistedTotal = a.unlisted.find(sought, limit)
 	now := time.Now()
 	for ago := chartMinutes - 1; ago >= 0; ago-- {
 		report.Minutes = append(report.Minutes, *a.minuteAt(now.Add(-time.Duration(ago) * time.Minute)))
@@ -191,10 +154,14 @@ func (s *Server) showActivity(w http.ResponseWriter, r *http.Request) error {
 	}
 	report := s.feed.activity.report(strings.ToLower(strings.TrimSpace(query.Get("find"))), limit)
 	s.rejudge(report.Blocked)
+	s.rejudge(report.Unlisted)
 	return reply(w, report)
 }
 
 func (s *Server) rejudge(rows []blockedHost) {
+	if len(rows) == 0 {
+		return
+	}
 	running := map[string]bool{}
 	for _, sandbox := range s.hub.Sandboxes() {
 		running[sandbox.ID] = true

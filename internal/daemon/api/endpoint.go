@@ -160,7 +160,8 @@ func (l limitedListener) Accept() (net.Conn, error) {
 
 func (e *Endpoint) countRefusal(over limit) { e.refused.WithLabelValues(string(over)).Inc() }
 
-func (e *Endpoint) metricsRoute(prepare func(*http.Request)) route {
+// metricsRoute calls prepare before a scrape, and what that returns once the scrape is sent.
+func (e *Endpoint) metricsRoute(prepare func(*http.Request) (sent func())) route {
 	// The default gatherer holds the metrics of the process and of Go's runtime.
 	exposition := promhttp.HandlerFor(prometheus.Gatherers{e.registry, prometheus.DefaultGatherer}, promhttp.HandlerOpts{})
 	var scrapes atomic.Int64
@@ -169,8 +170,11 @@ func (e *Endpoint) metricsRoute(prepare func(*http.Request)) route {
 		if scrapes.Add(1) > maxScrapes {
 			return overLimit(limitScrapes, http.StatusTooManyRequests, "%d scrapes are under way, which is the limit; try again", maxScrapes)
 		}
-		prepare(r)
+		sent := prepare(r)
 		exposition.ServeHTTP(w, r)
+		if r.Method == http.MethodGet && http.NewResponseController(w).Flush() == nil && r.Context().Err() == nil {
+			sent()
+		}
 		return nil
 	}}
 }

@@ -37,6 +37,7 @@ func TestPage(t *testing.T) {
 		"what comes to the pointer takes no click":   testUnaimedButtons,
 		"keys keep their place":                      testKeys,
 		"any blocked host can be found":              testFindingBlockedHosts,
+		"unlisted hosts have a panel":                testUnlistedHosts,
 		"tabs share a session":                       testTabsShareASession,
 		"a phone shows whole names":                  testPhone,
 		"a question in the background is made known": testNotifications,
@@ -180,6 +181,18 @@ func testFindingBlockedHosts(_ *testing.T, p pageFixture) {
 	p.Await("document.querySelector('#blocked').children.length === 1")
 	p.Click("#blocked button")
 	p.AwaitText("#rules", "rare.example.org")
+}
+
+func testUnlistedHosts(_ *testing.T, p pageFixture) {
+	run := p.join("rollout")
+	run.decide("listed.example.com:443", policy.Allowed, policy.ReasonAllowlist, 1)
+	p.AwaitText("#decisions", "listed.example.com")
+	p.Await("document.querySelector('#unlisted-panel').hidden")
+	run.decide("new.example.org:443", policy.Allowed, policy.ReasonOpen, 3)
+	p.AwaitText("#unlisted", "new.example.org")
+	p.Await("document.querySelectorAll('.offender').length === 1")
+	p.Click("#unlisted button")
+	p.AwaitText("#rules", "new.example.org")
 }
 
 func testTabsShareASession(t *testing.T, p pageFixture) {

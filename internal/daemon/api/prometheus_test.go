@@ -54,7 +54,7 @@ func TestFloodOfNamesLeavesEverythingBounded(t *testing.T) {
 		exposed = f.expect(200, "GET", "/metrics", "")
 		return strings.Contains(exposed, fmt.Sprintf(`egressbox_requests_total{decision="blocked",via="dns"} %d`, runs*(names+2)))
 	})
-	if named := strings.Count(exposed, `example.com",reason=`); named != 1000 {
+	if named := len(regexp.MustCompile(`blocked_total\{domain=".*example.com"`).FindAllString(exposed, -1)); named != 1000 {
 		t.Errorf("%d domains have a series", named)
 	}
 	contains(t, exposed, fmt.Sprintf(`{domain="other",reason="not_listed"} %d`, runs*names-999))
@@ -62,8 +62,8 @@ func TestFloodOfNamesLeavesEverythingBounded(t *testing.T) {
 	if top := tables.report("", 1).Blocked[0]; top.Rule != "example.com" || top.Count != 2*runs {
 		t.Errorf("the flood pushed out the most blocked host: %+v", top)
 	}
-	if len(tables.blocked) > maxBlockedHosts || cap(tables.recent) > 3*maxRecent || !tables.report("", 0).BlockedDropped {
-		t.Errorf("the tables hold %d hosts and %d decisions", len(tables.blocked), cap(tables.recent))
+	if len(tables.blocked.rows) > maxBlockedHosts || cap(tables.recent) > 3*maxRecent || !tables.report("", 0).BlockedDropped {
+		t.Errorf("the tables hold %d hosts and %d decisions", len(tables.blocked.rows), cap(tables.recent))
 	}
 }
 

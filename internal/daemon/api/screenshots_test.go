@@ -76,9 +76,9 @@ func stageScene(f *fixture) (agent *testRun) {
 	for ago, blocked := range []int{0, 4, 9, 2, 0, 0, 6, 14, 11, 3, 0, 1, 0, 0, 5, 8, 2, 0, 0, 0, 3, 7, 12, 4, 1} {
 		f.feed.activity.minuteAt(time.Now().Add(-time.Duration(ago) * time.Minute)).Blocked = blocked
 	}
-	f.feed.activity.countBlock(approvals.Sandbox{}, pastBlocks(f.t, "telemetry.example.net:443", policy.ReasonNotListed, 57))
-	f.feed.activity.countBlock(approvals.Sandbox{}, pastBlocks(f.t, "ads.example.net", policy.ReasonDenylist, 26))
-	f.feed.activity.countBlock(approvals.Sandbox{}, pastBlocks(f.t, "fonts.example.org:443", policy.ReasonTimeout, 9))
+	f.feed.activity.blocked.count(approvals.Sandbox{}, pastBlocks(f.t, "telemetry.example.net:443", policy.ReasonNotListed, 57))
+	f.feed.activity.blocked.count(approvals.Sandbox{}, pastBlocks(f.t, "ads.example.net", policy.ReasonDenylist, 26))
+	f.feed.activity.blocked.count(approvals.Sandbox{}, pastBlocks(f.t, "fonts.example.org:443", policy.ReasonTimeout, 9))
 	f.feed.activity.mu.Unlock()
 
 	agent, install := f.join("agent", "agent", "--task", "fix the checkout test"), f.join("install", "npm", "install")

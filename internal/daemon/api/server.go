@@ -28,6 +28,8 @@ type Options struct {
 	Backend  Backend
 	// IsProxy says that serve is there for the shared proxy, which needs no back end.
 	IsProxy bool
+	// Notify, if set, gets a line about a fault.
+	Notify func(string)
 }
 
 // Backend is the state of the sandbox back end, for /healthz.
@@ -46,6 +48,7 @@ type Server struct {
 	feed        *feed
 	credentials *credentials
 	collector   *metrics.Collector
+	backlog     *backlog
 	ailments    ailments
 }
 
@@ -55,15 +58,17 @@ func Start(options Options) (*Server, error) {
 		return nil, errors.New("the server needs its rules")
 	}
 	collector := metrics.New(options.Version)
-	s := &Server{options: options, feed: newFeed(), collector: collector}
+	s := &Server{options: options, feed: newFeed(), collector: collector, backlog: newBacklog(collector, options.StateDir, options.Notify)}
 	var err error
-	if s.hub, err = runlink.Listen(options.StateDir, collector, s.feed); err != nil {
+	if s.hub, err = runlink.Listen(options.StateDir, s.backlog, s.feed); err != nil {
 		return nil, err
 	}
+	s.backlog.begin()
 	if s.credentials, err = loadCredentials(options.StateDir); err == nil {
 		s.Endpoint, err = listen(options.Listen, "--listen", collector, func(address netip.AddrPort) error { return s.hub.Announce(address, 0) })
 	}
 	if err != nil {
+		s.backlog.close()
 		return nil, errors.Join(err, s.hub.Close())
 	}
 	s.serve(s.routes())
@@ -83,6 +88,7 @@ func (s *Server) SignInLink() string { return s.URL() + "/#code=" + s.credential
 
 // Close stops serving. Runs carry on, and link to the next serve.
 func (s *Server) Close() error {
+	defer s.backlog.close()
 	// The port closes first, so that it is never open and unannounced.
 	return errors.Join(s.Endpoint.Close(), s.hub.Close())
 }
@@ -98,7 +104,10 @@ const (
 
 func (s *Server) routes() []route {
 	return []route{
-		s.metricsRoute(s.catchUp),
+		s.metricsRoute(func(r *http.Request) func() {
+			s.catchUp(r)
+			return s.backlog.scraping()
+		}),
 		{method: "GET", path: "/healthz", probe: true, handle: s.health},
 		{method: "GET", path: "/{$}", handle: s.page},
 		{method: "GET", path: "/assets/{name}", handle: asset},
@@ -141,7 +150,7 @@ func ListenMetrics(address string, collector *metrics.Collector) (*Endpoint, err
 		return nil, err
 	}
 	isAlive := func(w http.ResponseWriter, _ *http.Request) error { return reply(w, map[string]string{"status": "ok"}) }
-	endpoint.serve([]route{endpoint.metricsRoute(func(*http.Request) {}), {method: "GET", path: "/healthz", probe: true, handle: isAlive}})
+	endpoint.serve([]route{endpoint.metricsRoute(func(*http.Request) func() { return func() {} }), {method: "GET", path: "/healthz", probe: true, handle: isAlive}})
 	return endpoint, nil
 }
 

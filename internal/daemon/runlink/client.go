@@ -28,6 +28,10 @@ const (
 	settleGrace    = 2 * time.Second
 )
 
+// Grain is the step of the times at which a serve can be said to start. It counts earlier blocks
+// from the log, so a run that is not linked folds none together across such a time.
+const Grain = time.Millisecond
+
 // A Client is a run's end of the link. It is an [approvals.Approver] and a
 // proxy's meter. Its methods are safe for concurrent use, and only AwaitState,
 // Present, Ask and Close ever wait.
@@ -52,6 +56,7 @@ type Client struct {
 	questions   map[string]*openQuestion
 	results     []*result
 	presence    presence
+	linked      bool
 	closed      bool
 	settling    sync.WaitGroup // added to only while not closed
 
@@ -132,9 +137,13 @@ func (c *Client) Record(event policy.Event) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	defer wake(c.routine)
+	if !c.linked && (event.Decision == policy.Blocked || event.IsUnlisted()) {
+		key.Time = event.Time.Truncate(Grain)
+	}
 	b := &c.batch
 	if i, repeated := b.index[key]; repeated {
 		b.decisions[i].Count++
+		b.decisions[i].Time = event.Time
 		return
 	}
 	if len(b.decisions) >= room {

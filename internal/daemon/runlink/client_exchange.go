@@ -22,9 +22,9 @@ func (c *Client) stayLinked(ctx context.Context) {
 		}
 		c.mu.Lock()
 		if err != nil {
-			c.batch = batch{} // it happened while there was no serve to count it
+			c.batch = batch{} // the next serve counts its blocks from the log
 		}
-		c.results = nil
+		c.results, c.linked = nil, false
 		c.setConnected(false)
 		c.mu.Unlock()
 		if lastTry {
@@ -61,6 +61,7 @@ func (c *Client) exchange(ctx context.Context, conn duplexConn) {
 	}
 
 	c.mu.Lock()
+	c.linked = true
 	c.batch.metered = c.batch.metered || c.connections != 0
 	c.answersChanged = true
 	c.mu.Unlock()

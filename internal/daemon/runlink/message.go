@@ -49,7 +49,7 @@ type hello struct {
 	StartedAt time.Time         `json:"startedAt"`
 }
 
-// A Decision stands for Count events that differ only in their time.
+// A Decision stands for Count events that differ only in their time, and has that of the last.
 type Decision struct {
 	policy.Event
 	Count int `json:"count"`

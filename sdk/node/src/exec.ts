@@ -10,7 +10,7 @@ const defaultMaxOutput = 16 << 20;
 const maxReport = 32 << 20;
 const statusFailed = 125;
 
-type Report = Pick<ExecResult, "status" | "allowed" | "blocked" | "notices" | "error"> & { incomplete?: boolean };
+type Report = Pick<ExecResult, "status" | "allowed" | "blocked" | "unlisted" | "notices" | "error"> & { incomplete?: boolean };
 
 export async function exec(binary: string, id: string, command: Command, options: ExecOptions): Promise<ExecResult> {
   const { input, maxOutput = defaultMaxOutput, signal, ...rest } = options;
@@ -38,7 +38,7 @@ export async function exec(binary: string, id: string, command: Command, options
     const isRefusal = exited === statusFailed && written.text === "";
     throw new Error(isRefusal ? unprefixed(stderr.text) : `egressbox exec ended with status ${exited}, and no report that this client can read`);
   }
-  const { status, allowed, blocked, notices, incomplete = false, error } = report;
+  const { status, allowed, blocked, unlisted, notices, incomplete = false, error } = report;
   return {
     status,
     stdout: stdout.text,
@@ -46,6 +46,7 @@ export async function exec(binary: string, id: string, command: Command, options
     truncated: stdout.truncated || stderr.truncated,
     allowed,
     blocked,
+    ...(unlisted !== undefined && { unlisted }),
     notices,
     incomplete,
     ...(error !== undefined && { error }),

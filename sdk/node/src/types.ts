@@ -36,6 +36,8 @@ export type SandboxEvent =
       via: string;
       host: string;
       port: number;
+      /** For `name_mismatch`, the other name that was used inside the connection. */
+      tried?: string;
       decision: "allowed" | "blocked" | "deferred";
       reason: string;
       rule: string;
@@ -115,8 +117,10 @@ export interface ExecResult {
   allowed: { host: string; port: number; count: number; sent: number; received: number }[];
   /** A look-up has port 0. */
   blocked: { host: string; port: number; reason: string; count: number; programs?: Process[] }[];
+  /** What only `--network open` allowed, if anything. */
+  unlisted?: { host: string; port: number; count: number }[];
   notices: string[];
-  /** The three lists lack something. */
+  /** The lists lack something. */
   incomplete: boolean;
   /** Why the command never started, or why egressbox killed it. */
   error?: string;

@@ -18,6 +18,7 @@ const reasons = {
   limit: "over a limit",
   request_rule: "request rule",
   wrong_token: "wrong token",
+  not_tcp: "UDP is not carried",
 };
 
 const commandReasons = { ...reasons, denylist: "refused", not_listed: "nobody to ask" };
@@ -25,8 +26,8 @@ const commandReasons = { ...reasons, denylist: "refused", not_listed: "nobody to
 const maxBlockedShown = 100;
 const search = byId("find-blocked");
 
-let activity = { recent: [], commands: [], sandboxes: [], blocked: [], minutes: [] };
-let blockedShown = { find: "", rows: [] };
+let activity = { recent: [], commands: [], sandboxes: [], blocked: [], unlisted: [], minutes: [] };
+const hostsShown = { blocked: { find: "", rows: [] }, unlisted: { find: "", rows: [] } };
 
 export async function refreshActivity() {
   const find = search.value;
@@ -36,7 +37,9 @@ export async function refreshActivity() {
   activity = latest;
   showDecisions();
   showChart();
-  showBlocked(find);
+  showHosts("blocked", find);
+  showHosts("unlisted", find);
+  if (activity.unlistedTotal) byId("unlisted-panel").hidden = false;
   showSandboxes(sandboxes);
 }
 
@@ -76,11 +79,12 @@ function showChart() {
   chart.ariaLabel = `Blocks for each minute: ${number(total)} in the last 30`;
 }
 
-function showBlocked(find) {
-  const list = byId("blocked");
-  const staying = isInUse(list) && find === blockedShown.find ? blockedShown.rows : [];
-  const rows = keepPlaces(staying, activity.blocked, ({ rule }) => rule).slice(0, 2 * maxBlockedShown);
-  blockedShown = { find, rows };
+// The kind is "blocked" or "unlisted".
+function showHosts(kind, find) {
+  const list = byId(kind);
+  const staying = isInUse(list) && find === hostsShown[kind].find ? hostsShown[kind].rows : [];
+  const rows = keepPlaces(staying, activity[kind], ({ rule }) => rule).slice(0, 2 * maxBlockedShown);
+  hostsShown[kind] = { find, rows };
   const most = Math.max(...rows.map(({ count }) => count));
   fill(list, rows.map(({ rule, now }) => ({ rule, decision: now?.decision })), ({ rule, decision }) =>
     make("li.offender",
@@ -96,11 +100,11 @@ function showBlocked(find) {
     item.querySelector(".times").textContent = number(row.count);
     item.querySelector(".share").style.width = `${(100 * row.count) / most}%`;
   });
-  const more = activity.blockedTotal - activity.blocked.length;
-  byId("no-blocked").textContent = find ? "No blocked host has that text." : "Nothing has been blocked.";
-  byId("more-blocked").textContent = [
+  const more = activity[`${kind}Total`] - activity[kind].length;
+  byId(`no-${kind}`).textContent = find ? `No ${kind} host has that text.` : `Nothing has been ${kind}.`;
+  byId(`more-${kind}`).textContent = [
     more > 0 && `${number(more)} more. Type to find one.`,
-    activity.blockedDropped && "The rarest are only in egressbox log --blocked.",
+    activity[`${kind}Dropped`] && `The rarest are only in egressbox log${kind === "blocked" ? " --blocked" : ""}.`,
   ].filter(Boolean).join(" ");
 }
 
