@@ -118,7 +118,7 @@ func TestWithdrawingAnAnswer(t *testing.T) {
 	t.Log("it closes what that answer opened, and no more")
 	u.Run("approvals", "withdraw", approval).WantStatus(0)
 	b.finishes(wait)
-	contains(t, u.Run("log", "--blocked").Stdout, host.Address(7000))
+	testkit.Eventually(t, "the log to have the block", func() bool { return strings.Contains(u.Run("log", "--blocked").Stdout, host.Address(7000)) })
 	b.succeeds("kill -0 $other")
 	u.Run("approvals", "withdraw", approval).WantStatus(125).WantStderr("egressbox approvals answers")
 	u.Run("approvals", "withdraw").WantStatus(125).WantStderr("one id")
