@@ -61,7 +61,7 @@ function showDecisions() {
 
 function explain(row) {
   const reason = ("command" in row ? commandReasons : reasons)[row.reason] ?? row.reason;
-  return [row.via === "dns" && "look-up", reason, row.detail, row.process && lineage(row.process)].filter(Boolean).join(" · ");
+  return [row.via === "dns" && "look-up", reason, row.approver && `by ${row.approver}`, row.explanation, row.detail, row.process && lineage(row.process)].filter(Boolean).join(" · ");
 }
 
 function showChart() {

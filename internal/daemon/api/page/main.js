@@ -1,4 +1,5 @@
 import { refreshActivity } from "./activity.js";
+import { refreshAnswers } from "./answers.js";
 import { follow, forgetSession, hasSession, onSessionChange, signIn } from "./api.js";
 import { byId } from "./dom.js";
 import { addQuestion, clearQuestions, noteAnswer, removeQuestion } from "./questions.js";
@@ -29,13 +30,16 @@ function handle(name, data) {
   if (name === "question") addQuestion(data);
   else if (name === "closed") removeQuestion(data.id);
   else if (name === "decision") refreshSoon();
+  else if (name === "withdrawn") refreshAnswers();
   else if (name === "answer") {
     noteAnswer(data);
+    if (data.decision !== "once") refreshAnswers();
     if (data.decision.startsWith("save")) refreshRules();
   } else if (name === "ready") {
     setState("live");
     refreshSoon(0);
     refreshRules();
+    refreshAnswers();
   }
 }
 
@@ -86,4 +90,5 @@ onSessionChange(() => (hasSession() ? stayConnected() : signOut("You signed out 
 document.addEventListener("rules", () => refreshSoon(0));
 setInterval(() => isLive() && !document.hidden && refreshSoon(), 2000);
 setInterval(() => isLive() && !document.hidden && refreshRules(), 5000);
+setInterval(() => isLive() && !document.hidden && refreshAnswers(), 5000);
 startFromLink();

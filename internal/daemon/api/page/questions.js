@@ -42,7 +42,7 @@ export function removeQuestion(id) {
   if (!card) return;
   cards.delete(id);
   withdrawNotification(id);
-  if (card.contains(document.activeElement)) card.focus({ preventScroll: true });
+  if (card.contains(document.activeElement) && !isTypedIn(card)) card.focus({ preventScroll: true });
   card.classList.add("ended");
   card.endedAt = Date.now();
   card.querySelector(".outcome").textContent ||= card.endedAt >= card.expiresAt ? "Denied: no answer in time" : "No longer waiting";
@@ -65,9 +65,12 @@ export function clearQuestions() {
   update();
 }
 
+// The rest of a reason must not turn into keys that answer another question.
+const isTypedIn = (card) => card.querySelector(".reason") === document.activeElement;
+
 function sweep() {
   const couldMislead = cards.size > 0 || isAiming();
-  const keepsPlace = (card) => couldMislead && (card.matches(":focus-visible") || holdsPlace(card));
+  const keepsPlace = (card) => isTypedIn(card) || (couldMislead && (card.matches(":focus-visible") || holdsPlace(card)));
   const spent = [...list.children].filter((card) => Date.now() > card.endedAt + lingerTime && !keepsPlace(card));
   for (const card of spent) card.remove();
 }
@@ -92,6 +95,10 @@ function render(question) {
       fact("Save writes", question.rule && make("code.chip", question.rule)),
       fact("Running", sandbox.command.length > 0 && clipped("code", commandLine(sandbox.command))),
       fact("Project", sandbox.project && make("code", sandbox.project))),
+    Object.assign(make("input.reason"), {
+      placeholder: "If you deny, tell the program why (optional)", ariaLabel: "A reason for a denial", maxLength: 300, autocomplete: "off",
+      onkeydown: ({ key }) => key === "Enter" && toast("To send that reason, press Deny."),
+    }),
     make("div.answers", make("p.outcome"), choices.map((answer) => {
       const style = dangerous ? { once: "", deny: ".danger.primary" }[answer.decision] : answer.style ?? "";
       const choice = make(`button${style}`, answer.label, make("kbd", answer.key.toUpperCase()));
@@ -138,8 +145,9 @@ async function send(card, question, answer) {
   if (!isOpen(card)) return;
   card.sent = answer;
   card.classList.add("sending");
+  const reason = answer.decision.endsWith("deny") ? card.querySelector(".reason").value : undefined;
   try {
-    await call("POST", `/v1/approvals/${encodeURIComponent(question.id)}`, { decision: answer.decision });
+    await call("POST", `/v1/approvals/${encodeURIComponent(question.id)}`, { decision: answer.decision, reason });
     if (answer.decision !== "once") report(card, answer.done, answer.networkOnly ? question.rule : card.subject);
     removeQuestion(question.id);
     refreshRules();
