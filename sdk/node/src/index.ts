@@ -1,2 +1,2 @@
 export { start } from "./sandbox.js";
-export type { Decision, ExecOptions, ExecResult, Process, Question, Sandbox, SandboxEvent, StartOptions } from "./types.js";
+export type { Decision, ExecOptions, ExecResult, Process, Question, Reply, Sandbox, SandboxEvent, StartOptions } from "./types.js";

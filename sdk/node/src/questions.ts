@@ -1,8 +1,24 @@
 import type { Writable } from "node:stream";
 import { attempt, describe, type Warn } from "./notices.js";
-import type { Question, SandboxEvent, StartOptions } from "./types.js";
+import type { Question, Reply, SandboxEvent, StartOptions } from "./types.js";
 
 type Ask = NonNullable<StartOptions["onQuestion"]>;
+
+type Checked = Omit<Reply, "decision"> & { decision: string };
+
+// egressbox judges the word and shortens the texts, but stops reading after a line that is too long.
+function readReply(given: unknown): Checked {
+  const { decision, reason, approver }: Partial<Record<keyof Reply, unknown>> =
+    typeof given === "object" && given !== null ? given : { decision: given };
+  if (typeof decision !== "string" || !/^[a-z-]{1,32}$/.test(decision)) throw new TypeError("it returned no decision");
+  return { decision, reason: shorten(reason, 500), approver: shorten(approver, 120) };
+}
+
+function shorten(text: unknown, length: number): string | undefined {
+  if (text === undefined || text === null) return undefined;
+  if (typeof text !== "string") throw new TypeError("a reason or an approver must be a string");
+  return text.slice(0, length);
+}
 
 /** Puts each question to `onQuestion`, and writes its decision to `--answers`. */
 export class Approver {
@@ -25,7 +41,7 @@ export class Approver {
     } else if (event.type === "answer" && event.error !== undefined && event.decision !== "deny") {
       this.#warn(`the answer "${event.decision}": ${event.error}`);
       // A refused answer leaves the command waiting. After one that counted, this changes nothing.
-      this.#answer(event.id, "deny");
+      this.#answer(event.id, { decision: "deny" });
     }
   }
 
@@ -37,18 +53,15 @@ export class Approver {
     const closing = new AbortController();
     this.#open.set(id, closing);
     try {
-      const decision: unknown = await attempt(() => this.#ask(question, closing.signal));
-      // egressbox judges the word, but stops reading after a line that is too long.
-      if (typeof decision !== "string" || !/^[a-z-]{1,32}$/.test(decision)) throw new TypeError("it returned no decision");
-      this.#answer(id, decision);
+      this.#answer(id, readReply(await attempt(() => this.#ask(question, closing.signal))));
     } catch (error) {
       if (!closing.signal.aborted) this.#warn(`onQuestion failed, so the answer is deny: ${describe(error)}`);
-      this.#answer(id, "deny");
+      this.#answer(id, { decision: "deny" });
     }
   }
 
-  #answer(id: string, decision: string): void {
-    if (this.#open.has(id)) this.#answers.write(`${JSON.stringify({ id, decision })}\n`);
+  #answer(id: string, reply: Checked): void {
+    if (this.#open.has(id)) this.#answers.write(`${JSON.stringify({ id, ...reply })}\n`);
   }
 
   #close(id: string): void {

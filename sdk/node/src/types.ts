@@ -3,6 +3,14 @@ import type { ChildProcess, ChildProcessWithoutNullStreams, StdioOptions } from 
 /** A command or an action takes only `once` or `deny`. */
 export type Decision = "once" | "run" | "save-project" | "save" | "deny" | "save-deny";
 
+export interface Reply {
+  decision: Decision;
+  /** It is logged, and a client that is denied is told it. */
+  reason?: string | undefined;
+  /** Who answered, for the log. */
+  approver?: string | undefined;
+}
+
 /** The program behind a question or a block. It can lie, so escape this and decide nothing by it. Arguments can hold secrets. */
 export interface Process {
   pid: number;
@@ -42,6 +50,8 @@ export type SandboxEvent =
       reason: string;
       rule: string;
       source?: string;
+      approver?: string;
+      explanation?: string;
       /** The name of `process`, which only what is not allowed has. */
       program?: string;
       process?: Process;
@@ -73,7 +83,7 @@ export interface StartOptions {
   /** More flags of `egressbox start`. */
   args?: readonly string[] | undefined;
   /** `closed` aborts once an answer can no longer count. A throw, or anything but a decision, denies. */
-  onQuestion?: ((question: Question, closed: AbortSignal) => Decision | PromiseLike<Decision>) | undefined;
+  onQuestion?: ((question: Question, closed: AbortSignal) => Decision | Reply | PromiseLike<Decision | Reply>) | undefined;
   onEvent?: ((event: SandboxEvent) => unknown) | undefined;
   /** Gets each warning, such as one of weaker protection. The default writes it to standard error. */
   onNotice?: ((text: string) => unknown) | undefined;
@@ -116,7 +126,7 @@ export interface ExecResult {
   truncated: boolean;
   allowed: { host: string; port: number; count: number; sent: number; received: number }[];
   /** A look-up has port 0. */
-  blocked: { host: string; port: number; reason: string; count: number; programs?: Process[] }[];
+  blocked: { host: string; port: number; reason: string; explanation?: string; count: number; programs?: Process[] }[];
   /** What only `--network open` allowed, if anything. */
   unlisted?: { host: string; port: number; count: number }[];
   notices: string[];

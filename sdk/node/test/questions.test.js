@@ -32,6 +32,8 @@ for (const [fault, onQuestion] of Object.entries({
   "returns nothing": () => undefined,
   "returns true": () => true,
   "returns another word": () => "yes",
+  "returns only a reason": () => ({ reason: "yes" }),
+  "returns a reason that is no text": () => ({ decision: "run", reason: {} }),
   "returns a long text": () => "run".repeat(5000),
 })) {
   test(`an onQuestion that ${fault} denies, with a warning`, async (t) => {
@@ -41,6 +43,19 @@ for (const [fault, onQuestion] of Object.entries({
     assert.match(notices.join("\n"), /onQuestion failed|the answer "yes"/);
   });
 }
+
+test("a reason reaches the client, however long it is", async (t) => {
+  const events = recorder();
+  const onQuestion = () => ({ decision: "deny", reason: `Use the mirror ${"\0".repeat(5000)}`, approver: `on-call${"\0".repeat(5000)}` });
+  const box = await open(t, { onQuestion, onEvent: events.add });
+  const { stdout, blocked } = await box.exec(["curl", "-sS", hosts.untouched]);
+  assert.match(stdout, /The approver said: "Use the mirror/);
+  assert.match(blocked[0].explanation, /^Use the mirror/);
+  assert.match((await events.find((event) => event.reason === "declined")).approver, /^answers:on-call/);
+  const refused = await box.exec({ shell: "git reset --hard" });
+  assert.equal(refused.status, 126);
+  assert.match(refused.error, /Use the mirror/);
+});
 
 test("a late answer allows nothing", async (t) => {
   const late = recorder();

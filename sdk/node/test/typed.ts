@@ -1,8 +1,9 @@
 // test/sdk compiles this against the tarball's declarations, and runs it.
 import assert from "node:assert/strict";
-import { start, type Decision, type ExecResult, type Question, type Sandbox } from "egressbox";
+import { start, type Decision, type ExecResult, type Question, type Reply, type Sandbox } from "egressbox";
 
-const decide = (question: Question): Decision => (question.kind === "network" && question.port === 443 ? "run" : "deny");
+const decide = (question: Question): Decision | Reply =>
+  question.kind === "network" && question.port === 443 ? "run" : { decision: "deny", reason: "Use HTTPS" };
 
 let kept: Sandbox;
 {
