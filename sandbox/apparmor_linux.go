@@ -3,6 +3,7 @@ package sandbox
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"strings"
 )
 
@@ -10,6 +11,27 @@ const appArmorCause = "AppArmor restricts user namespaces, as on Ubuntu 23.10 an
 
 // packagedPath is what the profile in packaging/apparmor attaches to.
 const packagedPath = "/usr/bin/egressbox"
+
+func ownAppArmorLabel() string {
+	label, _ := os.ReadFile("/proc/self/attr/apparmor/current") // absent without AppArmor
+	return string(label)
+}
+
+// deniesCapabilities knows the profile that bwrap's own stacks on all that it starts.
+func deniesCapabilities(label string) bool {
+	return strings.Contains(label, "unpriv_bwrap") && !strings.Contains(label, "(complain)")
+}
+
+// adviseOnNesting adds the fix, which only the host knows. Auto has already tried the built-in launcher.
+func adviseOnNesting(gaps []Gap, asked Backend) {
+	for i, gap := range gaps {
+		if gap.Layer == LayerNesting && asked == Bwrap {
+			gaps[i].Cause += "; use --backend builtin"
+		} else if gap.Layer == LayerNesting {
+			gaps[i].Cause += "; give this program a profile, once: " + installProfileCommand(readHostFacts().executable)
+		}
+	}
+}
 
 // installProfileCommand returns a shell command that lets the program use user namespaces, now and after a restart.
 // It needs no file of ours, so it serves any program that is built on this package.

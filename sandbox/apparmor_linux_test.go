@@ -1,12 +1,10 @@
 package sandbox
 
 import (
-	"fmt"
 	"os"
 	"os/exec"
 	"regexp"
 	"strings"
-	"syscall"
 	"testing"
 )
 
@@ -44,11 +42,18 @@ func TestAPathStaysTextInTheProfile(t *testing.T) {
 }
 
 func TestNestingUnderBwrapsProfileIsWarnedOf(t *testing.T) {
-	failures := []failure{{Builtin, fmt.Errorf("mount: %w", syscall.EACCES)}}
-	if gaps := nestingGaps(failures, hostFacts{appArmorRestricts: "1"}); len(gaps) != 1 || !strings.HasSuffix(gaps[0].Cause, "once: "+installProfileCommand("")) {
-		t.Errorf("restricted: %v", gaps)
+	for label, want := range map[string]bool{
+		"bwrap//&unpriv_bwrap (enforce)\n": true, "bwrap//&egressbox//&unpriv_bwrap (mixed)\n": true,
+		"bwrap//&unpriv_bwrap (complain)\n": false, "egressbox (unconfined)\n": false, "": false,
+	} {
+		if deniesCapabilities(label) != want {
+			t.Errorf("%q: want %v", label, want)
+		}
 	}
-	if gaps := nestingGaps(failures, hostFacts{}); gaps != nil {
-		t.Errorf("not restricted: %v", gaps)
+	for asked, want := range map[Backend]string{Bwrap: "--backend builtin", Auto: "sudo apparmor_parser -r"} {
+		gaps := []Gap{{LayerSockets, "other"}, {LayerNesting, "cause"}}
+		if adviseOnNesting(gaps, asked); gaps[0].Cause != "other" || !strings.HasSuffix(gaps[1].Cause, want) {
+			t.Errorf("%s: %v", asked, gaps)
+		}
 	}
 }

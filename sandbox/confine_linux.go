@@ -49,6 +49,9 @@ func (request setup) carryOut(host io.Writer) (err error) {
 	if err := protectDeviceNodes(request.Devices); err != nil {
 		gaps = append(gaps, report{reportDevicesGap, err.Error()})
 	}
+	if request.Plan.NestedNamespaces && deniesCapabilities(ownAppArmorLabel()) {
+		gaps = append(gaps, report{reportNestingGap, "nested sandboxes will fail, since bwrap's AppArmor profile denies them every capability"})
+	}
 	if err := dropPrivileges(); err != nil {
 		return fmt.Errorf("cannot drop privileges: %w", err)
 	}

@@ -49,6 +49,7 @@ const (
 	reportSocketsGap
 	reportDevicesGap
 	reportRenamesGap
+	reportNestingGap
 	reportDropped      // the text is an index of the plan's Watched
 	reportChownIgnored // comes before reportExited
 )

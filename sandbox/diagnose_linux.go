@@ -63,15 +63,6 @@ func explain(failures []failure, facts hostFacts) error {
 	return fmt.Errorf("%w%s", ErrUnavailable, text.String())
 }
 
-// nestingGaps is for a bwrap that started where the built-in launcher could not, which it does under a profile of its own.
-func nestingGaps(failures []failure, facts hostFacts) []Gap {
-	cause, fix := diagnose(failures, facts)
-	if cause != appArmorCause {
-		return nil
-	}
-	return []Gap{{LayerNesting, "nested sandboxes will fail, since bwrap's AppArmor profile denies them every capability; " + strings.ReplaceAll(fix, "\n ", "")}}
-}
-
 const orAttach = "\n  or leave the container as it is, and filter its network with `egressbox attach`"
 
 func diagnose(failures []failure, facts hostFacts) (cause, fix string) {

@@ -125,6 +125,8 @@ func (p *process) awaitReady(watched []Watch, dropped func(Watch)) (gaps []Gap, 
 			gaps = append(gaps, Gap{LayerDevices, got.text})
 		case got.kind == reportRenamesGap:
 			gaps = append(gaps, Gap{LayerRenames, got.text})
+		case got.kind == reportNestingGap:
+			gaps = append(gaps, Gap{LayerNesting, got.text})
 		case got.kind == reportReady:
 			if len(watched) > 0 {
 				p.reading.Go(func() { p.readDrops(watched, dropped) })

@@ -51,9 +51,6 @@ func openConfined(plan Plan, options Options) (*Sandbox, error) {
 		if err == nil && len(failures) > 0 && failures[0].backend == Bwrap && !errors.Is(failures[0].err, errNoBwrap) {
 			box.PassedOver = failures[0].err
 		}
-		if err == nil && len(failures) > 0 && plan.NestedNamespaces && backend == Bwrap {
-			box.Gaps = append(box.Gaps, nestingGaps(failures, readHostFacts())...)
-		}
 		if err == nil || committed {
 			return box, err
 		}
@@ -137,6 +134,7 @@ func openInNamespaces(backend Backend, plan Plan, sockets *socketMasks, options 
 		told, _ := errors.AsType[report](err)
 		return nil, told.kind != reportNotConfined, box.process.abandon(err)
 	}
+	adviseOnNesting(box.Gaps, options.Backend)
 	box.Folders = receiveFolders(folders, options.OpenFolders)
 	return box, true, nil
 }

@@ -9,6 +9,8 @@ import (
 	"github.com/egressbox/egressbox/sandbox"
 )
 
+const lateSockets = "a Unix socket that the host binds in a readable folder during the run is open: "
+
 // announce says which protections the commands run without.
 func (s *Sandbox) announce() {
 	box := s.box
@@ -46,10 +48,10 @@ func (s *Sandbox) announce() {
 			s.warn(gap.Cause)
 		case s.Settings.Network.AllowAllUnixSockets:
 		case s.Settings.Isolation.AllowNestedNamespaces:
-			s.warn("the host's Unix sockets in readable folders are open: " + gap.Cause)
+			s.warn(lateSockets + gap.Cause)
 		default:
 			// True of every run on this kernel, so it is doctor's to say.
-			s.detail("the host's Unix sockets in readable folders are open: " + gap.Cause)
+			s.detail(lateSockets + gap.Cause)
 		}
 	}
 }
