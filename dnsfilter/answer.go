@@ -41,6 +41,8 @@ func (f *Filter) answer(query *dns.Msg) (result, func() result) {
 		return result{records: addressRecords(question, loopback4, netip.IPv6Loopback())}, nil
 	case host.IsName() && isForwarded(question.Qtype):
 		event = f.checkRecords(question, host)
+	case question.Qtype == dns.TypeHTTPS:
+		event = f.check(httpsOrigin(host)) // The answer is empty, so the prefix reaches no resolver.
 	default:
 		event = f.check(host)
 	}

@@ -1,6 +1,7 @@
 package dnsfilter
 
 import (
+	"strconv"
 	"strings"
 
 	"github.com/egressbox/egressbox/policy"
@@ -29,4 +30,16 @@ func serviceDomain(host policy.Host) (policy.Host, bool) {
 		}
 	}
 	return policy.Host{}, false
+}
+
+// httpsOrigin returns NAME for _PORT._https.NAME, which browsers ask for beside NAME (RFC 9460, section 9.1), and otherwise host.
+func httpsOrigin(host policy.Host) policy.Host {
+	label, rest, _ := strings.Cut(host.String(), "._https.")
+	port, hasMark := strings.CutPrefix(label, "_")
+	if _, err := strconv.ParseUint(port, 10, 16); hasMark && err == nil && len(port) <= len("65535") {
+		if origin, err := policy.ParseHost(rest); err == nil && origin.IsName() {
+			return origin
+		}
+	}
+	return host
 }
