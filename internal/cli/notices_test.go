@@ -16,6 +16,8 @@ func blockOf(target string, reason policy.Reason, detail string) policy.Event {
 
 func TestABlockOffersTheRuleThatWouldLiftIt(t *testing.T) {
 	const private = policy.ReasonPrivateAddress
+	mismatch := blockOf("a.test:443", policy.ReasonNameMismatch, "it names b.test, which is not allowed")
+	mismatch.Tried = blockOf("b.test", "", "").Host
 	for event, ending := range map[policy.Event]string{
 		blockOf("a.test:443", policy.ReasonNotListed, ""):      "allow it with --allow a.test, or for good with: egressbox allow a.test",
 		blockOf("[2001:db8::1]:22", policy.ReasonDeclined, ""): "egressbox allow '[2001:db8::1]:22'",
@@ -27,8 +29,9 @@ func TestABlockOffersTheRuleThatWouldLiftIt(t *testing.T) {
 		blockOf("10.1.2.3:443", private, ""):                   "a rule of its own: add --allow 10.1.2.3",
 		blockOf("169.254.1.1:80", private, ""):                 "cloud credentials; if you mean it, add --allow 169.254.1.1",
 
-		blockOf("a.test:443", policy.ReasonNameMismatch, "it names b.test, which is not allowed"): "egressbox allow b.test",
-		blockOf("a.test:443", policy.ReasonNameMismatch, "it names an invalid host"):              "own destination",
+		blockOf("a.test:123", policy.ReasonNotTCP, ""): "no rule can allow UDP",
+		mismatch: "egressbox allow b.test",
+		blockOf("a.test:443", policy.ReasonNameMismatch, "it names an invalid host"): "own destination",
 	} {
 		if got := describeBlock(event, eventRemedy(event)); !strings.HasSuffix(got, ending) {
 			t.Errorf("%q does not end in %q", got, ending)
