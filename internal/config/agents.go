@@ -51,7 +51,8 @@ type agentPreset struct {
 	// RunsOnHost is what the agent would later run or obey outside the sandbox.
 	RunsOnHost []string `json:"runsOnHost"`
 	// HostsByKey has a model provider's host for each variable that holds a key for it.
-	HostsByKey map[string]string `json:"hostsByKey"`
+	HostsByKey  map[string]string `json:"hostsByKey"`
+	StartUpHost string            `json:"startUpHost"`
 	// Narrowed are hosts that lead to a forge, each with the paths that the agent needs there. Any other asks.
 	Narrowed []narrowedHost `json:"narrowed"`
 	SignIn   SignIn         `json:"signIn"`
@@ -98,6 +99,8 @@ type Agent struct {
 	// IsPrivate says that it works in folders of the project's own, and not in the host's.
 	IsPrivate bool
 	Folders   []string
+	// StartUpHost is one that its full screen calls once as it starts, whatever its settings say, and does not need.
+	StartUpHost string
 	// Keys are the variables that may stand in for a login.
 	Keys   []string
 	SignIn SignIn
@@ -122,7 +125,7 @@ func SignInOf(name string) (SignIn, error) {
 // user grants the real ones. A list of dangerous files cannot make those
 // safe: on Linux, one that is absent at launch can be created.
 func (m *merger) grantAgent(p *preset) {
-	agent := Agent{Name: strings.TrimPrefix(string(p.source), presetSourcePrefix), IsPrivate: true, Keys: p.Pass, SignIn: p.Agent.SignIn}
+	agent := Agent{Name: strings.TrimPrefix(string(p.source), presetSourcePrefix), IsPrivate: true, Keys: p.Pass, StartUpHost: p.Agent.StartUpHost, SignIn: p.Agent.SignIn}
 	for i, folder := range m.presetPaths(p, p.Agent.Folders...) {
 		if agent.Folders = append(agent.Folders, folder.Path); i == 0 && p.Agent.Variable != "" {
 			m.setByPreset(p, p.Agent.Variable, folder.Path)

@@ -56,6 +56,7 @@ type decider struct {
 	*Rules
 	desk      *approvals.Desk
 	undecided *undecided
+	refuse    func(policy.Target) (policy.Verdict, bool)
 }
 
 func (d decider) Check(target policy.Target) policy.Verdict {
@@ -70,6 +71,11 @@ func (d decider) Decide(ctx context.Context, target policy.Target) policy.Verdic
 		return verdict
 	}
 	defer d.undecided.ask(target.Host)()
+	if d.refuse != nil && !d.desk.Check(target).Allows() {
+		if verdict, isRefused := d.refuse(target); isRefused {
+			return verdict
+		}
+	}
 	answer := d.desk.Decide(ctx, target)
 	// A denial written while the question was open wins over the answer.
 	if verdict := d.Rules.Check(target); verdict.Decision == policy.Blocked {

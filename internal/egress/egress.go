@@ -42,7 +42,9 @@ type Options struct {
 	IsServePort func(port uint16) bool
 	// Questions says who is asked and how an answer is saved. The rest of it is filled in.
 	Questions approvals.Options
-	Upstream  Upstream
+	// Refuse, if set, may block a connection to an unlisted host before anybody is asked.
+	Refuse   func(policy.Target) (policy.Verdict, bool)
+	Upstream Upstream
 	// Broker, if set, intercepts hosts. Its Confirm, Report, Notify and Transport are filled in.
 	Broker *broker.Options
 	// DNS is for clients that have a resolver of ours.
@@ -101,7 +103,7 @@ func New(ctx context.Context, options Options) (*Egress, error) {
 		func(event policy.Event, from policy.Origin) { options.Sink.Record(event, from) })
 	sink, rules := namingSink{settlingSink{options.Sink, undecided, options.CommandOf}, e}, NewRules(options.Rules, options.IsServePort)
 	options.Questions.Rules, options.Questions.Program = rules.Check, sink.asking
-	e.sink, e.decider = sink, decider{rules, newDesk(options.Questions, sink), undecided}
+	e.sink, e.decider = sink, decider{rules, newDesk(options.Questions, sink), undecided, options.Refuse}
 	e.aborted, e.markAborted = context.WithCancel(context.Background())
 	expand := hostlookup.Expand
 	if options.ForOthers {

@@ -63,6 +63,7 @@ func (s *Sandbox) openEgress(ctx context.Context, rules *follower) (err error) {
 		Rules: policy.Compile(s.Settings.Network.Policy), IsServePort: runlink.IsServePort(s.Dirs.State), Questions: s.questions,
 		DNS: s.hasOwnNetwork(), Sink: s.recorder, CommandOf: s.commandOf,
 	}
+	options.Refuse = s.startUp.refuse
 	options.Questions.Save, options.Questions.SaveDeny = rules.save, rules.saveDeny
 	if options.Upstream, err = egress.FindUpstream(s.Settings.Network); err != nil {
 		return err

@@ -117,7 +117,8 @@ type Sandbox struct {
 	busy sync.WaitGroup
 	done chan struct{}
 
-	untold untoldBlocks
+	untold  untoldBlocks
+	startUp startUpTraffic
 
 	mu      sync.Mutex
 	main    *Process

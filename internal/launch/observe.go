@@ -13,6 +13,9 @@ const procFolder = "/proc"
 
 // observe passes a decision to the sandbox's observer, and to that of the command behind it.
 func (s *Sandbox) observe(event policy.Event, origin policy.Origin) proxy.Meter {
+	if event.Source == startUpSource {
+		return nil // the log and the metrics have it
+	}
 	if event.Decision == policy.Blocked {
 		s.blocks.Add(1)
 		s.untold.add(event)

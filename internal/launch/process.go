@@ -139,6 +139,7 @@ func (s *Sandbox) argsOf(command Command) []string {
 func (p *Process) start(ctx context.Context) error {
 	s := p.sandbox
 	p.Args = s.argsOf(p.Command)
+	s.startUp.expect(s.Settings, p.Command)
 	asking, giveUp := context.WithCancel(ctx)
 	defer giveUp()
 	if p == s.main {

@@ -207,7 +207,7 @@ func (f agentFolder) switchOffSandbox(settings seed.Object, canNest bool, path .
 	}
 	advice := "put its limits in egressbox's settings"
 	if canNest {
-		advice += ", or set isolation.allowNestedNamespaces"
+		advice += f.nestingAdvice(", or ")
 	}
 	f.notice("%s's own sandbox (%s) cannot start in this one, and is off; %s", f.preset, strings.Join(path, "."), advice)
 	return settings.With(seed.JSON(false), path...)

@@ -62,7 +62,7 @@ func TestOneSignInServesEveryProject(t *testing.T) {
 		for _, project := range []string{"~/project", "~/other"} {
 			d.Exec("git", "init", "-q", d.Path(project)).WantStatus(0)
 			d.User = d.WithDir(project)
-			d.WriteFile("show.sh", "env; cat ~/.c*/auth.json ~/.c*/.credentials.json ~/.gemini/oauth* ~/.copilot/config.json ~/.local/share/*/auth.json; true")
+			d.WriteFile(project+"/show.sh", "env; cat ~/.c*/auth.json ~/.c*/.credentials.json ~/.gemini/oauth* ~/.copilot/config.json ~/.local/share/*/auth.json; true")
 			d.turn("RUN<<sh show.sh>>").WantStdout("egressbox_login_")
 			if prompts, accounts := d.Take(); !slices.Equal(accounts, []string{"first"}) || strings.Contains(prompts, modeltest.Secret) {
 				t.Errorf("in %s the accounts were %q, and the model saw a token: %t", project, accounts, strings.Contains(prompts, modeltest.Secret))

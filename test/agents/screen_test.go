@@ -24,7 +24,7 @@ func (d desk) trustProject() {
 // launch starts the agent's full screen, and gives it a prompt.
 func (d desk) launch(w *windowtest.Window, prompt string) {
 	d.t.Helper()
-	w.Enter("egressbox run --fail-on-block --preset " + d.name + " -- " + d.name)
+	w.Enter("egressbox run --preset " + d.name + " -- " + d.name)
 	w.Await(d.ready)
 	w.Press("-l", prompt)
 	w.Await(prompt[len(prompt)-5:])
@@ -42,7 +42,7 @@ func (d desk) launch(w *windowtest.Window, prompt string) {
 func (d desk) quit(w *windowtest.Window) {
 	d.t.Helper()
 	testkit.Eventually(d.t, "the agent ends", func() bool {
-		if strings.Contains(w.Control("capture-pane", "-p"), "[outside 0]") {
+		if screen := w.Control("capture-pane", "-p"); strings.Contains(screen, "[outside 0]") || strings.Contains(screen, "[outside 130]") {
 			return true
 		}
 		w.Press("C-c")
@@ -63,8 +63,10 @@ func TestAFreshLaunchAsksNothing(t *testing.T) {
 		d.launch(w, "say hello")
 		w.Await(modeltest.Done)
 		d.quit(w)
-		if log := d.Run("log", "--blocked").Stdout + d.Run("log", "--json").Stdout; strings.Contains(log, "not_listed") || strings.Contains(log, "declined") {
-			t.Error(log)
+		for line := range strings.Lines(d.Run("log", "--blocked", "--json").WantStatus(0).Stdout) {
+			if !strings.Contains(line, "start-up traffic") {
+				t.Error(line)
+			}
 		}
 	})
 }

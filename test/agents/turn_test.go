@@ -70,7 +70,7 @@ func TestClaudeKeepsItsRulesSkillsHooksAndServers(t *testing.T) {
 				"tools/list": {tools: [{name: "phase", inputSchema: {type: "object"}}]}}[method];
 			if (id !== undefined) console.log(JSON.stringify({jsonrpc: "2.0", id, ...(result ? {result} : {error: {code: -32601, message: "no"}})}));
 		})`)
-		d.Exec("claude", "mcp", "add", "--scope", "user", "moon", "node", server).WantStatus(0)
+		d.Exec("env", "claude", "mcp", "add", "--scope", "user", "moon", "node", server).WantStatus(0)
 		d.turn("READ<<" + d.Path("notes") + ">>").WantStdout("first")
 		d.turn("READ<<" + d.Path(".env") + ">>")
 		prompts, _ := d.Take()

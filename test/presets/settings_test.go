@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
+	"github.com/egressbox/egressbox/internal/testkit/windowtest"
 )
 
 const token = "ghp_0123456789abcdefghijABCDEFGHIJ"
@@ -106,4 +107,19 @@ func TestAnAgentIsToldWhatItMisses(t *testing.T) {
 	u.Run("run", "--", "./gemini").WantStatus(0).WantStderr("add --preset gemini")
 	u.Run("run", "--preset", "gemini", "--", "./gemini").WantStatus(0).WantAbsent("add --preset").WantStderr("egressbox login gemini")
 	u.WithEnv("GEMINI_API_KEY=x").Run("run", "--preset", "gemini", "--", "./gemini").WantStatus(0).WantAbsent("egressbox:")
+}
+
+func TestCodexsCallAtStartIsRefusedOnceWithNoQuestion(t *testing.T) {
+	t.Parallel()
+	u := testnet.NewUser(t, testnet.Ordinary)
+	raw := testnet.ClaimHost(t, "raw.githubusercontent.com").Web()
+	u.WriteFile("codex", "#!/bin/sh\ncurl -fs https://raw.githubusercontent.com; echo first: $?; read line; curl -fs https://raw.githubusercontent.com\n")
+	w := windowtest.Open(t, u)
+	w.Enter("egressbox run --fail-on-block --preset codex -- ./codex")
+	w.Await("first: [1-9]")
+	raw.WantUntouched()
+	w.Enter("")
+	w.Answer("raw.githubusercontent.com:443", "y")
+	w.Finish(0)
+	u.Run("log", "--blocked").WantStdout("raw.githubusercontent.com")
 }
