@@ -68,7 +68,7 @@ func newGauge(t *testing.T, line string) *gauge {
 	return g
 }
 
-// sum adds up the series whose name or labels hold text.
+// sum adds up the series whose name or labels hold text, but for times.
 func (g *gauge) sum(text string) (total float64) {
 	g.t.Helper()
 	response, err := http.Get(g.url + "/metrics")
@@ -77,7 +77,7 @@ func (g *gauge) sum(text string) (total float64) {
 	page, err := io.ReadAll(response.Body)
 	must(g.t, err)
 	for line := range strings.Lines(string(page)) {
-		if line[0] != '#' && strings.Contains(line, text) {
+		if line[0] != '#' && strings.Contains(line, text) && !strings.Contains(line, "_timestamp_seconds") {
 			value, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64)
 			must(g.t, err)
 			total += value

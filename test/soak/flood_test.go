@@ -37,6 +37,7 @@ func TestFloodOfUndecidedNamesLeavesAllowedOnesAlone(t *testing.T) {
 		t.Errorf("%d names got an address, want %d", outcomes["NOERROR"], limit)
 	}
 	b.wantExactly(limitBlocks, count-limit)
+	b.wantExactly("egressbox_blocked_total", count) // the last of them once they have waited for a connection
 	b.want(order{Verb: lookUp, Target: "fresh#." + b.origin.Name, Count: 2_000}, "NOERROR")
 	b.finish()
 	if leaked := testnet.QueriesContaining(t, "undecided"); len(leaked) > 0 {
