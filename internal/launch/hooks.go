@@ -82,11 +82,12 @@ func (u *untoldBlocks) take() string {
 		if event.Detail != "" {
 			reason += ": " + event.Detail
 		}
-		if event.Reason == policy.ReasonDeclined {
+		switch {
+		case event.Reason == policy.ReasonDeclined:
 			remedy = strings.TrimSuffix("the user has said no: "+event.Explanation, ": ")
-		} else if broker.WasAsked(event) {
+		case broker.WasAsked(event):
 			remedy = "the user has to approve that"
-		} else if event.Reason == policy.ReasonTimeout || event.Reason == policy.ReasonNotListed && event.Source == "" {
+		case event.Reason == policy.ReasonTimeout, event.Reason == policy.ReasonNotListed && event.Source == "":
 			remedy = "if you need it, ask the user to run outside the sandbox: egressbox allow " + policy.RuleFor(event.Target()).String()
 		}
 		lines = append(lines, printable.Line(fmt.Sprintf("egressbox, the sandbox, blocked %s (%s), and no other tool will get through; %s", event.Target(), reason, remedy)))

@@ -14,6 +14,7 @@ import (
 	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
+	"github.com/egressbox/egressbox/internal/testkit/windowtest"
 )
 
 // An approver runs ./visit in a sandbox. It returns how to answer the next
@@ -40,10 +41,10 @@ func reviewerSettings(r *receiver) string {
 
 var approvers = map[string]approver{
 	"terminal": func(t *testing.T, u *testnet.User) (func(string, approvals.Answer), func()) {
-		w := openWindow(t, u)
-		w.enter("egressbox run -- ./visit")
+		w := windowtest.Open(t, u)
+		w.Enter("egressbox run -- ./visit")
 		keys := map[approvals.Answer]string{approvals.Once: "y", approvals.Run: "r", approvals.Save: "s", approvals.SaveProject: "p", approvals.Deny: "n", approvals.SaveDeny: "x"}
-		return func(target string, decision approvals.Answer) { w.answer(target, keys[decision]) }, func() { w.finish(0) }
+		return func(target string, decision approvals.Answer) { w.Answer(target, keys[decision]) }, func() { w.Finish(0) }
 	},
 	"webhook": func(t *testing.T, u *testnet.User) (func(string, approvals.Answer), func()) {
 		hook := startReceiver(t)

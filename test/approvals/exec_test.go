@@ -10,13 +10,14 @@ import (
 
 	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
+	"github.com/egressbox/egressbox/internal/testkit/windowtest"
 )
 
 // openSandbox gives the window's shell a live sandbox as $box.
-func openSandbox(t *testing.T, u *testnet.User) *window {
-	w := openWindow(t, u)
-	w.enter("box=$(egressbox start --name work)")
-	w.finish(0)
+func openSandbox(t *testing.T, u *testnet.User) *windowtest.Window {
+	w := windowtest.Open(t, u)
+	w.Enter("box=$(egressbox start --name work)")
+	w.Finish(0)
 	t.Cleanup(func() { u.Run("stop", "work") })
 	return w
 }
@@ -38,38 +39,38 @@ func TestExecOnATerminal(t *testing.T) {
 var execScenarios = map[string]func(*testing.T, *testnet.User){
 	"Ctrl-Z stops one command, and Ctrl-C ends it": func(t *testing.T, u *testnet.User) {
 		w := openSandbox(t, u)
-		w.enter(`egressbox exec $box -- sh -c 'echo running; read line; echo "<$line>"; exec sleep 600'`)
-		w.await(`\nrunning$`)
-		w.press("C-z")
-		w.finish(128 + int(syscall.SIGSTOP))
+		w.Enter(`egressbox exec $box -- sh -c 'echo running; read line; echo "<$line>"; exec sleep 600'`)
+		w.Await(`\nrunning$`)
+		w.Press("C-z")
+		w.Finish(128 + int(syscall.SIGSTOP))
 		// It can answer nothing now, so no question waits for it.
 		u.Run("exec", "work", "--", "curl", "-fsS", testnet.NewHost(t).Name).WantStatus(22).WantStderr("(not_listed)")
-		w.enter("fg")
-		w.await(`sleep 600'$`)
-		w.enter("typed")
-		w.await(`<typed>$`)
-		w.press("C-c")
-		w.finish(130)
+		w.Enter("fg")
+		w.Await(`sleep 600'$`)
+		w.Enter("typed")
+		w.Await(`<typed>$`)
+		w.Press("C-c")
+		w.Finish(130)
 	},
 	"a background process outlives its terminal": func(t *testing.T, u *testnet.User) {
 		w := openSandbox(t, u)
-		w.enter(`egressbox exec $box -- sh -c 'mkfifo /tmp/go /tmp/done; (read a </tmp/go; seq 100000 && echo alive >/tmp/done) &'`)
-		w.finish(0)
+		w.Enter(`egressbox exec $box -- sh -c 'mkfifo /tmp/go /tmp/done; (read a </tmp/go; seq 100000 && echo alive >/tmp/done) &'`)
+		w.Finish(0)
 		u.Run("exec", "work", "--", "sh", "-c", "echo >/tmp/go; cat /tmp/done").WantStatus(0).WantStdout("alive")
 	},
 	"a timeout restores the terminal": func(t *testing.T, u *testnet.User) {
 		w := openSandbox(t, u)
-		w.enter(`stty -g >before; egressbox exec --timeout 1s $box -- sh -c 'stty raw -echo; sleep 600'; [ $? = 124 ] && stty -g | cmp before`)
-		contains(t, w.finish(0), "was killed after")
+		w.Enter(`stty -g >before; egressbox exec --timeout 1s $box -- sh -c 'stty raw -echo; sleep 600'; [ $? = 124 ] && stty -g | cmp before`)
+		contains(t, w.Finish(0), "was killed after")
 	},
 	"another command's question is asked here": func(t *testing.T, u *testnet.User) {
 		w, host := openSandbox(t, u), testnet.NewHost(t).Web()
-		w.enter(`egressbox exec $box -- sh -c 'echo running; exec sleep 600'`)
-		w.await(`\nrunning$`)
+		w.Enter(`egressbox exec $box -- sh -c 'echo running; exec sleep 600'`)
+		w.Await(`\nrunning$`)
 		other := u.Start("exec", "work", "--", "curl", "-fsS", host.Name)
-		w.awaitCard("Host     " + host.Address(80))
+		w.AwaitCard("Host     " + host.Address(80))
 		host.WantUntouched()
-		w.press("y")
+		w.Press("y")
 		other.Wait().WantStatus(0).WantStdout(testnet.Greeting)
 	},
 	"a dangerous command": func(t *testing.T, u *testnet.User) {
@@ -79,10 +80,10 @@ var execScenarios = map[string]func(*testing.T, *testnet.User){
 			key    string
 			status int
 		}{{"C-c", 130}, {"y", 0}} {
-			w.enter(`egressbox exec $box -c 'rm -rf build'`)
-			w.awaitCard("Run this dangerous command?")
-			w.press(try.key)
-			if w.finish(try.status); u.Exists("build") == (try.key == "y") {
+			w.Enter(`egressbox exec $box -c 'rm -rf build'`)
+			w.AwaitCard("Run this dangerous command?")
+			w.Press(try.key)
+			if w.Finish(try.status); u.Exists("build") == (try.key == "y") {
 				t.Errorf("the key %s had the wrong effect", try.key)
 			}
 		}
@@ -93,21 +94,21 @@ var execScenarios = map[string]func(*testing.T, *testnet.User){
 		w := openSandbox(t, u)
 		for _, command := range []string{"tail -f notes", "cat notes -"} {
 			isInside := command == "cat notes -"
-			w.enter("egressbox exec $box " + command)
-			w.await(`\nrunning$`)
+			w.Enter("egressbox exec $box " + command)
+			w.Await(`\nrunning$`)
 			if terminals := u.Run("exec", "work", "ls", "/dev/pts").WantStatus(0).Stdout; (terminals != "ptmx\n") != isInside {
 				t.Errorf("beside %s the sandbox has %q", command, terminals)
 			}
-			w.press("C-c")
-			w.finish(130)
+			w.Press("C-c")
+			w.Finish(130)
 		}
 	},
 	"a shell beside a run that is suspended goes on afterwards": func(t *testing.T, u *testnet.User) {
 		run := u.Start("run", "--name", "agent", "--", "sh", "-c", "echo ready; read line")
 		run.WaitFor("ready")
-		w := openWindow(t, u)
-		w.enter(`egressbox exec agent -- sh -c 'echo running; read line; echo "<$line>"'`)
-		w.await(`\nrunning$`)
+		w := windowtest.Open(t, u)
+		w.Enter(`egressbox exec agent -- sh -c 'echo running; read line; echo "<$line>"'`)
+		w.Await(`\nrunning$`)
 		// The command's own stop is seen only some of the time.
 		for range 20 {
 			must(t, run.Signal(syscall.SIGTSTP))
@@ -115,8 +116,8 @@ var execScenarios = map[string]func(*testing.T, *testnet.User){
 			must(t, run.Signal(syscall.SIGCONT))
 			u.Run("exec", "agent", "true").WantStatus(0)
 		}
-		w.enter("typed")
-		if screen := w.finish(0); !strings.Contains(screen, "<typed>") {
+		w.Enter("typed")
+		if screen := w.Finish(0); !strings.Contains(screen, "<typed>") {
 			t.Errorf("the screen shows:\n%s", screen)
 		}
 	},

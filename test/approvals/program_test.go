@@ -89,9 +89,9 @@ func TestTheCardNamesTheProgram(t *testing.T) {
 	u, host := newUser(t), testnet.NewHost(t).Web()
 	u.WriteFile("fetch", `(exec -a $'cu\e[2Jrl' curl -s `+host.Name+`); true`)
 	w := openSandbox(t, u)
-	w.enter("egressbox exec work -- bash fetch")
-	card := w.awaitCard("Host     " + host.Address(80))
+	w.Enter("egressbox exec work -- bash fetch")
+	card := w.AwaitCard("Host     " + host.Address(80))
 	contains(t, card, `Program  "cu\x1b[2Jrl" -s `+host.Name, "From     bash fetch\n", "can be false")
-	w.press("y")
-	w.finish(0)
+	w.Press("y")
+	w.Finish(0)
 }

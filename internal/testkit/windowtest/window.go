@@ -16,14 +16,15 @@ import (
 
 // A Window is 100 columns by 40 lines.
 type Window struct {
-	t    *testing.T
-	user *testnet.User
+	t *testing.T
+	// User is whose window it is.
+	User *testnet.User
 	tmux string
 }
 
 // Open returns at the shell's first prompt. A user has one window at a time.
 func Open(t *testing.T, u *testnet.User) *Window {
-	w := &Window{t: t, user: u.WithEnv("LC_ALL=C.UTF-8", "SHELL=/bin/sh"), tmux: testneed.Program(t, "tmux", "tmux")}
+	w := &Window{t: t, User: u.WithEnv("LC_ALL=C.UTF-8", "SHELL=/bin/sh"), tmux: testneed.Program(t, "tmux", "tmux")}
 	w.Control("-f", "/dev/null", "new-session", "-d", "-x", "100", "-y", "40", `PS1='[outside $?]' HISTFILE= exec bash --norc`)
 	t.Cleanup(func() { w.Control("kill-server") })
 	w.Finish(0)
@@ -33,7 +34,7 @@ func Open(t *testing.T, u *testnet.User) *Window {
 // Control runs a command of tmux's.
 func (w *Window) Control(args ...string) string {
 	w.t.Helper()
-	return w.user.Exec(w.tmux, append([]string{"-u", "-S", w.user.Path("~/tmux.sock")}, args...)...).WantStatus(0).Stdout
+	return w.User.Exec(w.tmux, append([]string{"-u", "-S", w.User.Path("~/tmux.sock")}, args...)...).WantStatus(0).Stdout
 }
 
 // Press takes tmux's names of keys, such as C-c.
