@@ -139,8 +139,14 @@ func (c *checker) look(s *Settings) {
 				break
 			}
 		}
-		if rule.SpansSharedHosting() {
-			c.warnf("%s: anyone can get a name under %s and receive data there; name the hosts that you need", rule.Source, rule)
+		c.warnOfSharedHosting(rule, "receive data there")
+	}
+	for _, rule := range s.Network.Policy.Private {
+		c.warnOfSharedHosting(rule, "have it lead into your private network")
+	}
+	for _, credential := range s.Credentials {
+		for _, rule := range credential.Hosts {
+			c.warnOfSharedHosting(rule, "be sent the secret of "+credential.Env)
 		}
 	}
 	if hook := s.Approvals.WebhookURL; hook != nil && hook.Scheme == "http" && !IsLoopback(hook.Hostname()) {
@@ -148,6 +154,12 @@ func (c *checker) look(s *Settings) {
 	}
 	if s.Approvals.Reviewer != AutoReview && s.sources["approvals.reviewerCommand"] != "" && s.sources["approvals.reviewer"] == "" {
 		c.warnf(`%s: approvals.reviewerCommand is not used unless approvals.reviewer is "auto_review"`, s.sources["approvals.reviewerCommand"])
+	}
+}
+
+func (c *checker) warnOfSharedHosting(rule policy.Rule, harm string) {
+	if rule.SpansSharedHosting() {
+		c.warnf("%s: anyone can get a name under %s and %s; name the hosts that you need", rule.Source, rule, harm)
 	}
 }
 

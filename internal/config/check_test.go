@@ -31,6 +31,18 @@ func TestCheckWarns(t *testing.T) {
 	})
 }
 
+func TestCheckWarnsOfSharedHostingInEveryGrant(t *testing.T) {
+	f := newFixture(t)
+	f.write(f.user, `{"network": {"allowPrivate": ["*.elb.amazonaws.com", "*.corp.test"]},
+		"profiles": {"p": {"credentials": [{"env": "KEY", "hosts": ["*.amazonaws.com", "ec2.*.amazonaws.com"], "from": {"env": "REAL"}}]}}}`)
+	warnings, err := Check(f.Request)
+	f.must(err)
+	equal(t, warnings, []string{
+		f.user + ":1: anyone can get a name under *.elb.amazonaws.com and have it lead into your private network; name the hosts that you need",
+		f.user + ":2: anyone can get a name under *.amazonaws.com and be sent the secret of KEY; name the hosts that you need",
+	})
+}
+
 func TestCheckMergesEveryEntry(t *testing.T) {
 	f := newFixture(t)
 	for _, entries := range []string{`"profiles": {"p"`, `"projects": {"~/other"`} {
