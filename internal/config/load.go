@@ -211,6 +211,7 @@ func (s *Settings) ForProfile(name string) (*Settings, error) {
 
 // ForProject merges the same files again for a run in that project, with the
 // project's own file as it is now. Unlike [Load], it asks no preset's tool twice.
+// It is for network rules: relative paths in the user's file stay where they were.
 func (s *Settings) ForProject(root string) (_ *Settings, err error) {
 	if s.inputs == nil {
 		return nil, errNotLoaded
