@@ -9,6 +9,7 @@ import (
 
 	"github.com/egressbox/egressbox/internal/fileview"
 	"github.com/egressbox/egressbox/internal/launch"
+	"github.com/egressbox/egressbox/internal/overlay"
 	"github.com/egressbox/egressbox/internal/printable"
 	"github.com/egressbox/egressbox/internal/workspace"
 	"github.com/egressbox/egressbox/policy"
@@ -19,6 +20,18 @@ func DryRun(s *workspace.Scope, out io.Writer, options Options) error {
 	v, err := launch.Preview(s, options.Overlay)
 	if err != nil {
 		return err
+	}
+	keptAside := "writes to the project are kept aside"
+	if options.Continue != "" {
+		earlier, err := overlay.NewStore(s.Dirs.State).ChooseToContinue(s.Project.Root, options.Continue)
+		if err != nil {
+			return err
+		} else if earlier.Problem != "" {
+			return fmt.Errorf("cannot continue run %s: %s", earlier.ID, printable.Line(earlier.Problem))
+		} else if earlier.Running {
+			return fmt.Errorf("cannot continue run %s: it is still running", earlier.ID)
+		}
+		keptAside += ", with those of run " + earlier.ID
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	row := func(label, format string, args ...any) {
@@ -50,7 +63,7 @@ func DryRun(s *workspace.Scope, out io.Writer, options Options) error {
 		row("credential", "%s, for %v", credential.Env, credential.Hosts)
 	}
 	if options.Overlay != launch.NoOverlay {
-		row("overlay", "writes to the project are kept aside")
+		row("overlay", "%s", keptAside)
 	}
 
 	env, dropped := fileview.Environment(settings, s.Request.Env)

@@ -19,11 +19,9 @@ import (
 // Continue gives another command the overlay whose id is or starts with options.ID. The command sees
 // the project as it is now, under the changes that are still pending. A copy stays a copy.
 func (s Store) Continue(ctx context.Context, options Options) (*Active, error) {
-	chosen, err := s.Choose(options.Project, options.ID)
+	chosen, err := s.ChooseToContinue(options.Project, options.ID)
 	if err != nil {
 		return nil, err
-	} else if chosen.Problem == "" && chosen.Project != hosttrust.Resolve(options.Project).Path {
-		return nil, fmt.Errorf("run %s belongs to the project %s; continue it from there", chosen.ID, printable.Line(chosen.Project))
 	}
 	s.folder = hosttrust.Resolve(s.folder).Path
 	h, changes, err := s.open(chosen.ID, writing)
@@ -40,6 +38,15 @@ func (s Store) Continue(ctx context.Context, options Options) (*Active, error) {
 	}
 	active.Method = h.Method
 	return active, nil
+}
+
+// ChooseToContinue is [Store.Choose], but refuses another project's run.
+func (s Store) ChooseToContinue(project, name string) (Run, error) {
+	chosen, err := s.Choose(project, name)
+	if err == nil && chosen.Problem == "" && chosen.Project != hosttrust.Resolve(project).Path {
+		return Run{}, fmt.Errorf("run %s belongs to the project %s; continue it from there", chosen.ID, printable.Line(chosen.Project))
+	}
+	return chosen, err
 }
 
 // reopen leaves alone all that the list of changes refers to, so an interruption loses nothing.

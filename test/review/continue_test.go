@@ -33,6 +33,7 @@ func TestContinueAndApplyInParts(t *testing.T) {
 		u.Run("start", "--name", "more", "--continue", id).WantStatus(0)
 		u.Run("exec", "more", "--", "sh", "-ec", "cat src/a; touch third").WantStatus(0).WantStdout("mine\n")
 		u.Run("run", "--continue", id, "--", "true").WantStatus(badUsage).WantStderr("still running")
+		u.Run("run", "--dry-run", "--continue", id, "--", "true").WantStatus(badUsage).WantStderr("still running")
 		u.Run("stop", "more").WantStatus(0)
 		u.Run("changes", "list").WantStdout("deleted  gone\n", "new      third\n", "changed  shared [blocked: changed in the project").WantAbsent("src/a")
 	})
@@ -53,11 +54,14 @@ func TestMistakenPathsAndRunsChangeNothing(t *testing.T) {
 			`is named "a.txt"`:              {"changes", "apply", "a.txt"},
 			`is named "npm"`:                {"run", "--continue", "npm", "test"},
 			"continue it from there":        {"run", "-C", u.Path("~/other"), "--continue", id, "true"},
+			`is named "gone"`:               {"run", "--dry-run", "--continue", "gone", "true"},
+			"belongs to the project":        {"run", "--dry-run", "-C", u.Path("~/other"), "--continue", id, "true"},
 			"full-access":                   {"run", "--sandbox", "full-access", "--continue", id, "touch", "c"},
 			`deleted or replaced "conf"`:    {"run", "--config", u.WriteFile("~/deny.json", `{"filesystem": {"denyRead": ["`+u.Path("conf/key")+`"]}}`), "--continue", id, "true"},
 		} {
 			u.Run(args...).WantStatus(badUsage).WantStderr(complaint)
 		}
+		u.Run("run", "--dry-run", "--continue", id[:6], "touch", "c").WantStatus(0).WantStdout("with those of run " + id)
 		wantSame(t, "after the refusals", snapshot(t, u.Project), before)
 		u.Run("changes", "apply", "--", u.Path("~/link/a")).WantStatus(0).WantStdout("applied: 1 new;")
 		u.Run("changes", "discard", "--", id).WantStatus(0)
