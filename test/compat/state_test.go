@@ -22,6 +22,19 @@ func TestCachesThatAReleaseKept(t *testing.T) {
 	})
 }
 
+func TestASignInThatAReleaseKeptStillServes(t *testing.T) {
+	forEachRelease(t, func(t *testing.T, u *testnet.User, old release) {
+		const claude, codex = "--preset=claude", "--preset=codex"
+		old.run(u, inSandbox(`echo '{"claudeAiOauth": {"accessToken": "for claude"}}' >"$CLAUDE_CONFIG_DIR/.credentials.json"
+			echo '{"oauthAccount": {"emailAddress": "the account"}}' >"$CLAUDE_CONFIG_DIR/.claude.json"
+			echo '{"tokens": {"access_token": "for codex"}}' >"$CODEX_HOME/auth.json"`, claude, codex)...)
+		u.WriteFile("~/.claude.json", `{"theme": "dark", "oauthAccount": {"emailAddress": "the host's"}}`)
+		u.WriteFile("claude", "#!/bin/sh\ncd $CLAUDE_CONFIG_DIR; cat .credentials.json .claude.json $CODEX_HOME/auth.json\n")
+		u.Run("run", claude, codex, "--", "./claude").WantStatus(0).
+			WantStdout("for claude", "the account", "dark", "for codex").WantAbsent("the host's").WantAbsent("egressbox login")
+	})
+}
+
 func TestListAndPruneWhatAReleaseKept(t *testing.T) {
 	forEachRelease(t, func(t *testing.T, u *testnet.User, old release) {
 		old.run(u, inSandbox("echo crate >~/.cargo/registry/kept; echo talk >~/.codex/history", "--preset=cargo", "--preset=codex")...)
