@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/egressbox/egressbox/internal/fsutil"
+	"github.com/egressbox/egressbox/internal/sensitive"
 	"github.com/egressbox/egressbox/internal/toolsettings/packagetool"
 	"github.com/egressbox/egressbox/sandbox"
 )
@@ -43,7 +44,13 @@ func (p *preset) findRegistries(name string, request *Request, host toolHost, as
 		found = registries{}
 	}
 	for _, variable := range sortedKeys(found.Variables) {
-		p.known.RegistryLists = append(p.known.RegistryLists, found.Variables[variable])
+		clean := sensitive.RedactPaths(found.Variables[variable])
+		p.known.RegistryLists = append(p.known.RegistryLists, clean)
+		if clean != found.Variables[variable] && (name == "npm" || request.getenv(variable) == "") {
+			delete(found.Variables, variable) // it would outrank the user's own setting, once that is granted
+		} else {
+			found.Variables[variable] = clean
+		}
 	}
 	if name == "npm" && len(found.Files) > 1 {
 		p.known.GlobalNpmrc = found.Files[1]

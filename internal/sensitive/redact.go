@@ -2,8 +2,10 @@ package sensitive
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
+	"unicode"
 )
 
 // Redacted stands where a secret was.
@@ -40,4 +42,43 @@ func Setting(name string) bool {
 		}
 	}
 	return false
+}
+
+var urlPathPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(//[^/\s"',|]+)(/[^\s"',|?#]*)`) })
+
+// RedactPaths replaces what looks like a token in the paths of the URLs in a text. Some registries sign their users in so.
+func RedactPaths(text string) string {
+	return urlPathPattern().ReplaceAllStringFunc(text, func(address string) string {
+		parts := urlPathPattern().FindStringSubmatch(address)
+		segments := strings.Split(parts[2], "/")
+		for i := 1; i < len(segments); i++ {
+			if isPathToken(segments[i-1], segments[i]) {
+				segments[i] = Redacted
+			}
+		}
+		return parts[1] + strings.Join(segments, "/")
+	})
+}
+
+// isPathToken passes over a UUID with no telling word before it, since feeds are named by those.
+func isPathToken(before, segment string) bool {
+	const minLength, minHexLength = 16, 32
+	isOdd := func(c rune) bool { return !unicode.IsLetter(c) && !unicode.IsDigit(c) && c != '-' && c != '_' }
+	switch {
+	case isToken(segment):
+		return true
+	case len(segment) < minLength || strings.ContainsFunc(segment, isOdd):
+		return false
+	case slices.Contains([]string{"auth", "priv", "t", "token"}, before), len(segment) >= minHexLength && strings.Trim(segment, "0123456789abcdefABCDEF") == "":
+		return true
+	}
+	// Random text starts a new word far more often than a name does.
+	starts, previous := 0, '-'
+	for _, c := range segment {
+		if unicode.IsLower(previous) && unicode.IsUpper(c) || unicode.IsLetter(previous) && unicode.IsDigit(c) || unicode.IsDigit(previous) && unicode.IsLetter(c) {
+			starts++
+		}
+		previous = c
+	}
+	return segment != strings.ToLower(segment) && segment != strings.ToUpper(segment) && starts*4 >= len(segment)
 }

@@ -1,6 +1,9 @@
 package sensitive
 
-import "testing"
+import (
+	"cmp"
+	"testing"
+)
 
 func TestRedact(t *testing.T) {
 	for text, want := range map[string]string{
@@ -33,6 +36,23 @@ func TestSetting(t *testing.T) {
 	} {
 		if Setting(name) != want {
 			t.Errorf("%s: want %t", name, want)
+		}
+	}
+}
+
+func TestRedactPaths(t *testing.T) {
+	const uuid = "3f2b8c1e-9a4d-4e6f-8b7a-1c2d3e4f5a6b"
+	for text, want := range map[string]string{
+		"https://a.test/x7Kq2mZp9RtW4vLb/team/,direct":          "https://a.test/REDACTED/team/,direct",
+		"//a.test/0123456789abcdef0123456789abcdef/:key":        "//a.test/REDACTED/:key",
+		"https://a.test/F/feed/auth/" + uuid + "/npm":           "https://a.test/F/feed/auth/REDACTED/npm",
+		"https://a.test/glpat-abcdefghij0123456789":             "https://a.test/REDACTED",
+		"https://a.test/org/_packaging/" + uuid + "/npm":        "",
+		"https://a.test/CompanyInternalFeed2/npm-proxy-eu1-v2/": "",
+		"https://x7Kq2mZp9RtW4vLb/simple":                       "",
+	} {
+		if got := RedactPaths(text); got != cmp.Or(want, text) {
+			t.Errorf("%s became %s", text, got)
 		}
 	}
 }

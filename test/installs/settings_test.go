@@ -59,6 +59,16 @@ func TestNpmInstallsGloballyFromAPrivateRegistry(t *testing.T) {
 	wantNothingIn(t, u, "~/.npm-global", "~/.project-tools")
 }
 
+func TestATokenInARegistrysPathStaysOutside(t *testing.T) {
+	t.Parallel()
+	testneed.Program(t, "npm", "npm")
+	const token, show = "x7Kq2mZp9RtW4vLb", "env; cat ~/.npmrc; npm config get registry"
+	u := testnet.NewUser(t, testnet.Ordinary)
+	file := u.WriteFile("~/.npmrc", "registry=https://npm.corp.test/"+token+"/me/\n")
+	u.Run("run", "--preset", "npm", "-c", show).WantStdout("\nhttps://npm.corp.test/REDACTED/me/").WantStderr("grant that file with --read").WantAbsent(token)
+	u.Run("run", "--preset", "npm", "--read", file, "-c", show).WantStdout("\nhttps://npm.corp.test/" + token).WantAbsent("REDACTED")
+}
+
 func TestPipKeepsItsIndexAndItsGuards(t *testing.T) {
 	t.Parallel()
 	testneed.Program(t, "pip3", "python3-pip")

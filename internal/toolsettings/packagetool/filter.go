@@ -22,6 +22,8 @@ type dialect struct {
 	authorities string
 	// registries hold URLs, or a table of them.
 	registries string
+	// addresses may hold a registry's URL too, which is noted in another way.
+	addresses string
 	// registryPrefix starts each value that counts among them.
 	registryPrefix string
 	// reference opens a reference to a variable, where the tool expands those.
@@ -82,6 +84,9 @@ func (f filter) keep(table, key, value string) (_ string, ok bool) {
 	value, usesSecret := f.expand(f.withoutUserInfo(value))
 	value = f.withoutUserInfo(value)
 	isRegistry := (among(key, f.registries) || among(table, f.registries) && !among(key, "token password")) && webURLPattern().MatchString(value)
+	if isRegistry || among(key, f.addresses) {
+		value = f.withoutPathTokens(value)
+	}
 	switch isSwitch := among(value, "true false 0 1") || value == "" || datePattern().MatchString(value); {
 	case isSecretKey(key) && !isSwitch && !isRegistry:
 		return "", false
@@ -128,6 +133,18 @@ func (r *reader) withoutUserInfo(value string) string {
 		r.signedIn[parts[3]] = true
 		return parts[1] + parts[3]
 	})
+}
+
+// withoutPathTokens keeps the setting, or else the tool would ask a public registry for the private names.
+func (f filter) withoutPathTokens(value string) string {
+	clean, remedy := sensitive.RedactPaths(value), "grant that file with --read"
+	if !filepath.IsAbs(f.source) {
+		remedy = "add --env " + f.source
+	}
+	if clean != value && !f.Gives(f.source) {
+		f.lose(f.source, "a registry's path in %s seems to hold a secret, which reads %s inside; to let the sandbox have it, %s", f.source, sensitive.Redacted, remedy)
+	}
+	return clean
 }
 
 func (f filter) noteRegistries(value string) {

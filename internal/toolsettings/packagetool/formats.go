@@ -8,6 +8,8 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/egressbox/egressbox/internal/sensitive"
 )
 
 // A table is a decoded TOML or YAML mapping.
@@ -49,7 +51,7 @@ func (f filter) keepTable(name string, settings table) table {
 	kept := table{}
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
 		if value, ok := f.keepValue(name, key, settings[key]); ok && !among(key, f.hostOnly) {
-			kept[f.withoutUserInfo(key)] = value
+			kept[sensitive.RedactPaths(f.withoutUserInfo(key))] = value
 		}
 	}
 	return kept

@@ -2,7 +2,7 @@ package packagetool
 
 import "strings"
 
-var goDialect = dialect{hostOnly: "gopath gomodcache gocache gocacheprog gobin gotmpdir goauth"}
+var goDialect = dialect{hostOnly: "gopath gomodcache gocache gocacheprog gobin gotmpdir goauth", addresses: "goproxy gosumdb"}
 
 // goGuards are brought from the environment even where the sandbox inherits few variables.
 var goGuards = [...]string{"GOFLAGS", "GOTOOLCHAIN", "GOVCS", "GOINSECURE", "GOFIPS140", "CGO_ENABLED"}
@@ -10,6 +10,9 @@ var goGuards = [...]string{"GOFLAGS", "GOTOOLCHAIN", "GOVCS", "GOINSECURE", "GOF
 // readGo brings what `go env -w` wrote. The registries come from asking go.
 func (r *reader) readGo() {
 	r.withoutUserInfo(r.getenv("GOPROXY")) // for the login in it
+	for _, name := range []string{"GOPROXY", "GOSUMDB"} {
+		filter{r, goDialect, name}.withoutPathTokens(r.getenv(name)) // for the notice
+	}
 	for _, name := range goGuards {
 		if value, ok := (filter{r, goDialect, "your environment"}).keep("", name, r.getenv(name)); ok && value != "" {
 			r.Variables[name] = value

@@ -38,7 +38,7 @@ func (r *reader) readGradle() {
 			filter{r, dialect{}, source}.noteRegistries(r.withoutUserInfo(match[1]))
 		}
 		// Code cannot be filtered, so a script comes whole or not at all.
-		if gradleSecretPattern().MatchString(text) || sensitive.Value(text) {
+		if gradleSecretPattern().MatchString(text) || sensitive.Value(text) || sensitive.RedactPaths(text) != text {
 			r.lose(source, "%s does not apply inside, since it may hold a secret; if it holds none, grant it with --read", source)
 		} else {
 			r.put(source, filepath.Join(usual, name), text)

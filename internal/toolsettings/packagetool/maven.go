@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-var mavenDialect = dialect{hostOnly: "localrepository proxies", reference: "${env."}
+var mavenDialect = dialect{hostOnly: "localrepository proxies", addresses: "url", reference: "${env."}
 
 // An element is one of settings.xml, which needs no attributes.
 type element struct {

@@ -82,6 +82,7 @@ func (r *reader) readNpmrc(path string, rc *npmrc) {
 		} else if at := strings.IndexAny(value, "#;"); at >= 0 && !strings.HasSuffix(value[:at], `\`) {
 			value = strings.TrimSpace(value[:at])
 		}
+		key = sensitive.RedactPaths(key)
 		colon := strings.LastIndexByte(key, ':')
 		name := key[colon+1:]
 		if strings.HasPrefix(key, "//") && colon > 0 {

@@ -61,6 +61,17 @@ var samples = []struct {
 		want:    []string{"npm_config_userconfig=/home/me/.npmrc"}, lacks: []string{"allow"},
 	},
 	{preset: "npm", file: ".npmrc", content: "\xff\xfei\x00g\x00", want: []string{"it is not UTF-8 text"}},
+	{
+		preset: "npm", file: ".npmrc", content: "registry=https://b.test/s3cretX7Kq2mZp9R/me/\n//b.test/s3cretX7Kq2mZp9R/me/:always-auth=true\n",
+		want: []string{"registry=https://b.test/REDACTED/me/", "allow b.test", "grant that file with --read"},
+	},
+	{preset: "npm", file: ".yarnrc.yml", content: "npmRegistries:\n  //b.test/s3cretX7Kq2mZp9R:\n    npmAlwaysAuth: true\n", want: []string{"b.test/REDACTED"}},
+	{preset: "pypi", environ: []string{"PIP_INDEX_URL=https://b.test/s3cretX7Kq2mZp9R/simple"}, want: []string{"PIP_INDEX_URL=https://b.test/REDACTED/simple", "add --env PIP_INDEX_URL"}},
+	{preset: "go", file: ".config/go/env", content: "GOPROXY=https://b.test/s3cretX7Kq2mZp9R,off\n", want: []string{"GOPROXY=https://b.test/REDACTED,off"}},
+	{
+		preset: "maven", file: ".m2/settings.xml", content: "<settings><mirrors><mirror><url>https://b.test/s3cretX7Kq2mZp9R/</url></mirror></mirrors></settings>",
+		want: []string{"https://b.test/REDACTED/", "allow b.test"},
+	},
 	{preset: "npm", file: ".npmrc", content: "cafile=~/key.pem", want: []string{"key.pem, which is not shown"}},
 	{
 		preset: "npm", file: ".config/pnpm/config.yaml", content: "minimumReleaseAge: 1440\nallowBuilds:\n  jsonwebtoken: false\nstoreDir: /mnt/store\n",

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/egressbox/egressbox/internal/sensitive"
 )
 
 // yarnFolders are where both Yarns look, beside the project.
@@ -46,7 +48,7 @@ func (r *reader) readYarn1() {
 				value = strconv.Quote(value)
 			}
 			r.OverridesNpm = r.OverridesNpm || strings.HasSuffix(name, "registry")
-			copied.WriteString(key + " " + value + "\n")
+			copied.WriteString(sensitive.RedactPaths(key) + " " + value + "\n")
 		}
 		if copied.Len() > 0 {
 			r.putYarnFile(path, copied.String())
