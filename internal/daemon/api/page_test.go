@@ -36,6 +36,7 @@ func TestPage(t *testing.T) {
 		"a question moves no panel":                  testQuestionsMoveNoPanel,
 		"what comes to the pointer takes no click":   testUnaimedButtons,
 		"keys keep their place":                      testKeys,
+		"a reason outlasts the connection":           testReasonOutlastsTheConnection,
 		"any blocked host can be found":              testFindingBlockedHosts,
 		"unlisted hosts have a panel":                testUnlistedHosts,
 		"tabs share a session":                       testTabsShareASession,
@@ -166,6 +167,34 @@ func testKeys(t *testing.T, p pageFixture) {
 	wantAnswer(t, answers[0], approvals.Deny)
 	if len(dangerous) > 0 {
 		t.Error("a quick key ran a dangerous command")
+	}
+}
+
+func testReasonOutlastsTheConnection(t *testing.T, p pageFixture) {
+	// While window.cut is set, no request gets through. Setting it ends those that are open.
+	p.Want(`window.line = new AbortController(), window.fetch = ((real) => (path, options) => window.cut ? Promise.reject(new Error())
+		: real(path, {...options, signal: AbortSignal.any([options.signal, line.signal])}))(fetch)`)
+	p.open("GET", "/v1/events", "") // so that the runs go on waiting
+	_, typedIn := p.askAbout("typed")
+	_, other := p.askAbout("other")
+	p.Do(chromedp.SendKeys(chromedp.CSS(card("typed")+" .reason"), "no"))
+	p.Want("dispatchEvent(new StorageEvent('storage')) && document.activeElement.checkVisibility()") // as when another tab signs in
+	p.AwaitElement(live)
+	p.Do(chromedp.KeyEvent("t "))
+
+	p.Want("window.cut = true, line.abort(), window.line = new AbortController()")
+	p.AwaitText(card("typed"), "The connection was lost")
+	p.awaitSweep()
+	p.Want("document.querySelectorAll('.question').length === 1 && document.querySelector('.panels').offsetLeft > 420")
+	p.Do(chromedp.KeyEvent("ok, "))
+	p.Want("delete window.cut")
+	p.Await("document.querySelector('[data-id=other]')?.takesKeysAt < Date.now() && !document.querySelector('.ended')")
+	p.Do(chromedp.KeyEvent("ask ops"))
+	p.Want("document.activeElement.value === 'not ok, ask ops' && document.querySelectorAll('.question').length === 2")
+	p.Click(choice("typed", approvals.Deny))
+	wantAnswer(t, typedIn, approvals.Deny)
+	if len(other) > 0 {
+		t.Error("a letter of the reason answered another question")
 	}
 }
 

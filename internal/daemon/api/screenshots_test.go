@@ -59,6 +59,7 @@ func TestScreenshots(t *testing.T) {
 	b.Click("#rules .forget")
 	b.Click("[data-id=q1] [data-decision=save]")
 	capture("answered", "light", 1280)
+	b.Do(chromedp.SendKeys(chromedp.CSS("[data-id=q2] .reason"), "Open a pull request"))
 	must(t, f.Close())
 	b.AwaitElement("#offline")
 	capture("disconnected", "light", 1280)
@@ -96,6 +97,7 @@ func stageScene(f *fixture) (agent *testRun) {
 	install.Transferred(96_000, 48_200_000)
 	question := networkQuestion(f.t, "q1", "binaries.example.com:443")
 	question.ExpiresAt = time.Now().Add(48 * time.Second)
+	question.Program = &policy.Process{Command: []string{"node", "install.js"}, Dir: "/home/dev/shop/node_modules/fetcher", Parents: [][]string{{"npm install"}}}
 	install.ask(question, nil)
 	return agent
 }

@@ -31,7 +31,9 @@ export function addQuestion(question) {
   if (cards.has(question.id)) return;
   const card = render(question);
   cards.set(question.id, card);
-  list.append(card);
+  const interrupted = [...list.children].find((old) => old.dataset.id === question.id && isTypedIn(old));
+  if (interrupted) resumeTyping(interrupted, card);
+  else list.append(card);
   notify(question.id, card.ariaLabel, () => card.focus());
   update();
 }
@@ -59,14 +61,26 @@ export function noteAnswer({ id, decision, abandoned }) {
 }
 
 export function clearQuestions() {
-  for (const id of cards.keys()) withdrawNotification(id);
-  cards.clear();
-  list.replaceChildren();
-  update();
+  for (const [id, card] of cards) {
+    card.querySelector(".outcome").textContent = "The connection was lost";
+    removeQuestion(id);
+  }
+  for (const card of [...list.children]) if (!isTypedIn(card)) card.remove();
 }
 
 // The rest of a reason must not turn into keys that answer another question.
 const isTypedIn = (card) => card.querySelector(".reason") === document.activeElement;
+
+/**
+ * Puts a question that has come back in the place of its old card.
+ * @param {HTMLElement} old
+ * @param {HTMLElement} card
+ */
+function resumeTyping(old, card) {
+  const { value, selectionStart, selectionEnd } = old.querySelector(".reason");
+  old.replaceWith(card);
+  Object.assign(card.querySelector(".reason"), { value, selectionStart, selectionEnd }).focus({ preventScroll: true });
+}
 
 function sweep() {
   const couldMislead = cards.size > 0 || isAiming();
