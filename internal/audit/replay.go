@@ -23,7 +23,7 @@ func NewReplay(stateDir string, after, before time.Time) *Replay {
 
 // IsReplayed reports whether an event is of a kind that a [Replay] reads.
 func IsReplayed(event policy.Event) bool {
-	return event.Decision == policy.Blocked || event.IsUnlisted()
+	return event.Via != ViaCommand && (event.Decision == policy.Blocked || event.IsUnlisted())
 }
 
 // Read passes on what has reached the log since the last call. The events that a summary only counts have no host.

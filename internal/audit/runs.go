@@ -45,6 +45,9 @@ func chooseRuns(stateDir string, selection Selection) (*history, error) {
 	var latest *run
 	var latestAt time.Time
 	err := log.readWithNotes(func(line entry) error {
+		if line.Via == ViaCommand {
+			return nil
+		}
 		r := h.add(line, selection)
 		r.inOldest = r.inOldest || log.inOldest
 		// A summary is written late, perhaps after another run's lines.

@@ -35,6 +35,7 @@ const (
 	repeated novelty = iota
 	newTarget
 	newRule
+	command // never a repeat, and no traffic may crowd it out
 )
 
 type part struct {
@@ -53,6 +54,9 @@ type sight struct {
 func (s share) admit(event policy.Event) bool {
 	now, isLookUp := time.Now(), event.Port == 0
 	size := lineOverhead + len(event.Run) + len(event.Name) + len(event.Host.String()) + len(event.Rule) + len(event.Source) + len(event.Detail) + len(event.Program)
+	if event.Via == ViaCommand {
+		return s.part(class{novelty: command}).bytes.AllowN(now, size)
+	}
 	targets, target := s.part(class{newTarget, event.Decision, isLookUp}), sight{target: event.Target(), reason: event.Reason}
 	rules, rule := s.part(class{novelty: newRule}), sight{reason: event.Reason, rule: event.Rule}
 	if targets.seen[target] {

@@ -21,15 +21,15 @@ import (
 type summaries map[kind]entry
 
 type kind struct {
-	run      string
-	decision policy.Decision
-	reason   policy.Reason
-	isLookUp bool
+	run                 string
+	decision            policy.Decision
+	reason              policy.Reason
+	isLookUp, isCommand bool
 }
 
 // add takes an event, or another summary.
 func (s summaries) add(line entry) {
-	key := kind{line.Run, line.Decision, line.Reason, line.Via == policy.ViaDNS}
+	key := kind{line.Run, line.Decision, line.Reason, line.Via == policy.ViaDNS, line.Via == ViaCommand}
 	line.Since = cmp.Or(line.Since, line.Time)
 	if other, ok := s[key]; ok {
 		if other.Time.After(line.Time) {

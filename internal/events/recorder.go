@@ -92,6 +92,11 @@ func (r *Recorder) Record(event policy.Event, from policy.Origin) proxy.Meter {
 	return r.options.Observe(event, from)
 }
 
+// RecordCommand logs an approver's answer about a command. It is not traffic, so nobody else hears of it.
+func (r *Recorder) RecordCommand(answer policy.Verdict, detail string) {
+	r.log.Record(policy.Event{Time: time.Now(), Run: r.options.Run, Name: r.options.Name, Via: audit.ViaCommand, Verdict: answer, Detail: detail})
+}
+
 func (r *Recorder) Notify(line string)        { r.options.Notify(line) }
 func (r *Recorder) Connections(delta int)     { r.count(func(c counter) { c.Connections(delta) }) }
 func (r *Recorder) Dialed(took time.Duration) { r.count(func(c counter) { c.Dialed(took) }) }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/egressbox/egressbox/approvals"
@@ -56,6 +57,11 @@ func (s *Sandbox) enforce(ctx context.Context, verdict commandgate.Verdict, show
 	s.serve.AwaitState(ctx)
 	answer := egress.Confirm(ctx, s.questions, s.recorder, question)
 	tellServe(answer)
+	if answer.Approver != "" {
+		// The command, and the gate's reason that quotes it, can hold secrets.
+		answer.Rule, answer.Source = strings.Join(verdict.Rule, " "), string(verdict.Source)
+		s.recorder.RecordCommand(answer, strings.Join(question.Dangers, ", "))
+	}
 	if !answer.Allows() {
 		return fmt.Errorf("%w: %s; %s", ErrRefused, verdict.Reason, s.whyUnapproved(answer))
 	}

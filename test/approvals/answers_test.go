@@ -305,3 +305,26 @@ func TestTheWebhookHearsOfEachEndAndAllIsAsDescribed(t *testing.T) {
 		}
 	}
 }
+
+func TestTheLogSaysWhoAnsweredAboutACommand(t *testing.T) {
+	t.Parallel()
+	u, hook := newUser(t), startReceiver(t)
+	u.WriteSettings(fmt.Sprintf(`{"approvals": {"webhook": {"url": %q}}, "commands": {"rules": [{"prefix": ["echo", "deploy"], "decision": "ask"}]}}`, hook.url))
+	run := u.Start("run", "--fail-on-block", "-c", "echo deploy hunter2")
+	hook.next().reply(200, `{"decision": "once", "approver": "ada"}`)
+	run.Wait().WantStatus(0)
+	run = u.Start("run", "-c", "curl -s needed.test; true")
+	hook.next().reply(500, "")
+	run.Wait().WantStatus(0)
+	run = u.Start("run", "-c", "rm -rf ~/hunter2")
+	hook.next().reply(200, `{"decision": "deny", "approver": "bo", "reason": "not that"}`)
+	run.Wait().WantStatus(126)
+
+	contains(t, u.Run("log").WantStatus(0).WantAbsent("hunter2").Stdout,
+		"allowed   command      -  approved  rule echo deploy  by webhook:ada", `blocked   command      -  declined  by webhook:bo  "not that"  (recursive_rm)`)
+	u.Run("log", "--suggest").WantStatus(0).WantStdout("needed.test").WantAbsent("left out")
+	u.Run("log", "--suggest", "--since", "1h").WantStatus(0).WantStdout("needed.test").WantAbsent("left out")
+	if metrics := startServe(t, u, anyPort).metrics(); strings.Contains(metrics, `via="command"`) || !strings.Contains(metrics, "needed.test") {
+		t.Errorf("serve counts:\n%s", metrics)
+	}
+}
