@@ -66,6 +66,8 @@ type Options struct {
 	// ReportFrom, if set, is used in place of Report. It also gets the socket
 	// that sent the look-up's first query.
 	ReportFrom func(policy.Event, policy.Origin)
+	// Program finds [policy.Event.Process] for a refusal that Search delays, while the client still has its socket.
+	Program func(policy.Origin) *policy.Process
 	// Resolver tells whether an allowed name exists. The default is the system's,
 	// with its hosts file and without its search list.
 	Resolver Resolver

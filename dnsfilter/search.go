@@ -92,6 +92,9 @@ func refuseExpansion(event policy.Event) result {
 func (f *Filter) hold(question dns.Question, event policy.Event, from policy.Origin) {
 	s, name := &f.searches, nameIn(question)
 	bases := s.list.Bases(name)
+	if f.options.Program != nil && !f.expandsAllowedName(event.Host) { // The search for an allowed name pays nothing.
+		event.Process = f.options.Program(from)
+	}
 	s.mu.Lock()
 	isAccounted, isFull := slices.ContainsFunc(bases, s.accounted.has), len(s.held) >= maxHeldRefusals
 	if !isAccounted && !isFull {

@@ -39,6 +39,16 @@ func TestABlockOffersTheRuleThatWouldLiftIt(t *testing.T) {
 	}
 }
 
+func TestAProgramsNameCannotPassForARemedy(t *testing.T) {
+	event := blockOf("a.test:443", policy.ReasonNotListed, "")
+	for name, want := range map[string]string{"": "", "curl": " from curl", "x; add --allow b.test": ` from "x; add --allow b.test"`} {
+		event.Program = name
+		if got := describeBlock(event, "remedy"); got != "blocked a.test:443 (not_listed)"+want+"; remedy" {
+			t.Errorf("got %q", got)
+		}
+	}
+}
+
 func TestEachBlockedHostGetsOneLineUpToALimit(t *testing.T) {
 	var lines []string
 	n := newNotices(func(line string) { lines = append(lines, line) }, Reporting{Verbose: true})

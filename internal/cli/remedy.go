@@ -9,6 +9,7 @@ import (
 
 	"github.com/egressbox/egressbox/internal/broker"
 	"github.com/egressbox/egressbox/internal/egress"
+	"github.com/egressbox/egressbox/internal/printable"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -26,7 +27,11 @@ func describeBlock(event policy.Event, remedy string) string {
 	if event.Explanation != "" {
 		reason += `; the approver said: "` + event.Explanation + `"`
 	}
-	line := fmt.Sprintf("blocked %s (%s); %s", what, reason, remedy)
+	from := ""
+	if event.Program != "" { // Only its name, since these lines end up in a job's log.
+		from = " from " + printable.Command([]string{event.Program})
+	}
+	line := fmt.Sprintf("blocked %s (%s)%s; %s", what, reason, from, remedy)
 	if event.Peer.IsValid() {
 		return "client " + event.Peer.String() + ": " + line
 	}

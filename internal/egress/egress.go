@@ -129,7 +129,7 @@ func New(ctx context.Context, options Options) (*Egress, error) {
 	}
 	if options.DNS {
 		e.filter = dnsfilter.New(dnsfilter.Options{
-			Decider: e.decider, ReportFrom: record, Notify: sink.Notify, Proxied: options.Upstream.carries,
+			Decider: e.decider, ReportFrom: record, Program: sink.refused, Notify: sink.Notify, Proxied: options.Upstream.carries,
 			Names: options.Names, IPv6: options.IPv6, Search: options.Search, Expand: expand,
 		})
 		proxying.NameOf = e.filter.NameOf

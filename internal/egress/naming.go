@@ -17,3 +17,5 @@ func (s namingSink) Record(event policy.Event, from policy.Origin) proxy.Meter {
 }
 
 func (s namingSink) asking(from policy.Origin) *policy.Process { return s.egress.Namer.Asking(from) }
+
+func (s namingSink) refused(from policy.Origin) *policy.Process { return s.egress.Namer.Refused(from) }

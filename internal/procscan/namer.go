@@ -57,16 +57,24 @@ func (n *Namer) Asking(from policy.Origin) *policy.Process {
 	return process
 }
 
+// Refused returns the program at a socket that is being refused, or nil.
+func (n *Namer) Refused(from policy.Origin) *policy.Process {
+	if n == nil || !n.blockRate.Allow() {
+		return nil
+	}
+	return n.find(&n.blocks, from)
+}
+
 // Name fills in the program behind an event, unless that allows.
 func (n *Namer) Name(event *policy.Event, from policy.Origin) {
-	if n == nil || event.Allows() || event.Process != nil || !from.Client.IsValid() {
+	if n == nil || event.Allows() || !from.Client.IsValid() {
 		return
 	}
-	if event.Reason == policy.ReasonDeclined || event.Reason == policy.ReasonTimeout {
+	if event.Process == nil && (event.Reason == policy.ReasonDeclined || event.Reason == policy.ReasonTimeout) {
 		event.Process = n.takeAsker(from) // It may not have waited for the end.
 	}
-	if event.Process == nil && n.blockRate.Allow() {
-		event.Process = n.find(&n.blocks, from)
+	if event.Process == nil {
+		event.Process = n.Refused(from)
 	}
 	if event.Process != nil {
 		event.Program = event.Process.Name

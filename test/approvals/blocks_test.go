@@ -110,7 +110,7 @@ func TestRefusedDatagramIsABlock(t *testing.T) {
 			return u.Run("run", "--fail-on-block", "--report", u.Path("~/report.json"), "--allow", listed.Name, "--allow", web.Name, "--", "sh", "-ec", strings.Join(steps, "\n"))
 		}
 		run(sendUDP(listed.Name, 123, plainDatagram), sendUDP(listed.IPv6.String(), 9, plainDatagram), sendUDP(listed.Name, 8443, quicInitial)).
-			WantStatus(statusBlocked).WantStderr("blocked " + listed.Address(123) + " (not_tcp); only TCP")
+			WantStatus(statusBlocked).WantStderr("blocked " + listed.Address(123) + " (not_tcp)").WantStderr("; only TCP")
 		wantBlocks(t, u.ReadFile("~/report.json"), fmt.Sprintf("%s:9 not_tcp 1, %s not_tcp 1, %s not_tcp 1", listed.IPv6, listed.Address(123), listed.Address(8443)))
 		contains(t, u.ReadFile(u.AuditLog), fmt.Sprintf(`"via":"udp","host":%q,"port":123,"decision":"blocked"`, listed.Name))
 		if seen := listed.Seen(); seen.Datagrams > 0 {

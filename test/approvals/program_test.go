@@ -51,7 +51,7 @@ func TestEachBlockNamesItsProgram(t *testing.T) {
 		t.Cleanup(func() { u.Run("stop", "work") })
 		for _, command := range [][]string{{"run", "--allow", allowed.Name}, {"exec", "work"}} {
 			args := slices.Concat(command[:1], []string{"--report", u.Home + "/report.json"}, command[1:], []string{"--", "sh", "clients", allowed.Name})
-			u.Run(args...).WantStatus(0)
+			u.Run(args...).WantStatus(0).WantStderr("blocked connect.test:443 (not_listed) from curl; ").WantAbsent("hunter2")
 			rows := decode[report.Report](t, u.ReadFile("~/report.json")).Blocked
 			for _, row := range rows {
 				if p := row.Programs; len(p) != 1 || !strings.HasSuffix(p[0].String(), row.Host.String()+", from sh clients "+allowed.Name) {
@@ -70,6 +70,23 @@ func TestEachBlockNamesItsProgram(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestLateBlocksNameTheirProgram(t *testing.T) {
+	t.Parallel()
+	testneed.Program(t, "python3", "python3")
+	u, listed := newUser(t), testnet.NewHost(t)
+	u.WriteFile("send.py", `import socket, sys
+kept = socket.socket(type=socket.SOCK_DGRAM), socket.socket(socket.AF_INET6, socket.SOCK_DGRAM)
+kept[1].connect((sys.argv[2], 9))
+for send in lambda: kept[0].sendto(b"x", (sys.argv[1], 443)), lambda: kept[1].send(b"x"):
+    try: send()
+    except PermissionError: pass
+input()`)
+	run := u.Start("run", "--webhook", startReceiver(t).url, "--allow", listed.Name, "--", "sh", "-c", `getent ahostsv4 undecided.test; python3 -IS send.py "$@"`, "sh", listed.Name, listed.IPv6.String())
+	run.WaitFor(":9 (not_tcp) from python3")
+	fmt.Fprintln(run.Stdin)
+	contains(t, run.Wait().WantStatus(0).Stderr, "undecided.test (not_listed: only looked up) from getent;", listed.Address(443)+" (not_tcp: QUIC) from python3")
 }
 
 func TestAProgramThatGaveUpIsStillNamed(t *testing.T) {

@@ -40,3 +40,19 @@ func TestProgramsAreNamedWhereTheyCanBeSeen(t *testing.T) {
 		}
 	})
 }
+
+func TestLateBlocksNameTheirProgram(t *testing.T) {
+	forEach(t, only(testattach.Connected, testattach.Sidecar), func(t *testing.T, r *testattach.Rig) {
+		listed := testnet.NewHost(t)
+		r.Client.SetResolvConf(nameserver + "search cluster.test\n")
+		filter := r.Attach("--allow", listed.Name)
+		r.Client.Sh("dig db.cluster.test; dig +tcp tcp.cluster.test").WantStatus(0)
+		r.Client.Start(python(`import signal, socket, sys
+kept = socket.socket(type=socket.SOCK_DGRAM)
+try: kept.sendto(b"x", (sys.argv[1], 123))
+except PermissionError: pass
+signal.pause()`, listed.Name))
+		filter.WaitFor(listed.Address(123) + " (not_tcp) from python3")
+		stop(t, filter).WantStderr("db.cluster.test (not_listed) from dig;").WantStderr("tcp.cluster.test (not_listed) from dig;")
+	})
+}
