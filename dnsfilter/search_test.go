@@ -235,3 +235,22 @@ func TestAnOutsideTableOfNames(t *testing.T) {
 		t.Errorf("%+v", events)
 	}
 }
+
+func TestOnlyARefusedSearchPaysForItsProgram(t *testing.T) {
+	forEachStub(t, func(t *testing.T, s stub) {
+		r, searches := clusterRig(t), 0
+		r.options.Program = func(policy.Origin) *policy.Process {
+			searches++
+			return &policy.Process{Name: "psql"}
+		}
+		if s.search(r, "api.good.test"); searches > 0 {
+			t.Errorf("an allowed name cost %d searches", searches)
+		}
+		r.take()
+		r.ask("db.shop.svc.cluster.local", dns.TypeA)
+		time.Sleep(searchWindow + holdTime)
+		if events, _ := r.take(); len(events) != 1 || events[0].Process == nil {
+			t.Errorf("got %+v", events)
+		}
+	})
+}
