@@ -9,7 +9,6 @@ import (
 
 	"github.com/egressbox/egressbox/internal/fileview"
 	"github.com/egressbox/egressbox/internal/launch"
-	"github.com/egressbox/egressbox/internal/overlay"
 	"github.com/egressbox/egressbox/internal/printable"
 	"github.com/egressbox/egressbox/internal/workspace"
 	"github.com/egressbox/egressbox/policy"
@@ -23,15 +22,11 @@ func DryRun(s *workspace.Scope, out io.Writer, options Options) error {
 	}
 	keptAside := "writes to the project are kept aside"
 	if options.Continue != "" {
-		earlier, err := overlay.NewStore(s.Dirs.State).ChooseToContinue(s.Project.Root, options.Continue)
+		id, err := launch.RunToContinue(s, options.Continue)
 		if err != nil {
 			return err
-		} else if earlier.Problem != "" {
-			return fmt.Errorf("cannot continue run %s: %s", earlier.ID, printable.Line(earlier.Problem))
-		} else if earlier.Running {
-			return fmt.Errorf("cannot continue run %s: it is still running", earlier.ID)
 		}
-		keptAside += ", with those of run " + earlier.ID
+		keptAside += ", with those of run " + id
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	row := func(label, format string, args ...any) {

@@ -98,6 +98,17 @@ func (s *Sandbox) tryOverlay(ctx context.Context, options overlay.Options) error
 	return nil
 }
 
+// RunToContinue returns the id of the run that a name stands for, and changes nothing.
+func RunToContinue(s *workspace.Scope, name string) (string, error) {
+	earlier, err := overlay.NewStore(s.Dirs.State).ChooseToContinue(s.Project.Root, name)
+	if err == nil && earlier.Problem != "" {
+		err = fmt.Errorf("cannot continue run %s", earlier)
+	} else if err == nil && earlier.Running {
+		err = fmt.Errorf("cannot continue run %s: it is still running", earlier.ID)
+	}
+	return earlier.ID, err
+}
+
 // Protected returns what today's settings for a project keep an overlay from being applied to.
 func Protected(p workspace.Place, project string) (protect.Set, error) {
 	if project == p.Project.Root {
