@@ -62,10 +62,11 @@ func (b *builder) addUsersGitConfig(commits, configIsFixed bool) {
 	}
 	b.git.obeyed = user.Files
 	c := gitCopier{builder: b, user: user, last: map[string]project.UserSetting{}}
-	settings := slices.Concat(c.review(b.etc("gitconfig")), c.copy(user.Settings))
+	settings := slices.Concat(c.reviewSystem(), c.copy(user.Settings))
 	if b.gitDir != "" {
 		settings = append(settings, c.review(filepath.Join(b.gitDir, "config"))...)
 	}
+	settings = append(settings, c.copyGuardsInVariables()...)
 	settings = append(settings, c.requireFilters()...)
 	if configIsFixed {
 		settings = append(settings, c.spareConfigWrites()...)
@@ -76,6 +77,40 @@ func (b *builder) addUsersGitConfig(commits, configIsFixed bool) {
 	if len(user.Files) > 0 || slices.ContainsFunc(settings, func(s project.Setting) bool { return s.Section != "branch" && s.Section != "filter" }) {
 		c.install(project.FormatConfig(settings))
 	}
+}
+
+// reviewSystem copies a system's config that a variable has moved out of sight.
+func (c *gitCopier) reviewSystem() []project.Setting {
+	moved := c.getenv("GIT_CONFIG_SYSTEM")
+	if !filepath.IsAbs(moved) {
+		return c.review(c.etc("gitconfig"))
+	} else if c.isShown(moved) {
+		return c.review(moved)
+	}
+	system := c.in.Project.User(project.UserHost{Home: c.dirs.Home, Refuse: c.refuseGitConfig, Trusted: c.mayNameFiles, Getenv: func(name string) string {
+		if name == "GIT_CONFIG_GLOBAL" {
+			return moved
+		}
+		return c.getenv(name)
+	}})
+	for _, fault := range system.Faults {
+		c.notice("%v", fault)
+	}
+	return c.copy(system.Settings)
+}
+
+// copyGuardsInVariables is for GIT_CONFIG_COUNT, whose settings may name hidden files, or be left out themselves.
+func (c *gitCopier) copyGuardsInVariables() (copied []project.Setting) {
+	count, _ := strconv.Atoi(c.getenv("GIT_CONFIG_COUNT"))
+	for i := range min(count, len(c.in.Environ)) {
+		section, key, _ := strings.Cut(strings.ToLower(c.getenv("GIT_CONFIG_KEY_"+strconv.Itoa(i))), ".")
+		s := project.UserSetting{Setting: project.Setting{Section: section, Key: key, Value: c.getenv("GIT_CONFIG_VALUE_" + strconv.Itoa(i))}, Holds: true}
+		if s.Name() == "core.hookspath" || s.DemandsSignature() || slices.Contains(gitFileKeys, s.Name()) && !strings.Contains(key, ".") {
+			c.last[s.Name()] = s
+			copied = append(copied, c.showNamed(s))
+		}
+	}
+	return copied
 }
 
 // review is for the system's config and the repository's, which git reads for itself. What they name is never

@@ -45,6 +45,20 @@ func TestHooksAreFoundWhereverTheUserKeepsThem(t *testing.T) {
 	}
 }
 
+func TestHooksThatVariablesChooseRunInside(t *testing.T) {
+	u := newUser(t)
+	makeRepository(t, u)
+	outside(u, hook+`hook ~/h/pre-commit; git config -f ~/system core.hooksPath ~/h`)
+	for _, variables := range [][]string{
+		{"GIT_CONFIG_SYSTEM=" + u.Path("~/system")},
+		{"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=core.hooksPath", "GIT_CONFIG_VALUE_0=" + u.Path("~/h")},
+		// The secret takes the count with it.
+		{"GIT_CONFIG_COUNT=2", "GIT_CONFIG_KEY_0=core.hooksPath", "GIT_CONFIG_VALUE_0=~/h", "GIT_CONFIG_KEY_1=http.extraHeader", "GIT_CONFIG_VALUE_1=Authorization: x"},
+	} {
+		inside(u.WithEnv(variables...), commitIsGuarded+"true", "--git-write")
+	}
+}
+
 func TestTheUsersOtherGuardsHold(t *testing.T) {
 	u := newUser(t)
 	makeRepository(t, u)
