@@ -7,8 +7,10 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/sensitive"
 	"github.com/egressbox/egressbox/internal/toolsettings/packagetool"
 	"github.com/egressbox/egressbox/policy"
 )
@@ -51,8 +53,8 @@ func (b bringer) gives(variable string) bool {
 	if slices.ContainsFunc(b.Settings.Credentials, func(c config.Credential) bool { return c.Env == variable }) {
 		return true
 	}
-	_, isSet := b.Settings.Environment.Set[variable]
-	return isSet || !b.withholds(variable) && slices.ContainsFunc(b.Settings.Environment.Pass, func(pattern string) bool {
+	value, isSet := b.Settings.Environment.Set[variable]
+	return isSet && !strings.Contains(value, sensitive.Redacted) || !b.withholds(variable) && slices.ContainsFunc(b.Settings.Environment.Pass, func(pattern string) bool {
 		matches, _ := path.Match(pattern, variable)
 		return matches
 	})

@@ -67,6 +67,21 @@ func TestATokenInARegistrysPathStaysOutside(t *testing.T) {
 	file := u.WriteFile("~/.npmrc", "registry=https://npm.corp.test/"+token+"/me/\n")
 	u.Run("run", "--preset", "npm", "-c", show).WantStdout("\nhttps://npm.corp.test/REDACTED/me/").WantStderr("grant that file with --read").WantAbsent(token)
 	u.Run("run", "--preset", "npm", "--read", file, "-c", show).WantStdout("\nhttps://npm.corp.test/" + token).WantAbsent("REDACTED")
+
+	u = u.WithEnv("GOPROXY=https://go.corp.test/" + token)
+	u.Run("run", "--preset", "go", "--", "env").WantStdout("go.corp.test/REDACTED").WantStderr("add --env GOPROXY").WantAbsent(token)
+	u.Run("run", "--preset", "go", "--env", "GOPROXY", "--", "env").WantStdout(token).WantAbsent("REDACTED")
+}
+
+func TestAToolWithoutItsPresetIsToldWhatItMisses(t *testing.T) {
+	t.Parallel()
+	u := testnet.NewUser(t, testnet.Ordinary)
+	u.WriteFile("cargo", "#!/bin/sh\n")
+	u.Run("run", "--", "./cargo").WantStatus(0).WantAbsent("--preset")
+	file := u.WriteFile("~/.cargo/config.toml", "[net]\noffline = true\n")
+	u.Run("run", "--", "./cargo").WantStatus(0).WantStderr("cargo runs without your settings in " + file + "; add --preset cargo")
+	u.Run("run", "--preset", "cargo", "--", "./cargo").WantStatus(0).WantAbsent("--preset")
+	u.Run("run", "--read", file, "--", "./cargo").WantStatus(0).WantAbsent("--preset")
 }
 
 func TestPipKeepsItsIndexAndItsGuards(t *testing.T) {
