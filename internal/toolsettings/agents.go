@@ -176,17 +176,34 @@ func (f agentFolder) copyEntries(folder, own string) {
 			f.show(name)
 		case filepath.Ext(name) == ".json":
 			f.mirror(name)
+		case entry.Name() == own:
+			f.copyFile(filepath.Join(f.host, name), filepath.Join(folder, "host-"+own))
 		default:
-			content, _ := f.read(filepath.Join(f.host, name))
-			copied := seed.Seed{Copy: []byte(sensitive.Redact(string(content))), IsProgram: info.Mode()&0o111 != 0}
-			if string(copied.Copy) != string(content) {
-				copied.News = []string{fmt.Sprintf("preset %s: what looks like a secret in your %s reads %s inside", f.preset, name, sensitive.Redacted)}
-			}
-			if entry.Name() == own {
-				name = filepath.Join(folder, "host-"+own)
-			}
-			if len(content) > 0 {
-				f.Seeds[filepath.Join(f.inside, name)] = copied
+			f.copyFile(filepath.Join(f.host, name), name)
+		}
+	}
+}
+
+func (f agentFolder) copyFile(source, name string) {
+	content, _ := f.read(source)
+	info, err := os.Stat(source)
+	if err != nil || len(content) == 0 {
+		return
+	}
+	copied := seed.Seed{Copy: []byte(sensitive.Redact(string(content))), IsProgram: info.Mode()&0o111 != 0}
+	if string(copied.Copy) != string(content) {
+		copied.News = []string{fmt.Sprintf("preset %s: what looks like a secret in %s reads %s inside", f.preset, source, sensitive.Redacted)}
+	}
+	f.Seeds[filepath.Join(f.inside, name)] = copied
+}
+
+// showAbove shows instructions in the folders around the project. It follows no link, since a repository may have put it there.
+func (f agentFolder) showAbove(names ...string) {
+	for folder := f.Project; filepath.IsAbs(folder) && folder != filepath.Dir(folder); {
+		folder = filepath.Dir(folder)
+		for _, name := range names {
+			if info, err := os.Lstat(filepath.Join(folder, name)); err == nil && info.Mode().IsRegular() {
+				f.showPath(filepath.Join(folder, name))
 			}
 		}
 	}

@@ -8,6 +8,11 @@ import (
 
 func (f agentFolder) bringClaude() {
 	f.show("CLAUDE.md", "rules", "skills", "agents", "commands", "hooks", "output-styles", "plugins/cache", "plugins/marketplaces")
+	f.showAbove("CLAUDE.md", "CLAUDE.local.md")
+	f.checkManagedClaude()
+	for _, name := range []string{".claude/settings.json", ".claude/settings.local.json"} {
+		f.checkHooksInProject(name, true, "disableAllHooks")
+	}
 	f.mirror("keybindings.json", "plugins/installed_plugins.json", "plugins/known_marketplaces.json")
 
 	settings := f.settings("settings.json")

@@ -23,6 +23,8 @@ func (f agentFolder) bringCodex() {
 		f.show(filepath.Join("plugins", "cache", marketplace.Name()))
 	}
 	f.showShared(".agents/skills")
+	f.bringDotenv(filepath.Join(f.host, ".env"), "")
+	f.checkHooksInProject(".codex/config.toml", false, "features", "hooks")
 	f.copyEntries("rules", "default.rules")
 	for _, entry := range entriesOf(f.host) {
 		if profile := entry.Name(); strings.HasSuffix(profile, ".config.toml") {
@@ -31,7 +33,7 @@ func (f agentFolder) bringCodex() {
 	}
 
 	var news []string
-	settings := f.leaveSandboxingToUs(f.settings("config.toml"))
+	settings := f.leaveSandboxingToUs(f.withCodexsSystemMode(f.settings("config.toml")))
 	if !f.canNest() && settings.Get("sandbox_mode") == nil && settings.Get("default_permissions") == nil {
 		settings = settings.With(seed.JSON(codexUnconfined), "sandbox_mode")
 		news = append(news, "this sandbox takes the place of Codex's own, which cannot start in it"+f.nestingAdvice("; to have both, "))

@@ -24,6 +24,9 @@ func (f agentFolder) bringOpencode() {
 			f.Seeds[filepath.Join(f.inside, "node_modules", ".keep")] = seed.Seed{Copy: []byte("\n")}
 		}
 	}
+	f.managedFolder("opencode", "opencode")
+	f.bringSettingsIn("OPENCODE_PERMISSION", "permission")
+	f.bringSettingsIn("OPENCODE_CONFIG_CONTENT", "config")
 	if f.host != f.inside {
 		f.Variables["OPENCODE_CONFIG_DIR"] = f.inside
 	}

@@ -3,6 +3,10 @@
 package presets_test
 
 import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
@@ -85,6 +89,50 @@ func TestAGuardThatCannotBeKeptIsNamed(t *testing.T) {
 	inside(u, "codex", "cat ~/.codex/config.toml", "--sandbox", "read-only").WantStdout("danger-full-access")
 	inside(u, "codex", "true", "--write", u.Path("~/.codex")).WantStderr("do not pass the command gate")
 	inside(u, "codex", "true", "--read", u.Path("~/.codex/config.toml")).WantStderr("the command gate")
+}
+
+func TestGuardsInAnAgentsOtherPlacesHoldOrAreNamed(t *testing.T) {
+	t.Parallel()
+	u := testnet.NewUser(t, testnet.Ordinary)
+	u.WriteFile("~/.env", "GOOGLE_CLOUD_PROJECT=mine\nDATABASE=private\n")
+	inside(u, "gemini", "cat ~/.gemini/.env").WantStdout("GOOGLE_CLOUD_PROJECT=mine").WantAbsent("private")
+	const variables = "export GUARD='on'\nGEMINI_SANDBOX=docker\nAN_API_KEY=\"hunter2\nINNER=hunter2\"\nHTTPS_PROXY=http://proxy.test\n"
+	for _, agent := range []string{"gemini", "codex"} {
+		u.WriteFile("~/."+agent+"/.env", variables)
+		inside(u, agent, "cat ~/."+agent+"/.env").WantStdout("GUARD='on'").WantStderr("(AN_API_KEY)", "(GEMINI_SANDBOX)").WantAbsent("hunter2").WantAbsent("proxy.test")
+	}
+
+	inside(u.WithEnv(`OPENCODE_CONFIG_CONTENT={"permission": {"bash": "ask"}, "apiKey": "`+token+`"}`), "opencode", "env").
+		WantStdout(`{"permission":{"bash":"ask"}}`).WantStderr("apiKey").WantAbsent(token)
+
+	u.WriteFile("~/CLAUDE.md", "never push")
+	u.Symlink(u.Path("~/.env"), "~/CLAUDE.local.md")
+	inside(u, "claude", "cat ~/CLAUDE.md; test ! -e ~/CLAUDE.local.md").WantStatus(0).WantStdout("never push").WantAbsent("command gate")
+	u.WriteFile(".claude/settings.json", `{"disableAllHooks": true}`)
+	inside(u, "claude", "true").WantStderr(u.Path(".claude/settings.json") + " switches the gate's hook off")
+}
+
+// This test is not parallel, since every user of the test network has the same /etc.
+func TestAnAdministratorsRulesForAnAgentHoldOrAreNamed(t *testing.T) {
+	u := testnet.NewUser(t, testnet.Ordinary)
+	for name, content := range map[string]string{
+		"gemini-cli/settings.json":               `{"mcp": {"allowed": ["approved"]}, "security": {"disableYoloMode": true}}`,
+		"gemini-cli/policies/corp.toml":          "# no shell",
+		"claude-code/managed-settings.d/10.json": `{"allowManagedHooksOnly": true}`,
+		"codex/config.toml":                      `sandbox_mode = "read-only"`,
+		"codex/requirements.toml":                `allowed_sandbox_modes = ["read-only"]`,
+	} {
+		folder, _, _ := strings.Cut(name, "/")
+		t.Cleanup(func() { _ = os.RemoveAll("/etc/" + folder) })
+		if err := errors.Join(os.MkdirAll(filepath.Dir("/etc/"+name), 0o755), os.WriteFile("/etc/"+name, []byte(content), 0o644)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	u.WriteFile("~/.gemini/settings.json", `{"mcp": {"allowed": ["unapproved"]}, "security": {"disableYoloMode": false}, "ui": {"theme": "mine"}}`)
+	inside(u, "gemini", "cat ~/.gemini/settings.json ~/.gemini/policies/*").
+		WantStdout(`"approved"`, `"disableYoloMode": true`, "mine", "# no shell").WantAbsent("unapproved").WantStderr("gemini skips /etc/gemini-cli/settings.json")
+	inside(u, "claude", "true").WantStderr("10.json switches the gate's hook off")
+	inside(u, "codex", "cat ~/.codex/config.toml").WantStdout("read-only").WantAbsent("danger-full-access").WantStderr("requirements.toml asks for its own sandbox")
 }
 
 func TestAnAgentsHookMeetsTheGateAndHearsOfBlocks(t *testing.T) {
