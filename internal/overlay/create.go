@@ -73,6 +73,7 @@ func (s Store) create(ctx context.Context, options Options) (*Active, error) {
 	if h.lock, err = acquire(h.path(lockFile), writing); err != nil {
 		return nil, errors.Join(err, fsutil.RemoveTree(h.path("")))
 	}
+	options.NoOverlayfs = options.NoOverlayfs || !takesXattrs(h.path(""))
 	active := &Active{lockedRun: h}
 	if active.Mount, err = h.prepare(ctx, options); err == nil && h.Method == Overlayfs {
 		active.lister, err = h.startListing()

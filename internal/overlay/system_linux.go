@@ -67,3 +67,10 @@ func readXattrs(file *os.File) (xattrs, error) {
 	_, whiteout := get("whiteout")
 	return xattrs{opaque: opaque == "y", foreign: redirect || metacopy || whiteout}, failure
 }
+
+// takesXattrs is false on tmpfs before Linux 6.6, and on most network file systems. Overlayfs
+// mounts there all the same, and then cannot remove or replace a folder of the project.
+func takesXattrs(folder string) bool {
+	const name = "user.egressbox.probe"
+	return unix.Setxattr(folder, name, []byte("y"), 0) == nil && unix.Removexattr(folder, name) == nil
+}

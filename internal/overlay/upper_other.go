@@ -17,3 +17,5 @@ func readXattrs(*os.File) (xattrs, error) {
 func makeWhiteout(*os.Root, string) error { return errors.ErrUnsupported }
 
 func clearOpaque(*os.File) error { return nil }
+
+func takesXattrs(string) bool { return false }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
@@ -32,7 +34,8 @@ exec `+testneed.Program(t, "bwrap", "bubblewrap")+` "$@"
 func forEachMethod(t *testing.T, test func(t *testing.T, u *testnet.User, announced string)) {
 	t.Parallel()
 	const onCopy = "overlayfs is not available here, so the command works on a c"
-	testnet.ForEach(t, func(t *testing.T, u *testnet.User) {
+	// Before Linux 6.6, tmpfs cannot hold an overlay's writes.
+	testnet.ForEachOnDisk(t, func(t *testing.T, u *testnet.User) {
 		if u.Backend == testnet.Bwrap && !strings.Contains(u.Exec("bwrap", "--help").Stdout, "--overlay-src") {
 			test(t, u, onCopy) // the machine's own bwrap is that old
 		} else {
@@ -65,6 +68,19 @@ func wantNoRuns(t *testing.T, u *testnet.User) {
 	if left, _ := filepath.Glob(u.Path("~/.local/state/egressbox/overlays/*/*")); len(left) > 0 {
 		t.Errorf("overlays are left: %v", left)
 	}
+}
+
+func TestAStateFolderWithoutAttributesGetsACopy(t *testing.T) {
+	t.Parallel()
+	u := testnet.NewUser(t, testnet.Root)
+	state := u.Mkdir("~/.local/state")
+	if err := unix.Mount("ramfs", state, "ramfs", 0, ""); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = unix.Unmount(state, unix.MNT_DETACH) })
+	shell(u, "mkdir old; echo 1 >old/inner")
+	onOverlay(u, "rm -r old; mkdir old; ls old").WantStatus(0).WantStderr("works on a copy").WantAbsent("inner")
+	wantFile(t, u, "old/inner", "1\n")
 }
 
 func TestReviewAndApply(t *testing.T) {
