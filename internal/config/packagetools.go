@@ -144,29 +144,3 @@ func (m *merger) keepPnpmStore(p *preset) {
 		m.Filesystem.Caches = append(m.Filesystem.Caches, m.presetPaths(p, store)...)
 	}
 }
-
-var presetOfTool = map[string]string{
-	"npm": "npm", "npx": "npm", "pnpm": "npm", "yarn": "npm", "bun": "npm", "pip": "pypi", "pip3": "pypi", "uv": "pypi", "uvx": "pypi",
-	"go": "go", "cargo": "cargo", "mvn": "maven", "gradle": "maven",
-}
-
-// MissingPreset returns that of the package tool in a command, unless it is in force, and the user's files that it would bring.
-func (s *Settings) MissingPreset(command []string) (preset string, files []string) {
-	if len(command) == 0 || s.inputs == nil {
-		return "", nil
-	}
-	if preset = presetOfTool[filepath.Base(command[0])]; preset == "" || slices.Contains(s.Presets, preset) {
-		return "", nil
-	}
-	request := &s.inputs.request
-	packagetool.Read(preset, packagetool.Host{
-		Home: request.Dirs.Home, Project: request.Project, Environ: request.Env, MacOS: runtime.GOOS == "darwin",
-		Read: func(path string) ([]byte, bool) {
-			if fsutil.CanRead(path) {
-				files = append(files, path)
-			}
-			return nil, false
-		},
-	})
-	return preset, files
-}

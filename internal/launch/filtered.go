@@ -130,7 +130,7 @@ func (s *Sandbox) startInView(ctx context.Context, projectMount *sandbox.Mount) 
 		options.OpenFolders = append(options.OpenFolders, v.GateFolder)
 	}
 	s.hintAtAgents(v)
-	s.hintAtPackageTool()
+	s.hintAtPackageTools()
 	opened := func() error {
 		return errors.Join(ready(), v.NameProxy(s.box.Network.ProxyAddr, s.box.ProxyPassword), s.serveHooks(v.GateFolder))
 	}

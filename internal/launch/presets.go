@@ -2,15 +2,14 @@ package launch
 
 import (
 	"fmt"
-	"path/filepath"
 	"slices"
 )
 
-// hintAtPackageTool tells of guards such as ignore-scripts that the main command is about to miss.
-func (s *Sandbox) hintAtPackageTool() {
-	command := s.ShownCommand()
-	preset, files := s.Settings.MissingPreset(command)
-	if files = slices.DeleteFunc(files, s.CanSee); len(files) > 0 {
-		s.hint(fmt.Sprintf("%s runs without your settings in %s; add --preset %s", filepath.Base(command[0]), files[0], preset))
+// hintAtPackageTools tells of guards such as ignore-scripts that are about to be missed.
+func (s *Sandbox) hintAtPackageTools() {
+	for _, preset := range s.Settings.MissingPresets(s.ShownCommand()) {
+		if files := slices.DeleteFunc(preset.Files, s.CanSee); len(files) > 0 {
+			s.hint(fmt.Sprintf("%s runs without your settings in %s; add --preset %s", preset.Program, files[0], preset.Name))
+		}
 	}
 }

@@ -82,6 +82,12 @@ func TestAToolWithoutItsPresetIsToldWhatItMisses(t *testing.T) {
 	u.Run("run", "--", "./cargo").WantStatus(0).WantStderr("cargo runs without your settings in " + file + "; add --preset cargo")
 	u.Run("run", "--preset", "cargo", "--", "./cargo").WantStatus(0).WantAbsent("--preset")
 	u.Run("run", "--read", file, "--", "./cargo").WantStatus(0).WantAbsent("--preset")
+
+	u.Run("run", "--preset", "claude", "--", "true").WantStatus(0).WantAbsent("--preset")
+	u.WriteFile("Cargo.toml", "")
+	u.Run("run", "--preset", "claude", "--", "true").WantStatus(0).WantStderr("the agent's cargo runs without your settings in " + file + "; add --preset cargo")
+	u.Run("run", "--preset", "claude", "--preset", "cargo", "--", "true").WantStatus(0).WantAbsent("--preset")
+	u.Run("run", "--", "true").WantStatus(0).WantAbsent("--preset")
 }
 
 func TestPipKeepsItsIndexAndItsGuards(t *testing.T) {
