@@ -15,7 +15,7 @@ WITH_BINARY = EGRESSBOX_TEST_BINARY="$(CURDIR)/bin/egressbox"
 SHARE = $(DESTDIR)$(PREFIX)/share
 ZSH_FOLDER = $(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)
 
-.PHONY: build demo test test-unit lint lint-node cross apidiff fuzz bench soak install install-files dist test-dist test-agents test-cluster clean
+.PHONY: build demo test test-unit lint lint-node cross apidiff fuzz bench soak install install-files dist test-dist test-agents test-cluster test-kernels clean
 
 build:
 	$(GO_BUILD) -o bin/egressbox ./cmd/egressbox
@@ -121,6 +121,12 @@ test-cluster: build
 	$(GO) mod download
 	CI=true EGRESSBOX_TEST_CLUSTER_TOOLS="$(abspath $(CLUSTER_TOOLS))" $(WITH_BINARY) \
 		$(GO) test -count=1 -tags cluster -timeout 30m -v $(TESTFLAGS) ./test/cluster
+
+# Needs root, qemu and Debian 12's apt sources, with its 6.12 series. A machine is ARCH/SERIES.
+KERNELS ?= bin/kernels
+MACHINES ?= amd64/6.1 amd64/6.12 arm64/6.1
+test-kernels:
+	GO="$(GO)" test/kernels/run.sh "$(KERNELS)" $(MACHINES)
 
 clean:
 	rm -rf bin dist
