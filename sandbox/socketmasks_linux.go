@@ -6,6 +6,8 @@ import (
 	"path"
 	"slices"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Where Landlock cannot close the host's sockets, those that are bound at launch get a mask.
@@ -62,7 +64,8 @@ func (m *socketMasks) wait(cancel <-chan struct{}) error {
 }
 
 // addTo returns the plan's mounts with the known masks. The built-in launcher gets the sockets apart.
-func (m *socketMasks) addTo(planned []Mount, backend Backend) (mounts []Mount, sockets []string) {
+func (m *socketMasks) addTo(plan Plan, backend Backend) (mounts []Mount, sockets []string) {
+	planned := plan.Mounts
 	if len(m.known) == 0 {
 		return planned, nil
 	}
@@ -81,6 +84,10 @@ func (m *socketMasks) addTo(planned []Mount, backend Backend) (mounts []Mount, s
 		for _, folder := range slices.Compact(pins[i]) {
 			mounts = append(mounts, Mount{Kind: Writable, Path: folder, Source: rebase(folder, mount.Path, mount.Source)})
 		}
+		// Covered pins still hold, and rename works across them. But a nested sandbox could leave them behind.
+		if len(pins[i]) > 0 && !plan.NestedNamespaces {
+			mounts = append(mounts, mount)
+		}
 	}
 	for _, mask := range slices.Backward(m.known) {
 		if backend == Builtin && mask.kind == HiddenFile {
@@ -90,4 +97,26 @@ func (m *socketMasks) addTo(planned []Mount, backend Backend) (mounts []Mount, s
 		}
 	}
 	return mounts, sockets
+}
+
+// forgetGone drops the masks of sockets that have gone since the search, and reports whether there were any.
+// bwrap makes an empty file in the place of such a socket, which would keep its server from binding again.
+func (m *socketMasks) forgetGone(planned []Mount, backend Backend) bool {
+	before := len(m.known)
+	m.known = slices.DeleteFunc(m.known, func(mask socketMask) bool {
+		bind := planned[mask.bind]
+		folder, base := path.Split(rebase(mask.path, bind.Path, bind.Source))
+		parent, err := openWithoutLinks(folder)
+		if err != nil {
+			return errors.Is(err, unix.ENOENT)
+		}
+		defer unix.Close(parent)
+		var file unix.Stat_t
+		if err := unix.Fstatat(parent, base, &file, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+			return errors.Is(err, unix.ENOENT)
+		}
+		isLeftOver := backend == Bwrap && bind.Kind == Writable && file.Mode&unix.S_IFMT == unix.S_IFREG && file.Size == 0
+		return isLeftOver && unix.Unlinkat(parent, base, 0) == nil
+	})
+	return len(m.known) < before
 }

@@ -48,6 +48,10 @@ func openConfined(plan Plan, options Options) (*Sandbox, error) {
 			backends = append(backends, Bwrap)
 			continue
 		}
+		if someWent := sockets.forgetGone(plan.Mounts, backend); someWent && err != nil && !committed && !options.isCanceled() {
+			i-- // a mount may have failed only because its folder had gone
+			continue
+		}
 		if err == nil && len(failures) > 0 && failures[0].backend == Bwrap && !errors.Is(failures[0].err, errNoBwrap) {
 			box.PassedOver = failures[0].err
 		}
@@ -72,7 +76,7 @@ func openInNamespaces(backend Backend, plan Plan, sockets *socketMasks, options 
 	}
 	inArguments := len(sockets.known)
 	if backend == Bwrap {
-		plan.Mounts, _ = sockets.addTo(plan.Mounts, Bwrap)
+		plan.Mounts, _ = sockets.addTo(plan, Bwrap)
 	}
 	request := setup{Backend: backend, Plan: plan, Folders: options.OpenFolders, Devices: plan.deviceNodes()}
 	if options.Terminal != nil {
@@ -117,7 +121,7 @@ func openInNamespaces(backend Backend, plan Plan, sockets *socketMasks, options 
 		request.Expected, err = expectations(plan.Mounts)
 		request.Plan.Mounts = nil
 	} else {
-		request.Plan.Mounts, request.Masked = sockets.addTo(plan.Mounts, Builtin)
+		request.Plan.Mounts, request.Masked = sockets.addTo(plan, Builtin)
 	}
 	if err == nil {
 		err = errors.Join(box.process.control.SetDeadline(deadline), hostEnd.SetDeadline(deadline), sendRequest(box.process.control, &request))

@@ -4,6 +4,9 @@ package workspace
 
 import (
 	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"testing"
 
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
@@ -115,6 +118,38 @@ func TestARunCannotHideASocketFromTheNext(t *testing.T) {
 		inside(u, `chmod 755 c || true; ./sockets try a/b/live c/d/live`).WantStdout("open:.")
 		outside(u, `chmod 755 c; ./sockets try a/b/live c/d/live`).WantStdout("open: a/b/live c/d/live.")
 	})
+}
+
+func TestFilesMoveIntoASocketsFolderWithoutLandlock(t *testing.T) {
+	t.Parallel()
+	testneed.Program(t, "/usr/bin/python3", "python3")
+	testnet.ForEachOnDisk(t, func(t *testing.T, u *testnet.User) {
+		u.WriteFile("tmp/denied", secret)
+		u.WriteSettings(`{"filesystem": {"denyRead": ["tmp/denied"]}}`)
+		u.Launch(u.Command(u.WriteFile("sockets", socketTool), "bind", u.Mkdir("run/app")+"/live", u.Mkdir("tmp/app")+"/live")).WaitFor("bound")
+		// Unlike mv, ln has no way round two file systems.
+		script := `put file; ln file run/app/file; refused cat tmp/denied
+			for folder in run run/app tmp/app; do refused mv $folder $folder.moved; done
+			./sockets try run/app/live tmp/app/live`
+		u.Exec("/proc/self/exe", append([]string{withoutLandlock, testnet.Binary(t)}, runArgs(script, []string{"-v"})...)...).
+			WantStatus(0).WantStdout("open:.").WantStderr("has ABI 0")
+	})
+}
+
+func TestASocketThatGoesDuringTheLaunchLeavesNothing(t *testing.T) {
+	t.Parallel()
+	testneed.Program(t, "/usr/bin/python3", "python3")
+	u := testnet.NewUser(t, testnet.Ordinary).WithBackend(testnet.Bwrap)
+	bwrap, err := exec.LookPath("bwrap")
+	check(t, err)
+	u.WriteSettings(`{"isolation": {"allowNestedNamespaces": true}}`)
+	u.Launch(u.Command(u.WriteFile("sockets", socketTool), "bind", u.Path("live"), u.Path("alone"), u.Mkdir("folder")+"/socket")).WaitFor("bound")
+	for _, gone := range []string{"alone", "folder"} {
+		// It goes after the search, and before the mounts.
+		wrapper := u.WriteFile("~/tools/bwrap", fmt.Sprintf("#!/bin/sh\ncase $* in *%[1]s*) rm -r %[1]s ;; esac\nexec %[2]s \"$@\"\n", u.Path(gone), bwrap))
+		inside(u.WithEnv("PATH="+filepath.Dir(wrapper)+":"+os.Getenv("PATH")), "./sockets try live").WantStdout("open:.")
+		outside(u, "[ ! -e "+gone+" ]; ./sockets try live").WantStdout("open: live.")
+	}
 }
 
 func TestASocketThatNobodyHoldsCanBeReplaced(t *testing.T) {

@@ -16,7 +16,16 @@ import (
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
 
-func TestMain(m *testing.M) { testnet.Main(m) }
+// withoutLandlock makes the test binary a launcher, under which the kernel seems an older one.
+const withoutLandlock = "without-landlock"
+
+func TestMain(m *testing.M) {
+	if len(os.Args) > 2 && os.Args[1] == withoutLandlock {
+		fmt.Fprintln(os.Stderr, testnet.ExecWithoutLandlock(os.Args[2:]))
+		os.Exit(1)
+	}
+	testnet.Main(m)
+}
 
 const secret = "what-the-sandbox-must-not-read"
 

@@ -8,6 +8,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const (
+	load, skipUnless                         = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K
+	callOffset, familyOffset, protocolOffset = 0, 16, 32
+)
+
 // A RefusedSocket is a kind of socket that the kernel should seem to lack.
 type RefusedSocket struct {
 	Family uint32
@@ -18,13 +23,11 @@ type RefusedSocket struct {
 
 // ExecRefusing replaces this process with command, under which socket(2) fails for that kind.
 func ExecRefusing(refused RefusedSocket, command []string) error {
-	const load, skipUnless = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K
-	const callOffset, familyOffset, protocolOffset = 0, 16, 32
 	protocolTest := unix.SockFilter{Code: skipUnless, K: refused.Protocol}
 	if refused.Protocol != 0 {
 		protocolTest.Jf = 1
 	}
-	filter := []unix.SockFilter{
+	return execFiltered(command, []unix.SockFilter{
 		{Code: load, K: callOffset},
 		{Code: skipUnless, K: unix.SYS_SOCKET, Jf: 5},
 		{Code: load, K: familyOffset},
@@ -33,7 +36,20 @@ func ExecRefusing(refused RefusedSocket, command []string) error {
 		protocolTest,
 		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ERRNO | uint32(refused.Errno)},
 		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
-	}
+	})
+}
+
+// ExecWithoutLandlock replaces this process with command, to which the kernel seems to have no Landlock.
+func ExecWithoutLandlock(command []string) error {
+	return execFiltered(command, []unix.SockFilter{
+		{Code: load, K: callOffset},
+		{Code: skipUnless, K: unix.SYS_LANDLOCK_CREATE_RULESET, Jf: 1},
+		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)},
+		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
+	})
+}
+
+func execFiltered(command []string, filter []unix.SockFilter) error {
 	runtime.LockOSThread()
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return err
