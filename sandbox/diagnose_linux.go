@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/egressbox/egressbox/internal/hosttrust"
 )
 
 // A failure is why one back end could not build the sandbox.
@@ -110,6 +112,8 @@ func diagnose(failures []failure, facts hostFacts) (cause, fix string) {
 		return "the built-in launcher needs Linux 5.12 or later", "install bubblewrap 0.6 or later"
 	case said("unknown option --perms"):
 		return "bubblewrap is too old", "install bubblewrap 0.6 or later, or use --backend builtin"
+	case met(hosttrust.ErrWritable) && len(failures) == 1:
+		return "a sandbox could have replaced bubblewrap", "use --backend builtin"
 	case met(errNoBwrap) && len(failures) == 1:
 		return "bubblewrap is not installed", "install the package bubblewrap, or use --backend builtin"
 	default:

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"syscall"
 	"testing"
+
+	"github.com/egressbox/egressbox/internal/hosttrust"
 )
 
 func TestExplainNamesCauseAndFix(t *testing.T) {
@@ -39,6 +41,7 @@ func TestExplainNamesCauseAndFix(t *testing.T) {
 		"Docker's AppArmor":             {errors.New("bwrap: Failed to make / slave: Permission denied"), hostFacts{inContainer: true}, `apparmor=unconfined`},
 		"old bwrap":                     {errors.New("bwrap: Unknown option --perms"), hostFacts{}, `0\.6 or later`},
 		"no bwrap":                      {errNoBwrap, hostFacts{}, `install the package bubblewrap`},
+		"untrusted bwrap":               {errors.Join(errNoBwrap, hosttrust.ErrWritable), hostFacts{}, `could have replaced.*fix: use --backend builtin$`},
 		"hanging bwrap":                 {os.ErrDeadlineExceeded, hostFacts{}, `hangs.*--backend builtin`},
 		"unknown":                       {errors.New("odd"), hostFacts{}, `bwrap: odd$`},
 	} {

@@ -25,7 +25,8 @@ func (s *Sandbox) announce() {
 		s.detail("bwrap was passed over: " + box.PassedOver.Error())
 	}
 	if box.Network.HasOwnLoopback() && box.Network.CaptureErr != nil {
-		s.warn("only programs that obey the proxy variables have a network, because capture is off: " + box.Network.CaptureErr.Error())
+		s.warn("only programs that obey the proxy variables have a network, because capture is off: " + box.Network.CaptureErr.Error() +
+			"; `egressbox doctor` gives the fix")
 		if len(egress.HostPorts(s.Settings.Network.Policy)) > 0 {
 			s.warn("without capture, a localhost rule works only as " + policy.HostAlias + ":PORT")
 		}

@@ -46,7 +46,7 @@ func TestWithoutCaptureOnlyTheProxyLeadsOut(t *testing.T) {
 		}
 		datagrams := fmt.Sprintf("echo >/dev/udp/%s/53; echo >/dev/udp/%s/443; true", direct.IPv4, direct.IPv6)
 
-		result := uncaptured(run(viaProxy+bypassing+datagrams)...).WantStatus(0).WantStderr(warning, "capture is off")
+		result := uncaptured(run(viaProxy+bypassing+datagrams)...).WantStatus(0).WantStderr(warning, "capture is off", "`egressbox doctor` gives the fix")
 		if want := strings.Repeat(testnet.Greeting, 3) + strings.Repeat("failed\n", 6); result.Stdout != want {
 			t.Errorf("want the output %q\n%s", want, result)
 		}
