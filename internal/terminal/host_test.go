@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/egressbox/egressbox/approvals"
+	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -27,6 +28,7 @@ func TestMain(m *testing.M) {
 	case "box-init":
 		os.Exit(runInit(os.Args[1], os.Args[2]))
 	}
+	testneed.Signals()
 	os.Exit(m.Run())
 }
 

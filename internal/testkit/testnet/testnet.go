@@ -107,6 +107,7 @@ func Main(m *testing.M) {
 	if !testing.Short() {
 		errUnavailable = enter(Options{})
 	}
+	testneed.Signals()
 	os.Exit(m.Run())
 }
 
