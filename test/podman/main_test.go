@@ -78,6 +78,8 @@ var prepareMachine = sync.OnceValue(func() error {
 		os.WriteFile(hooksDir+"/egressbox.json", []byte(strings.Replace(string(hook), "/usr/bin/egressbox", binary, 1)), 0o644),
 		os.WriteFile("/etc/subuid", []byte(ids), 0o644),
 		os.WriteFile("/etc/subgid", []byte(ids), 0o644),
+		// The bridges of netavark 1.4 change their hardware address as containers come and go, which cuts the others off.
+		os.WriteFile("/proc/sys/net/ipv4/conf/all/arp_notify", []byte("1"), 0),
 		unix.Mount("", "/", "", unix.MS_REC|unix.MS_SHARED, ""))
 })
 
