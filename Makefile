@@ -105,14 +105,17 @@ test-dist:
 	rm -rf "$$work/clone"; \
 	EGRESSBOX_TEST_DIST="$$work" $(GO) test -count=1 -tags dist -v ./test/dist
 
-# The package tools' tests also take uv, mise, cargo and Maven from PATH, and skip without them.
+# The package tools' tests also take uv, pipx, mise, cargo and Maven from PATH, and skip without them.
 AGENTS ?= bin/agents
-AGENT_PACKAGES = @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 @google/gemini-cli@0.72.0 opencode-ai@1.19.5 @github/copilot@1.0.102 \
-	pnpm@12.31.0 yarn@1.22.22
+AGENT_PACKAGES = @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 @google/gemini-cli@0.72.0 opencode-ai@1.19.5 @github/copilot@1.0.102
+# These are installed as a user would, since egressbox asks no tool in node_modules/.bin for its registry.
+PACKAGE_TOOLS = pnpm@12.31.0 yarn@1.22.22 bun@1.5.0
 test-agents: build
 	npm install --prefix "$(AGENTS)" --ignore-scripts --no-audit --no-fund $(AGENT_PACKAGES)
 	cd "$(AGENTS)/node_modules" && (cd @anthropic-ai/claude-code && npm run postinstall) && (cd opencode-ai && npm run postinstall)
-	EGRESSBOX_TEST_AGENTS="$(abspath $(AGENTS))" PATH="$(abspath $(AGENTS))/node_modules/.bin:$$PATH" $(WITH_BINARY) \
+	npm install --global --prefix "$(AGENTS)" --ignore-scripts --no-audit --no-fund $(PACKAGE_TOOLS)
+	cd "$(AGENTS)/lib/node_modules" && (cd pnpm && npm run preinstall) && (cd bun && npm run postinstall)
+	EGRESSBOX_TEST_AGENTS="$(abspath $(AGENTS))" PATH="$(abspath $(AGENTS))/bin:$$PATH" $(WITH_BINARY) \
 		$(GO) test -count=1 -tags agents -timeout 20m -v $(TESTFLAGS) ./test/agents/...
 
 # Needs root, and what test/cluster/install.sh installs. With CI=true, a missing program fails it.

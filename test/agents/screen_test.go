@@ -80,7 +80,11 @@ func TestDontAskAgainIsRemembered(t *testing.T) {
 		d.signIn(w)
 		d.launch(w, "RUN<<npm config get fund>>")
 		w.Await(`2\. Yes, and don.t ask again`)
-		w.Press("2")
+		// Claude drops a key that comes right after its question.
+		testkit.Eventually(t, "the question is answered", func() bool {
+			w.Press("2")
+			return !strings.Contains(w.Control("capture-pane", "-p"), "Do you want to proceed?")
+		})
 		w.Await(modeltest.Done)
 		d.quit(w)
 		d.launch(w, "RUN<<npm config get fund>>")

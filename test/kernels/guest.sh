@@ -7,6 +7,7 @@ mount -t cgroup2 cgroup /sys/fs/cgroup
 mkdir /dev/pts /dev/shm
 mount -t devpts -o ptmxmode=666 pts /dev/pts
 ln -s /proc/self/fd /dev/fd
+ln -s fd/1 /dev/stdout
 echo "Linux $(uname -rm), $(bwrap --version)"
 
 verdict=passed

@@ -30,14 +30,20 @@ func TestMain(m *testing.M) {
 func need(t *testing.T, program, from string) string {
 	t.Helper()
 	for _, folder := range filepath.SplitList(os.Getenv(callersPath)) {
-		if path, err := exec.LookPath(filepath.Join(folder, program)); err == nil {
+		if path, err := exec.LookPath(filepath.Join(folder, program)); err == nil && isOpenToAll(folder) {
 			own, rest, _ := strings.Cut(os.Getenv("PATH"), ":")
 			t.Setenv("PATH", own+":"+folder+":"+rest)
 			return path
 		}
 	}
-	t.Skipf("%s is not installed (%s)", program, from)
+	t.Skipf("%s is not installed for all users (%s)", program, from)
 	return ""
+}
+
+// isOpenToAll is false for a folder in a private home, such as rustup's.
+func isOpenToAll(folder string) bool {
+	info, err := os.Stat(folder)
+	return err == nil && info.Mode()&0o001 != 0 && (folder == filepath.Dir(folder) || isOpenToAll(filepath.Dir(folder)))
 }
 
 func inside(u *testnet.User, preset, script string) testnet.Result {
