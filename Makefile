@@ -127,7 +127,7 @@ test-cluster: build
 
 # Needs root, qemu and Debian 12's apt sources, with its 6.12 series. A machine is ARCH/SERIES.
 KERNELS ?= bin/kernels
-MACHINES ?= amd64/6.1 amd64/6.12 arm64/6.1
+MACHINES ?= arm64/6.1 amd64/6.1 amd64/6.12
 test-kernels:
 	GO="$(GO)" test/kernels/run.sh "$(KERNELS)" $(MACHINES)
 

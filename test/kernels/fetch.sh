@@ -8,7 +8,7 @@ cd "$1/$arch"
 
 packages=(
   base-files bash bind9-dnsutils bubblewrap busybox-static coreutils curl dash diffutils findutils git grep hostname iproute2 kmod
-  libc-bin mount netbase nftables openssh-client openssl procps python3 rsync sed tar util-linux
+  libc-bin mount netbase nftables nodejs openssh-client openssl procps python3 rsync sed tar tinyproxy-bin util-linux
 )
 [ "$(cat packages 2>/dev/null)" = "${packages[*]}" ] || rm -rf root unpacking ./*/initrd
 [ ! -e "$series/initrd" ] || exit 0

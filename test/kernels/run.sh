@@ -11,7 +11,14 @@ for need in qemu-system-x86_64:qemu-system-x86 qemu-system-aarch64:qemu-system-a
   command -v "${need%:*}" >/dev/null || { echo "${need%:*} is not installed (Debian package ${need#*:})" >&2; exit 1; }
 done
 
-failed=()
+# The tests that docs/security.md names for the network, processes and files, and a few more.
+full_cases() {
+  grep -o 'Test[A-Z][A-Za-z0-9]*' docs/security.md | sed 's/.*/func &(/' |
+    grep -Fof - {sandbox,test/{network,attach,process,workspace,sandboxes,review}}/*_test.go | sed -E 's|/[^/]*:func (.*)\(| \1|'
+  cat test/kernels/more.txt
+}
+short_cases() { cat test/kernels/short.txt; }
+
 for machine; do
   arch=${machine%/*} series=${machine#*/}
   test/kernels/fetch.sh "$folder" "$arch" "$series"
@@ -28,20 +35,27 @@ for machine; do
   checks=$folder/$arch/root/checks
   rm -rf "$checks"
   install -D -t "$checks" test/kernels/guest.sh
-  grep -v '^#' "${CASES:-test/kernels/$cases.txt}" >"$checks/cases"
+  "${cases}_cases" | grep -v '^#' | sort -u >"$checks/cases"
   GOARCH=$arch "${GO:-go}" build -trimpath -o "$checks/egressbox" ./cmd/egressbox
   for package in $(cut -d' ' -f1 "$checks/cases" | uniq); do
     GOARCH=$arch "${GO:-go}" test -c -trimpath -vet=off -o "$checks/$package/test" "./$package"
     [ ! -d "$package/testdata" ] || cp -R "$package/testdata" "$checks/$package"
   done
-  disk=$folder/$arch/disk log=$folder/$machine/log
+  disk=$folder/$machine/disk
   rm -f "$disk"
   mke2fs -q -t ext4 -d "$folder/$arch/root" "$disk" 3G >/dev/null
 
-  timeout --foreground 30m "${emulator[@]}" -accel tcg -smp 1 -m 2G -nodefaults -nic none -display none -serial stdio -no-reboot \
+  while [ "$(jobs -pr | wc -l)" -ge "$(nproc)" ]; do wait -n || true; done
+  timeout --foreground 45m "${emulator[@]}" -accel tcg -smp 1 -m 2G -nodefaults -nic none -display none -serial stdio -no-reboot \
     -kernel "$folder/$machine/vmlinuz" -initrd "$folder/$machine/initrd" -drive "file=$disk,format=raw,if=virtio,cache=unsafe" \
-    -append "console=$console quiet panic=-1 mitigations=off skip=$skip" </dev/null | tee "$log" || true
-  rm "$disk"
-  grep -q '^the cases passed' "$log" || failed+=("$machine")
+    -append "console=$console quiet panic=-1 mitigations=off skip=$skip" </dev/null |
+    tee "$folder/$machine/log" | sed -u "s|^|$machine: |" &
+done
+wait
+
+failed=()
+for machine; do
+  rm "$folder/$machine/disk"
+  grep -q '^the cases passed' "$folder/$machine/log" || failed+=("$machine")
 done
 [ ${#failed[@]} = 0 ] || { echo "failed on ${failed[*]}" >&2; exit 1; }
