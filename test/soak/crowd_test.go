@@ -62,8 +62,9 @@ func TestTwoHundredSandboxesLeaveNothingBehind(t *testing.T) {
 		must(t, sandbox.Stdin.Close())
 		sandbox.Wait().WantStatus(0).WantStdout(testnet.Greeting + testnet.Greeting + "ready")
 	}
-	// The first run makes the files that are meant to stay.
+	// The first run, and the first scrape of its blocks, make the files that are meant to stay.
 	end(launch(0))
+	serve.wantExactly("egressbox_blocked_total", 2)
 	processesBefore, filesBefore := processes(t), files(t, u.Home)
 
 	var sandboxes []*testnet.Process
