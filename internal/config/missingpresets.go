@@ -30,15 +30,19 @@ type MissingPreset struct {
 
 // MissingPresets looks at the command's program. An agent is taken to run the project's package tools.
 func (s *Settings) MissingPresets(command []string) (missing []MissingPreset) {
-	if len(command) == 0 || s.inputs == nil {
+	if s.inputs == nil {
 		return nil
+	}
+	var program string // a sandbox that stays may have none
+	if len(command) > 0 {
+		program = filepath.Base(command[0])
 	}
 	request := &s.inputs.request
 	isInProject := func(name string) bool {
 		return request.Project != "" && fsutil.CanRead(filepath.Join(request.Project, name))
 	}
 	for _, preset := range packagePresets {
-		found := MissingPreset{Name: preset.name, Program: filepath.Base(command[0])}
+		found := MissingPreset{Name: preset.name, Program: program}
 		if slices.Contains(s.Presets, preset.name) {
 			continue
 		} else if !slices.Contains(preset.programs, found.Program) {

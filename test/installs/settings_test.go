@@ -86,6 +86,8 @@ func TestAToolWithoutItsPresetIsToldWhatItMisses(t *testing.T) {
 	u.Run("run", "--preset", "claude", "--", "true").WantStatus(0).WantAbsent("--preset")
 	u.WriteFile("Cargo.toml", "")
 	u.Run("run", "--preset", "claude", "--", "true").WantStatus(0).WantStderr("the agent's cargo runs without your settings in " + file + "; add --preset cargo")
+	u.Run("start", "--name", "work", "--preset", "claude").WantStatus(0).WantStderr("add --preset cargo")
+	u.Run("stop", "work").WantStatus(0)
 	u.Run("run", "--preset", "claude", "--preset", "cargo", "--", "true").WantStatus(0).WantAbsent("--preset")
 	u.Run("run", "--", "true").WantStatus(0).WantAbsent("--preset")
 }
