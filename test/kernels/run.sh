@@ -11,9 +11,9 @@ for need in qemu-system-x86_64:qemu-system-x86 qemu-system-aarch64:qemu-system-a
   command -v "${need%:*}" >/dev/null || { echo "${need%:*} is not installed (Debian package ${need#*:})" >&2; exit 1; }
 done
 
-# The tests that docs/security.md names for the network, processes and files, and a few more.
+# The tests of the promises about the network, processes and files, and a few more.
 full_cases() {
-  grep -o 'Test[A-Z][A-Za-z0-9]*' docs/security.md | sed 's/.*/func &(/' |
+  grep -o 'Test[A-Z][A-Za-z0-9]*' test/kernels/promises.txt | sed 's/.*/func &(/' |
     grep -Fof - {sandbox,test/{network,attach,process,workspace,sandboxes,review}}/*_test.go | sed -E 's|/[^/]*:func (.*)\(| \1|'
   cat test/kernels/more.txt
 }
