@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	maxCachedNames = 4096
+	maxCachedNames = 4096 // a full cache is emptied
 	existsFor      = 30 * time.Second
 	// missingFor is short, because people wait for a new name by polling it.
 	missingFor = 2 * time.Second

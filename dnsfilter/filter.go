@@ -43,8 +43,8 @@ const (
 	maxAllowedNames  = 65536
 	maxDeferredNames = 16384
 	maxLookups       = 256
-	maxConnections   = 128
-	maxQuerySize     = 4096
+	maxConnections   = 128  // over TCP; a further one is closed
+	maxQuerySize     = 4096 // no more is read, and a TCP connection is closed
 
 	// lookupTimeout leaves time to try a second name server.
 	lookupTimeout = 12 * time.Second

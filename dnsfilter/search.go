@@ -21,8 +21,8 @@ const (
 	// retryWindow is how long a name that turned out to be no expansion is remembered.
 	retryWindow = time.Minute
 
-	maxHeldRefusals = 256
-	maxSearchNames  = 1024
+	maxHeldRefusals = 256  // a further one counts as a block at once
+	maxSearchNames  = 1024 // at least; the expansion of a forgotten name may count as a block
 )
 
 // searches tells the names that a client's resolver made from its search list from those

@@ -14,11 +14,11 @@ const (
 	maxResponseHead     = 1 << 20
 	maxPooled           = 256  // idle connections to the remote end, in one pool
 	pools               = 2    // one for requests that have a tally, and one for the rest
-	maxLookups          = 1024 // in flight
-	maxCachedNames      = 4096
-	maxAddresses        = 32   // of one name
+	maxLookups          = 1024 // in flight; a further request gets 503
+	maxCachedNames      = 4096 // a full cache is emptied
+	maxAddresses        = 32   // of one name; the rest are not tried
 	maxDialledAddresses = 2048 // remembered at least, and twice that at most
-	maxNamesOfAddress   = 8
+	maxNamesOfAddress   = 8    // the oldest counts again once its name is dialled
 	dialledLifetime     = time.Hour
 	handshakeTimeout    = 30 * time.Second
 	lookupTimeout       = 15 * time.Second

@@ -61,7 +61,7 @@ type report struct {
 	text string
 }
 
-const maxReportText = 4096
+const maxReportText = 4096 // past it, the command counts as killed
 
 func (r report) send(host io.Writer) error {
 	text := r.text[:min(len(r.text), maxReportText)]

@@ -19,6 +19,18 @@ const (
 	typeIntoTerminal uint32 = 0x80017472
 )
 
+// baseProfile opens less than those of srt 0.0.78 and Codex 0.177.4. One or both open these, and it does not:
+//   - ocspd and networkd, which make requests outside the proxy, and the Keychain;
+//   - preferences, which hold other programs' settings, past the file rules;
+//   - Launch Services, which starts programs outside;
+//   - logs, notifications, analytics, sound and fonts, which are channels to the host;
+//   - dirhelper, which leads programs to the closed /var/folders;
+//   - process lists and boot arguments, task ports, IOSurface, and IOKit's properties with their serial numbers;
+//   - kernel control sockets, the DTrace helper, fsctl, guarded files and app sandbox extensions, which no known tool needs;
+//   - UDP on the proxy's port, which another program may hold.
+//
+// Unlike srt's, it opens configd and the DNS settings for Node, kern.sysv.semmns for Python, and kern.grade_cputype for Java.
+//
 //go:embed seatbelt_base.sb
 var baseProfile string
 

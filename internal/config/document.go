@@ -19,7 +19,7 @@ import (
 
 const (
 	maxDepth  = 32
-	maxValues = 500_000
+	maxValues = 500_000 // with maxDepth, bounds the parser's work on a hostile file
 )
 
 // An Error is a fault in the settings. Its text is safe in a terminal.

@@ -8,7 +8,7 @@ import (
 	"github.com/egressbox/egressbox/internal/printable"
 )
 
-const maxFaults = 100
+const maxFaults = 100 // that `config check` lists; it says when there are more
 
 // Faults are several errors, each to be shown on a line of its own.
 type Faults []error

@@ -13,7 +13,7 @@ import (
 	"github.com/egressbox/egressbox/policy"
 )
 
-const maxSecretBytes = 4096
+const maxSecretBytes = 4096 // a larger file is refused
 
 // ReadWebhookSecret reads approvals.webhook.secretFile. It never waits on a pipe.
 func ReadWebhookSecret(path string) ([]byte, error) { return fsutil.ReadSmall(path, maxSecretBytes) }

@@ -12,7 +12,7 @@ import (
 const (
 	// connectionWait is how long a deferred event waits for a connection to its host.
 	connectionWait = 30 * time.Second
-	maxUndecided   = 1024
+	maxUndecided   = 1024 // past it, the oldest counts as a block at once
 	// maxReached hosts are remembered at least.
 	maxReached = 2048
 )

@@ -15,7 +15,7 @@ import (
 
 const (
 	maxCleanupNotices = 50
-	maxNamedFiles     = 200
+	maxNamedFiles     = 200 // in one notice
 )
 
 // A cleanup is what must be checked after a run, even one that was killed.

@@ -12,7 +12,7 @@ import (
 	"github.com/egressbox/egressbox/internal/fsutil"
 )
 
-const maxGlobAlternatives = 1024
+const maxGlobAlternatives = 1024 // bounds what nested {a,b} multiply to
 
 const anyDepth = "**"
 

@@ -14,7 +14,7 @@ var trustVariables = [...]string{
 	"NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE",
 }
 
-const maxTrustStoreSize = 4 << 20
+const maxTrustStoreSize = 4 << 20 // a larger file of certificates is not shown
 
 // showTrustStores shows the files without which the tools would trust no server.
 func (b *builder) showTrustStores() {

@@ -39,8 +39,8 @@ const (
 	askForBlocks = "blocks"
 
 	allowed      = "allow"
-	maxEventSize = 4 << 20
-	maxCalls     = 64
+	maxEventSize = 4 << 20 // of what one hook sends
+	maxCalls     = 64      // hooks served at once
 	sendTimeout  = 30 * time.Second
 )
 

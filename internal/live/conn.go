@@ -18,8 +18,8 @@ import (
 // A message is one byte, which is the version and carries any files, then a 32-bit length and that much JSON.
 const (
 	version    = 1
-	maxMessage = 16 << 20
-	maxFiles   = 3 + 64 // an exec's streams, and its extra descriptors
+	maxMessage = 16 << 20 // a larger one ends the call
+	maxFiles   = 3 + 64   // an exec's streams, and its extra descriptors
 )
 
 // A Conn is one call. Any goroutine may send, and one receives.

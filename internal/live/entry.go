@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	maxHeldNotices = 200
+	maxHeldNotices = 200 // for the next command; the middle ones are dropped, and a line says so
 	lockTimeout    = 10 * time.Second
 )
 

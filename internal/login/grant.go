@@ -18,7 +18,7 @@ import (
 
 const (
 	marker         = "egressbox_login_"
-	maxMessageSize = 64 << 10
+	maxMessageSize = 64 << 10 // of a request for a token, or its reply
 	// renewalMargin is wider than the agents' own, so that one that asks gets a new token.
 	renewalMargin = 10 * time.Minute
 	// renewalPause keeps a sandbox from having a good token renewed over and over.

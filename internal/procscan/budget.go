@@ -8,7 +8,7 @@ import (
 // Work is counted in the searching thread's processor time. A busy machine does not
 // stretch that, and unlike a count of links it shows a huge table that is nearly empty.
 const (
-	maxSearch = 20 * time.Millisecond
+	maxSearch = 20 * time.Millisecond // of processor time; past it, every running command gets the event and no program is named
 	maxBurst  = time.Second
 	// restPerWork is how long each unit of work takes to be forgiven.
 	restPerWork = 5

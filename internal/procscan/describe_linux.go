@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	maxParents = 8
+	maxParents = 8 // further ones are not shown
 	// These are in bytes.
 	maxName, maxDir, maxCommand, maxParentCommand = 64, 256, 1024, 256
 

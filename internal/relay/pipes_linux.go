@@ -11,7 +11,7 @@ import (
 // each new pipe of that user shrinks. So we keep few, and not for long.
 const (
 	pipeSize  = 1 << 20
-	maxPipes  = 16
+	maxPipes  = 16 // in one process; further streams go through a buffer
 	pipeSweep = time.Second
 )
 

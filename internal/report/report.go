@@ -19,7 +19,7 @@ const (
 	formatVersion = 1
 	// maxRows is for each list.
 	maxRows    = 10_000
-	maxNotices = 200
+	maxNotices = 200 // past it, the report is marked incomplete
 	maxNotice  = 4096
 
 	maxPrograms, maxProgramsInRow = 256, 4

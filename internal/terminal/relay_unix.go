@@ -26,7 +26,7 @@ const (
 	chunkBytes  = 32 << 10
 	// maxDrainChunks is well above what a pty holds, and ends a drain against a live writer.
 	maxDrainChunks    = 64
-	maxPendingNotices = 200
+	maxPendingNotices = 200 // held while a full-screen program runs; more are dropped
 )
 
 // A relay joins the real terminal to the command's pty.

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	maxGraphQLTokens = 50_000
+	maxGraphQLTokens = 50_000 // a longer query is refused
 	maxMutations     = 100
 )
 

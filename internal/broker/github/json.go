@@ -12,7 +12,7 @@ import (
 
 const (
 	maxJSONDepth  = 64
-	maxJSONValues = 100_000
+	maxJSONValues = 100_000 // a body with more, or deeper, is refused
 )
 
 // An Object is the strings, objects and false values in a JSON object. Keys are matched exactly.

@@ -12,7 +12,7 @@ import (
 // Limits on the part of a push that comes before the pack.
 const (
 	maxCommandBytes = 4 << 20
-	maxRefLength    = 1024
+	maxRefLength    = 1024 // a push with a longer name is refused
 )
 
 // An Update is one ref that a push would move.

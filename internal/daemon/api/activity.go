@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	maxRecent    = 100
-	shownBlocked = 20 // unless the request says
+	maxRecent    = 100 // decisions, and as many commands; the oldest goes
+	shownBlocked = 20  // unless the request says
 	chartMinutes = 30
 )
 

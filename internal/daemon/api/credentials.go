@@ -26,7 +26,7 @@ const (
 	tokenPrefix    = "ebx1_" // the format's version, and a mark for secret scanners
 	minTokenLength = 20
 	codeLife       = 15 * time.Minute
-	maxCodes       = 16
+	maxCodes       = 16 // unused sign-in links; the oldest stops working
 	sessionLife    = 7 * 24 * time.Hour
 )
 

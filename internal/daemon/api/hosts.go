@@ -12,7 +12,7 @@ import (
 	"github.com/egressbox/egressbox/policy"
 )
 
-const maxBlockedHosts = 1000
+const maxBlockedHosts = 1000 // past it, the rarer half goes, and the page says so
 
 // A hostTable ranks the hosts that were blocked, or that would be without the open network.
 type hostTable struct {

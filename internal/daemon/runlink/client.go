@@ -24,7 +24,7 @@ const (
 const (
 	batchDelay     = 25 * time.Millisecond
 	redialInterval = time.Second
-	closeGrace     = 250 * time.Millisecond
+	closeGrace     = 250 * time.Millisecond // a run's wait for a stalled serve, after which it goes on without
 	settleGrace    = 2 * time.Second
 )
 

@@ -18,7 +18,7 @@ import (
 
 const (
 	formatVersion  = 1
-	maxMessageSize = 1 << 20
+	maxMessageSize = 1 << 20 // so a larger question is left to other approvers
 )
 
 // A message has one field set. Each side ignores those that it does not know.

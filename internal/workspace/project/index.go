@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	maxIndexSize = 1 << 30
+	maxIndexSize = 1 << 30 // bounds an index that a sandbox has filled
 	// An entry starts with ten 32-bit numbers, of which the seventh is the mode.
 	statSize, modeOffset = 40, 24
 	gitlinkType          = 0o16

@@ -11,7 +11,7 @@ import (
 
 const (
 	maxPointerSize = 8 << 10
-	maxConfigSize  = 4 << 20
+	maxConfigSize  = 4 << 20 // bounds a config file that a sandbox has filled
 )
 
 // readPointer returns the real path that a one-line file of git's names.
