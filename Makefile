@@ -15,13 +15,17 @@ WITH_BINARY = EGRESSBOX_TEST_BINARY="$(CURDIR)/bin/egressbox"
 SHARE = $(DESTDIR)$(PREFIX)/share
 ZSH_FOLDER = $(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)
 
-.PHONY: build demo test test-unit lint lint-node cross apidiff fuzz bench soak install install-files dist test-dist test-agents test-cluster test-kernels clean
+.PHONY: build demo docs test test-unit lint lint-node cross apidiff fuzz bench soak install install-files dist test-dist test-agents test-cluster test-kernels clean
 
 build:
 	$(GO_BUILD) -o bin/egressbox ./cmd/egressbox
 
 demo: build
 	$(WITH_BINARY) CGO_ENABLED=0 $(GO) run -trimpath ./tools/demo
+
+# Rewrites the tables of keys, commands and flags in the manual.
+docs:
+	$(GO) test -count=1 -vet=off -run '^TestGeneratedTable' ./cmd/egressbox ./internal/config -rewrite-docs
 
 # Go's test cache cannot see that the tests depend on the binary.
 test: build

@@ -6,17 +6,19 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
-
-	"github.com/spf13/pflag"
 
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/internal/workspace/dirs"
 )
 
-const root = "../.."
+const (
+	root     = "../.."
+	promises = root + "/test/kernels/promises.txt"
+)
 
 // pages returns the README and the manual, by path.
 func pages(t *testing.T) map[string]string {
@@ -88,27 +90,6 @@ func TestDocumentedKeysAreReal(t *testing.T) {
 	}
 }
 
-func TestEveryFlagIsDocumented(t *testing.T) {
-	reference := read(t, root+"/docs/cli.md")
-	known := map[string]bool{"help": true}
-	for _, c := range allCommands() {
-		if !strings.Contains(reference, "`"+c.name) {
-			t.Errorf("the command %s is not documented", c.name)
-		}
-		c.eachFlag(func(flag *pflag.Flag, _, _ string) {
-			known[flag.Name] = true
-			if !regexp.MustCompile("`--" + flag.Name + "[ `]").MatchString(reference) {
-				t.Errorf("%s --%s is not documented", c.name, flag.Name)
-			}
-		})
-	}
-	for _, name := range captures(`--([a-z][a-z-]+)`, reference) {
-		if !known[name] {
-			t.Errorf("there is no flag --%s", name)
-		}
-	}
-}
-
 func TestDocumentedCommandLinesUseRealFlags(t *testing.T) {
 	for page, text := range pages(t) {
 		for _, line := range captures("(?m)(?:^|`|\\$ |bin/)egressbox ([a-z]+ [^`\n|;&#]*)", onlyCode(text)) {
@@ -134,17 +115,57 @@ func onlyCode(page string) string {
 func TestLinksLeadSomewhere(t *testing.T) {
 	for page, text := range pages(t) {
 		for _, link := range captures(`\]\(([^):]+)\)`, text) {
-			file, anchor, _ := strings.Cut(link, "#")
-			target := page
-			if file != "" {
-				target = filepath.Join(filepath.Dir(page), file)
-			}
-			if _, err := os.Stat(target); err != nil {
-				t.Errorf("%s: %v", page, err)
-			} else if anchor != "" && !hasHeading(read(t, target), anchor) {
-				t.Errorf("%s: %s has no such heading", page, link)
-			}
+			checkLink(t, page, filepath.Dir(page), link)
 		}
+	}
+}
+
+func TestPagesThatTheCodeNamesExist(t *testing.T) {
+	sources := filesWhere(t, func(path string) bool {
+		return strings.HasPrefix(path, root+"/packaging/") || strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go")
+	})
+	named := 0
+	for path, text := range sources {
+		for _, link := range captures(`\b(docs/[\w-]+\.\w+(?:#[\w-]+)?)`, text) {
+			named++
+			checkLink(t, path, root, link)
+		}
+	}
+	if named == 0 {
+		t.Error("no addresses were found")
+	}
+}
+
+// filesWhere returns the repository's files that match, by path.
+func filesWhere(t *testing.T, matches func(path string) bool) map[string]string {
+	t.Helper()
+	texts := map[string]string{}
+	must(t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		switch path = filepath.ToSlash(path); {
+		case err != nil:
+			return err
+		case path == root+"/bin" && entry.IsDir(), entry.Name() == "node_modules" && entry.IsDir():
+			return fs.SkipDir
+		case entry.Type().IsRegular() && matches(path):
+			texts[path] = read(t, path)
+		}
+		return nil
+	}))
+	return texts
+}
+
+// checkLink follows a link that stands in the file from, and is relative to folder.
+func checkLink(t *testing.T, from, folder, link string) {
+	t.Helper()
+	file, anchor, _ := strings.Cut(link, "#")
+	target := from
+	if file != "" {
+		target = filepath.Join(folder, file)
+	}
+	if _, err := os.Stat(target); err != nil {
+		t.Errorf("%s: %v", from, err)
+	} else if anchor != "" && !hasHeading(read(t, target), anchor) {
+		t.Errorf("%s: %s has no such heading", from, link)
 	}
 }
 
@@ -160,17 +181,26 @@ func hasHeading(page, anchor string) bool {
 
 func TestNamedTestsExist(t *testing.T) {
 	var sources strings.Builder
-	must(t, filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
-		if strings.HasSuffix(path, "_test.go") {
-			sources.WriteString(read(t, path))
-		}
-		return err
-	}))
-	for page, text := range pages(t) {
-		for _, name := range captures("`(?:\\w+\\.)?((?:Test|Fuzz|Benchmark)[A-Z]\\w+)`", text) {
+	for _, text := range filesWhere(t, func(path string) bool { return strings.HasSuffix(path, "_test.go") }) {
+		sources.WriteString(text)
+	}
+	texts := pages(t)
+	texts[promises] = read(t, promises)
+	for page, text := range texts {
+		for _, name := range captures(`\b((?:Test|Fuzz|Benchmark)[A-Z]\w+)`, text) {
 			if !strings.Contains(sources.String(), "func "+name+"(") {
 				t.Errorf("%s: there is no %s", page, name)
 			}
+		}
+	}
+}
+
+func TestTheListOfPromisesHasThoseOfTheManual(t *testing.T) {
+	const testName = `\b(Test[A-Z]\w+)`
+	listed := captures(testName, read(t, promises))
+	for _, name := range captures(testName, read(t, root+"/docs/security.md")) {
+		if !slices.Contains(listed, name) {
+			t.Errorf("%s lacks %s", promises, name)
 		}
 	}
 }

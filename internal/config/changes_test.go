@@ -184,14 +184,3 @@ func TestVanishedFileStillLimitsRequests(t *testing.T) {
 	f.must(err)
 	equal(t, after.Network.Requests, s.Network.Requests)
 }
-
-func TestManualNamesTheFollowedKeys(t *testing.T) {
-	manual := newFixture(t).read("../../docs/configuration.md")
-	_, section, _ := strings.Cut(manual, "| An edit to |")
-	section, _, _ = strings.Cut(section, "| Any other key")
-	for _, k := range keys() {
-		if strings.Contains(section, "`"+k.name+"`") != k.isFollowed {
-			t.Errorf("the manual is wrong about whether %s is followed", k.name)
-		}
-	}
-}

@@ -233,11 +233,6 @@ func TestManualIsTrue(t *testing.T) {
 			t.Errorf("%v %v in:\n%s", err, warnings, block[1])
 		}
 	}
-	for _, k := range keys() {
-		if !strings.Contains(manual, "`"+k.name+"`") {
-			t.Errorf("the manual lacks %s", k.name)
-		}
-	}
 	for _, name := range presetNames {
 		p, err := (&presetStore{asksNoTool: true}).get(name, &f.Request)
 		f.must(err)

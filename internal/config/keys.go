@@ -31,7 +31,7 @@ func isolationKeys() []*key {
 		scalar[policy.Mode]{
 			shape: networkModeShape(), place: func(s *Settings) *policy.Mode { return &s.Network.Policy.Mode }, tightens: inOrder(networkModes...),
 			then: func(m *merger, mode policy.Mode) { m.confinesIf(mode != policy.Open) },
-		}.key("isolation.network", "filtered: the rules and approvers decide. off: nothing. open: any public host that is not denied.").followed(),
+		}.key("isolation.network", "What a command may reach. open means any public host that is not denied.").followed(),
 		scalar[sandbox.Backend]{
 			shape: backendShape(), place: func(s *Settings) *sandbox.Backend { return &s.Isolation.Backend }, tightens: unchanged[sandbox.Backend],
 			then: func(m *merger, backend sandbox.Backend) {
@@ -41,25 +41,25 @@ func isolationKeys() []*key {
 		}.key("isolation.backend", "What builds the sandbox. app is no boundary.").fixedAtLaunch(),
 		denials("isolation.protected", "Paths that stay read-only in the project, beside .git and .egressbox.", listOf(denialShape()),
 			(*merger).addProtected, func(s *Settings) Setting { return showPaths(s.Isolation.Protected) }).fixedAtLaunch(),
-		permission("isolation.allowNestedNamespaces", "Lets a browser or an agent make a sandbox of its own.",
+		permission("isolation.allowNestedNamespaces", "Lets programs make their own sandboxes. Switches Landlock off.",
 			func(s *Settings) *bool { return &s.Isolation.AllowNestedNamespaces }).fixedAtLaunch(),
-		permission("isolation.allowTrustService", "On macOS, lets programs have the system verify certificates, which is a way past the proxy.",
+		permission("isolation.allowTrustService", "Lets macOS verify certificates, which bypasses the proxy.",
 			func(s *Settings) *bool { return &s.Isolation.AllowTrustService }).fixedAtLaunch(),
-		permission("isolation.allowFileEvents", "On macOS, lets programs watch folders, which may show them the names of hidden files.",
+		permission("isolation.allowFileEvents", "Allows watching folders on macOS, which may reveal hidden names.",
 			func(s *Settings) *bool { return &s.Isolation.AllowFileEvents }).fixedAtLaunch(),
 	}
 }
 
 func networkKeys() []*key {
 	return []*key{
-		newKey("network.allowedDomains", "Rules for the hosts that a command may reach.", listOf(ruleShape(policy.ParseAllowRule)),
+		newKey("network.allowedDomains", "Hosts that a command may reach.", listOf(ruleShape(policy.ParseAllowRule)),
 			(*merger).addAllowed, func(s *Settings) Setting { return showRules(s.Network.Policy.Allow) }).followed(),
-		denials("network.deniedDomains", "Rules for the hosts that it may never reach. Deny wins.", listOf(ruleShape(policy.ParseDenyRule)),
+		denials("network.deniedDomains", "Hosts that it may never reach.", listOf(ruleShape(policy.ParseDenyRule)),
 			func(m *merger, rules []policy.Rule) { m.Network.Policy.Deny = append(m.Network.Policy.Deny, rules...) },
 			func(s *Settings) Setting { return showRules(s.Network.Policy.Deny) }).followed(),
 		newKey("network.strictAllowlist", "Allows nothing beyond this file's allowlist and presets, by flag, approval or another file.",
 			boolean(), (*merger).setStrict, showCeilings).followed(),
-		grants("network.allowPrivate", "Names that may resolve to private or CGNAT addresses.", listOf(ruleShape(parsePrivateName)),
+		grants("network.allowPrivate", "Allowed names that may resolve to private addresses.", listOf(ruleShape(parsePrivateName)),
 			func(m *merger, rules []policy.Rule) {
 				m.Network.Policy.Private = append(m.Network.Policy.Private, rules...)
 			},
@@ -115,7 +115,7 @@ func environmentKeys() []*key {
 		scalar[Inherit]{
 			shape: oneOf([]Inherit{InheritSafe, InheritMinimal}), tightens: inOrder(InheritSafe, InheritMinimal),
 			place: func(s *Settings) *Inherit { return &s.Environment.Inherit },
-		}.key("environment.inherit", "safe: every variable that does not look secret. minimal: only the basic ones.").fixedAtLaunch(),
+		}.key("environment.inherit", "Passes all variables that do not look secret, or only basic ones.").fixedAtLaunch(),
 		grants("environment.pass", "Variables to pass in, even if they look secret. * stands for any text.", listOf(sourced(checkedText(checkVariablePattern))),
 			(*merger).passVariables, func(s *Settings) Setting { return showWords(s, "environment.pass", s.Environment.Pass) }).fixedAtLaunch(),
 		grants("environment.set", "Variables to set, by name.", mapOf(checkVariableName, plainText()), (*merger).setVariables, showVariables).fixedAtLaunch(),
@@ -130,7 +130,7 @@ func approvalKeys() []*key {
 			tightens: func(m *merger, from, to AskPolicy) bool {
 				return from == to || from == AskOnRequest && (to == AskUntrusted || m.Isolation.Mode.Value != FullAccess)
 			},
-		}.key("approvals.policy", "on-request: ask about unlisted hosts. untrusted: also about commands. never: deny without asking.").fixedAtLaunch(),
+		}.key("approvals.policy", "Asks about unlisted hosts, about commands too, or denies without asking.").fixedAtLaunch(),
 		scalar[time.Duration]{
 			shape: timeoutShape(), place: func(s *Settings) *time.Duration { return &s.Approvals.Timeout }, tightens: unchanged[time.Duration],
 			shown: func(timeout time.Duration) any { return timeout.String() },
@@ -141,7 +141,7 @@ func approvalKeys() []*key {
 		}.key("approvals.webhook.url", "Where questions are posted.").fixedAtLaunch(),
 		scalar[string]{
 			shape: hostFileShape(plainText()), place: func(s *Settings) *string { return &s.Approvals.WebhookSecretFile }, tightens: unchanged[string],
-		}.key("approvals.webhook.secretFile", "The file that holds the signing secret.").fixedAtLaunch(),
+		}.key("approvals.webhook.secretFile", "The signing secret's file, unless EGRESSBOX_WEBHOOK_SECRET is set.").fixedAtLaunch(),
 		scalar[Reviewer]{
 			shape: oneOf([]Reviewer{ReviewByUser, AutoReview}), place: func(s *Settings) *Reviewer { return &s.Approvals.Reviewer }, tightens: unchanged[Reviewer],
 		}.key("approvals.reviewer", "auto_review: reviewerCommand answers first, and may pass to the user.").fixedAtLaunch(),
@@ -150,7 +150,7 @@ func approvalKeys() []*key {
 			tightens: func(_ *merger, from, to []string) bool { return slices.Equal(from, to) },
 			shown:    func(words []string) any { return withoutArguments(words) },
 		}.key("approvals.reviewerCommand", "The program that reviews, and its arguments.").fixedAtLaunch(),
-		permission("approvals.autoApprove", "Runs shell strings outside the sandbox unasked, dangerous ones excepted.",
+		permission("approvals.autoApprove", "Under full-access, runs shell strings unasked, unless they are dangerous.",
 			func(s *Settings) *bool { return &s.Approvals.AutoApprove }).fixedAtLaunch(),
 	}
 }
