@@ -1,5 +1,8 @@
 # A service whose programs need no proxy settings: the sidecar filters all that leaves it.
 # Name the two images below, and put your rules in settings/sandbox.json. See docs/containers.md.
+#
+# Then run `docker compose up`. The app starts once the sidecar's health check passes; podman runs those only under systemd.
+# A restarted sidecar has a new network. The app stays in the old one, with no way out, until it is restarted too.
 services:
   egressbox:
     image: registry.example.com/egressbox:latest

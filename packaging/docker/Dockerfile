@@ -1,12 +1,13 @@
 # The shared proxy. See docs/shared-proxy.md. From the repository's root:
 #   docker build -f packaging/docker/Dockerfile -t egressbox .
+# The image logs to standard output, and serves /metrics and /healthz on port 7391 of all its addresses.
 FROM --platform=$BUILDPLATFORM golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 ARG TARGETOS TARGETARCH
-# By default, the version is the commit's.
+# The version is the commit's, unless you give --build-arg VERSION=...
 ARG VERSION
 RUN VERSION=${VERSION:-$(git describe --tags --always --dirty 2>/dev/null || echo devel)} \
     && CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \

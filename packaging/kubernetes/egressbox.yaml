@@ -3,6 +3,9 @@
 # Before applying it, push an image (packaging/docker), name it and your registries below, and make the tokens:
 #   kubectl create secret generic egressbox-tokens \
 #     --from-literal=ci="$(openssl rand -hex 32)" --from-literal=agent="$(openssl rand -hex 32)"
+#
+# An edit to the ConfigMap or the Secret takes effect once the kubelet has delivered it.
+# Pods in the namespace "monitoring" may scrape port 7391. The log's "peer" is the client's pod, unless a load balancer hides it.
 apiVersion: v1
 kind: ConfigMap
 metadata:

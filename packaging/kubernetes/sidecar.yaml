@@ -1,5 +1,12 @@
 # A pod whose programs need no proxy settings: the sidecar filters all that leaves it.
-# Name the two images below, and apply it. Kubernetes 1.29 or later. See docs/containers.md.
+# Push an image (packaging/docker), name it and your app's below, and apply this. Kubernetes 1.29 or later, with no need
+# for a NetworkPolicy. See docs/containers.md.
+#   kubectl logs deployment/app -c egressbox   # each decision, under the pod's name
+#
+# To filter a workload of your own, copy the ConfigMap, the egressbox container and its two volumes. Never add them to a pod
+# with hostNetwork. The Pod Security levels baseline and restricted forbid the sidecar's NET_ADMIN.
+# An edit to the ConfigMap takes effect once the kubelet has delivered it. If the sidecar dies, the app keeps running with
+# no way out, and the pod is not ready until the kubelet has restarted the sidecar.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -9,7 +16,7 @@ data:
     {
       "approvals": { "policy": "never" },
       "network": {
-        // A Service goes by its full name, whichever form the app uses.
+        // A Service goes by its full name, whichever form the app uses. "*.default.svc.cluster.local" is a whole namespace.
         "allowedDomains": ["api.example.com:443", "backend.default.svc.cluster.local:80"],
         // Its address is a private one.
         "allowPrivate": ["backend.default.svc.cluster.local"]

@@ -2,6 +2,10 @@
 
 // Package cluster applies the shipped manifests to a real Kubernetes, with cluster DNS and
 // enforced NetworkPolicy, inside the test network. `make test-cluster` runs it.
+//
+// It builds the shipped Dockerfile with buildah, on a local stand-in for the Go image, and changes
+// only the images' names in the manifests. The one node has containerd, CoreDNS, kube-proxy and
+// kube-router, no route out, and no right to the machine's cgroups.
 package cluster
 
 import (
