@@ -52,6 +52,7 @@ func withoutLogin(text string) string {
 }
 
 // onlySwitchesToSSH spots a rewrite that keeps the host and the path, and so only picks the kind of login.
+// It is left out of the copy unless ssh-agent is granted and there are no credentials, which need HTTPS.
 func onlySwitchesToSSH(s project.Setting) bool {
 	from, err := url.Parse(s.Value)
 	if s.Section != "url" || err != nil || from.Scheme != "https" {

@@ -55,6 +55,8 @@ func fold(steps []step, ignores *project.Ignores) (shown []step, summary string)
 }
 
 // bulk reports whether a step is what a build or an install leaves. Git ignores settings and secrets too, and those are not.
+// So outside an ignored folder, dotfiles and files that are ignored by name are always shown. Anywhere, so are
+// tracked files, blocked changes, links out of the project, and files that tools run unasked.
 func (s step) bulk(ignores *project.Ignores) (project.Exclusion, bool) {
 	name, isFolder := string(s.Path), s.After.Kind == Folder || s.After.Kind == "" && s.now.Kind == Folder
 	why, isIgnored := ignores.Find(name, isFolder)

@@ -4,6 +4,10 @@
 // does, and cannot hold one that is absent. From then on nobody can tell who wrote such
 // a file. So it is judged by what it says: what was there at launch stays, and so does
 // what is known to start no program and read no other file. The rest is set aside.
+//
+// A hook stays if the repository had the same one at launch, or the mask on its folder still holds.
+// A .git or commondir file stays if it leads to the repository's own git folders. Where the sandbox
+// cannot write those, only such pointers are judged, and any repository that lies in a submodule's place.
 package gitguard
 
 import (

@@ -84,6 +84,7 @@ export interface StartOptions {
   args?: readonly string[] | undefined;
   /** `closed` aborts once an answer can no longer count. A throw, or anything but a decision, denies. */
   onQuestion?: ((question: Question, closed: AbortSignal) => Decision | Reply | PromiseLike<Decision | Reply>) | undefined;
+  /** Gets each event of the sandbox, perhaps after its command's `exec` has resolved. */
   onEvent?: ((event: SandboxEvent) => unknown) | undefined;
   /** Gets each warning, such as one of weaker protection. The default writes it to standard error. */
   onNotice?: ((text: string) => unknown) | undefined;
