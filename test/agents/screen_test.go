@@ -25,6 +25,12 @@ func (d desk) trustProject() {
 func (d desk) launch(w *windowtest.Window, prompt string) {
 	d.t.Helper()
 	w.Enter("egressbox run --preset " + d.name + " -- " + d.name)
+	d.prompt(w, prompt)
+}
+
+// prompt waits for the agent's screen, and sends a prompt.
+func (d desk) prompt(w *windowtest.Window, prompt string) {
+	d.t.Helper()
 	w.Await(d.ready)
 	w.Press("-l", prompt)
 	w.Await(prompt[len(prompt)-5:])
