@@ -19,6 +19,7 @@ for folder in usr var; do
 	mkdir ~/layers/$folder ~/layers/$folder.work
 	mount -t overlay overlay -o userxattr,lowerdir=/$folder,upperdir=$HOME/layers/$folder,workdir=$HOME/layers/$folder.work /$folder
 done
+: >/var/lib/dpkg/statoverride # It names groups that the test network lacks.
 sudo() { "$@"; }
 `
 
