@@ -19,8 +19,7 @@ type bench struct {
 	t         testnet.T
 	user      *testnet.User
 	root      *testnet.User // runs attach
-	client    string        // a copy of this program that every sandbox can run
-	owner     string        // another, outside the project
+	owner     string        // a copy of this program, outside the project
 	egressbox string
 	load      []byte // the machine's, before the run
 	results   results
@@ -35,7 +34,8 @@ func newBench(t testnet.T, chosen options) *bench {
 	if err = errors.Join(err, prepareNetwork(), b.install(self)); err != nil {
 		t.Fatalf("bench: %v", err)
 	}
-	b.client = b.user.WriteFile(clientName, string(self))
+	b.user.WriteFile(clientName, string(self))
+	b.root.WriteFile(clientName, string(self))
 	b.writeSettings()
 	b.load, _ = os.ReadFile("/proc/loadavg") // only for the report
 	startOrigins(t)
@@ -156,6 +156,9 @@ func (b *bench) record(r row, c contestant, values []float64, err error) {
 		b.t.Errorf("%s, %s: %s", c.name, r.name, describe(err))
 	}
 	for i, f := range r.figures {
+		if err == nil && i >= len(values) {
+			break
+		}
 		cell := b.results[key{f.id, c.name}]
 		if cell.err = err; err == nil {
 			cell.samples = append(cell.samples, values[i])

@@ -33,11 +33,15 @@ const (
 	straight route = "straight" // whatever the variables say
 )
 
-// A load is a kind of work. Its answer is a rate: bytes a second for download, else times a second.
+// A load is a kind of work. Its answer is a rate: bytes a second for a stream, else times a second.
 type load string
 
 const (
 	download      load = "download"
+	downloadMany  load = "downloads"
+	upload        load = "upload"
+	fetchHTTP1    load = "https" // a download in real TLS
+	fetchHTTP2    load = "h2"
 	connect       load = "connect"
 	visitNames    load = "names" // each connection goes to a new name
 	keepOpen      load = "tunnels"
@@ -120,6 +124,12 @@ func (c *client) carryOut(o order) (float64, error) {
 	switch o.Load {
 	case download:
 		return c.download(to, o.Duration)
+	case downloadMany:
+		return c.downloadMany(to, o.Duration)
+	case upload:
+		return c.upload(to, o.Duration)
+	case fetchHTTP1, fetchHTTP2:
+		return c.fetch(o)
 	case connect:
 		return repeat(o, func(_, _ int) error { return c.visit(to) })
 	case visitNames:

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 )
 
@@ -27,12 +28,24 @@ type contestant struct {
 	holder      holder
 	way         way
 	env         []string
+	// asRoot is for one that needs /dev/net/tun, which some systems close to other users.
+	asRoot bool
 	// The tables in which it appears.
 	starts, carries bool
 	isOut           bool
 }
 
 func (c contestant) isOurs() bool { return strings.HasPrefix(c.name, "egressbox") }
+
+func (c contestant) isOursOrDirect() bool { return c.carries && (c.isOurs() || c.program == "") }
+
+// around returns the words that run a command in the contestant, if that is a sandbox.
+func (c contestant) around(command ...string) []string {
+	if c.wrap == nil {
+		return command
+	}
+	return slices.Concat([]string{c.program}, c.wrap, command)
+}
 
 func allContestants() []contestant {
 	run := func(backend string) []string { return []string{"run", "--backend", backend, "--"} }
@@ -42,6 +55,7 @@ func allContestants() []contestant {
 		{name: "egressbox", program: "egressbox", versionFlag: "version", wrap: run("bwrap"), route: proxied, starts: true, carries: true},
 		{name: "egressbox-captured", program: "egressbox", versionFlag: "version", wrap: run("bwrap"), route: straight, carries: true},
 		{name: "egressbox-builtin", program: "egressbox", versionFlag: "version", wrap: run("builtin"), route: proxied, starts: true},
+		{name: "egressbox-auto", program: "egressbox", versionFlag: "version", wrap: run("auto"), route: proxied, starts: true},
 		{name: "egressbox-outside", program: "egressbox", versionFlag: "version", route: straight, way: fromOutside},
 		{name: "egressbox-self", program: "egressbox", versionFlag: "version", route: straight, way: asSidecar},
 		{name: "egressbox-gateway", program: "egressbox", versionFlag: "version", route: straight, way: asGateway},
@@ -51,6 +65,7 @@ func allContestants() []contestant {
 		{name: "tinyproxy", program: "tinyproxy", versionFlag: "-v", serve: []string{"-d", "-c", "tinyproxy.conf"}, route: proxied, carries: true},
 		{name: "srt", program: "srt", versionFlag: "--version", wrap: []string{"--"}, route: proxied, starts: true, carries: true},
 		{name: "codex", program: "codex", versionFlag: "--version", wrap: []string{"sandbox", "--"}, route: proxied, starts: true, carries: true},
+		{name: "codex-captured", program: "codex", versionFlag: "--version", wrap: []string{"sandbox", "--transparent-tcp", "--"}, route: straight, asRoot: true, starts: true, carries: true},
 	}
 }
 
@@ -126,5 +141,6 @@ func (b *bench) writeSettings() {
 	fill := strings.NewReplacer("{host}", allowedHost, "{home}", b.user.Home, "{address}", serverAddress, "{ip}", ip, "{port}", port)
 	for path, content := range peerSettings {
 		b.user.WriteFile(path, fill.Replace(content))
+		b.root.WriteFile(path, fill.Replace(content))
 	}
 }

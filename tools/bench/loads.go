@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
-	"time"
 )
 
 // A destination holds all that can be worked out before the clock starts.
@@ -116,23 +115,6 @@ func (c *client) visit(to destination) error {
 	defer conn.Close()
 	_, err = io.ReadAll(conn)
 	return err
-}
-
-func (c *client) download(to destination, duration time.Duration) (float64, error) {
-	conn, err := c.tunnel(to, flood)
-	if err != nil {
-		return 0, err
-	}
-	defer conn.Close()
-	buffer, total, started := make([]byte, 1<<20), 0, time.Now()
-	for time.Since(started) < duration {
-		n, err := conn.Read(buffer)
-		if err != nil {
-			return 0, err
-		}
-		total += n
-	}
-	return float64(total) / time.Since(started).Seconds(), nil
 }
 
 // request keeps a connection for each worker. Like any client, it dials again if one that it has used is closed.

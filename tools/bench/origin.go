@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"os"
 	"slices"
 	"strconv"
@@ -18,7 +19,10 @@ import (
 const (
 	allowedHost  = "allowed.test"
 	unlistedHost = "unlisted.test"
-	bodySize     = 128
+	// These two speak real TLS.
+	interceptedHost = "intercepted." + allowedHost
+	registryHost    = "registry." + allowedHost
+	bodySize        = 128
 )
 
 // A tunnel starts with a real TLS hello, which a filter may check, and a wish.
@@ -29,6 +33,7 @@ const (
 	hangUp   wish = 'h' // so that TIME_WAIT takes up no port of a side that dials
 	stayOpen wish = 'o'
 	flood    wish = 'f'
+	swallow  wish = 's' // it answers again after the chunk that begins with this byte
 )
 
 var (
@@ -38,11 +43,15 @@ var (
 
 func startOrigins(t testnet.T) {
 	for _, name := range []string{allowedHost, unlistedHost} {
-		host := testnet.ClaimHost(t, name)
-		// One family, so that all take the same path, and a lifetime, so that they may cache it.
-		host.ResolveTo().AddRecords("@ 300 A "+host.IPv4.String(), "* 300 A "+host.IPv4.String())
-		host.TCP(443, serveTunnel).TCP(80, serveRequests)
+		claimHost(t, name).TCP(443, serveTunnel).TCP(80, serveRequests)
 	}
+	claimHost(t, interceptedHost).HTTPS(443, http.HandlerFunc(serveEndlessFile))
+}
+
+// claimHost gives one family, so that all take the same path, and a lifetime, so that they may cache it.
+func claimHost(t testnet.T, name string) *testnet.Host {
+	host := testnet.ClaimHost(t, name)
+	return host.ResolveTo().AddRecords("@ 300 A "+host.IPv4.String(), "* 300 A "+host.IPv4.String())
 }
 
 func serveTunnel(conn *net.TCPConn) {
@@ -61,6 +70,9 @@ func serveTunnel(conn *net.TCPConn) {
 		switch wish(hello[wishAt]) {
 		case flood:
 			_, err = conn.Write(floodChunk)
+		case swallow:
+			swallowChunks(conn)
+			return
 		case stayOpen:
 			if _, err = conn.Read(hello[:1]); err == nil {
 				_, err = conn.Write(hello[:1])
@@ -68,6 +80,26 @@ func serveTunnel(conn *net.TCPConn) {
 		default:
 			return
 		}
+	}
+}
+
+func swallowChunks(conn net.Conn) {
+	for chunk := make([]byte, len(floodChunk)); ; {
+		if _, err := io.ReadFull(conn, chunk); err != nil {
+			return
+		}
+		if wish(chunk[0]) == swallow {
+			_, _ = conn.Write(chunk[:1]) // the client reports a failure
+			return
+		}
+	}
+}
+
+func serveEndlessFile(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "application/octet-stream")
+	w.Header().Set("Content-Length", strconv.Itoa(1<<50))
+	for err := error(nil); err == nil; {
+		_, err = w.Write(floodChunk)
 	}
 }
 

@@ -41,21 +41,25 @@ func processName(pid int) string {
 	return name
 }
 
-// memory returns the proportional set size of all the session's processes but the client, in MiB.
-func (s *session) memory() (float64, error) {
-	total := 0.0
+// sumOverTool adds a measure up over all the session's processes but the client.
+func sumOverTool[Amount float64 | time.Duration](s *session, measure func(pid int) (Amount, error)) (total Amount, _ error) {
 	for _, pid := range s.pids() {
 		if processName(pid) == clientName {
 			continue
 		}
-		size, err := memoryOf(pid)
+		amount, err := measure(pid)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ESRCH) {
 			return 0, err
 		}
-		total += size
+		total += amount
 	}
 	return total, nil
 }
+
+// memory returns the tool's proportional set size, in MiB.
+func (s *session) memory() (float64, error) { return sumOverTool(s, memoryOf) }
+
+func (s *session) processorTime() (time.Duration, error) { return sumOverTool(s, processorTimeOf) }
 
 func (s *session) memoryAtRest(b *bench) (float64, error) {
 	b.announce(s.pids())

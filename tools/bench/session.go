@@ -42,15 +42,20 @@ func (b *bench) inSession(c contestant, work func(*session) error) error {
 	return work(s)
 }
 
-func (b *bench) command(c contestant, args ...string) *exec.Cmd {
-	if c.wrap != nil {
-		args = slices.Concat([]string{c.program}, c.wrap, args)
+func (b *bench) userOf(c contestant) *testnet.User {
+	if c.asRoot {
+		return b.root
 	}
-	return b.user.WithEnv(c.env...).Command(args[0], args[1:]...)
+	return b.user
+}
+
+func (b *bench) command(c contestant, args ...string) *exec.Cmd {
+	args = c.around(args...)
+	return b.userOf(c).WithEnv(c.env...).Command(args[0], args[1:]...)
 }
 
 func (s *session) start(b *bench, c contestant) error {
-	cmd := b.command(c, b.client, "client", string(c.route))
+	cmd := b.command(c, b.userOf(c).Path(clientName), "client", string(c.route))
 	if c.way != "" {
 		return s.attach(b, c, cmd)
 	}

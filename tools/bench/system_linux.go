@@ -1,9 +1,12 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"os"
+	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -28,6 +31,23 @@ func outerPid(pid int) (string, error) {
 	}
 	defer unix.Close(pidfd)
 	return field(fmt.Sprintf("/proc/self/fd/%d/self/fdinfo/%d", outerProc, pidfd), "Pid")
+}
+
+// processorTimeOf counts the kernel's work too, and that of children which the process has reaped.
+func processorTimeOf(pid int) (time.Duration, error) {
+	const schedulerClock, tick = 2, 10 * time.Millisecond
+	var own unix.Timespec
+	if unix.ClockGettime(int32(^pid<<3|schedulerClock), &own) != nil {
+		return 0, unix.ESRCH
+	}
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	if err != nil {
+		return 0, err
+	}
+	var user, system time.Duration
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	_, err = fmt.Sscan(fields[13]+" "+fields[14], &user, &system) // cutime and cstime
+	return time.Duration(own.Nano()) + (user+system)*tick, err
 }
 
 // skipTimeWait keeps the tunnels of earlier samples from using up the ports.

@@ -4,6 +4,7 @@ package main
 
 import (
 	"errors"
+	"time"
 
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
@@ -13,6 +14,8 @@ var errNeedsLinux = errors.New("the benchmark needs Linux")
 func keepOuterProc() error         { return errNeedsLinux }
 func outerPid(int) (string, error) { return "", errNeedsLinux }
 func prepareNetwork() error        { return errNeedsLinux }
+
+func processorTimeOf(int) (time.Duration, error) { return 0, errNeedsLinux }
 
 type network struct{}
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 var errAbsent = errors.New("absent")
@@ -60,7 +61,7 @@ const (
 	atLeast direction = "at least"
 )
 
-// A target bounds one figure as a multiple of another or, without a base, in MiB.
+// A target bounds one figure as a multiple of another or, without a base, in its own unit.
 type target struct {
 	of        key
 	direction direction
@@ -76,19 +77,28 @@ const drift = 1
 
 func allTargets() []target {
 	var targets []target
+	targets = append(targets,
+		target{key{"start", "egressbox"}, atMost, 2.8, key{"start", "bwrap"}},
+		target{key{"start", "egressbox-builtin"}, atMost, 2, key{"start", "bwrap"}},
+		target{key{"start-path", "egressbox-auto"}, atMost, 200, key{}},
+		target{key{"start-grants", "egressbox-auto"}, atMost, 200, key{}})
 	for _, ours := range []string{"egressbox", "egressbox-builtin"} {
 		targets = append(targets,
-			target{key{"start", ours}, atMost, 3.5, key{"start", "bwrap"}},
-			target{key{"start", ours}, atMost, 0.35, key{"start", "codex"}},
+			target{key{"start", ours}, atMost, 0.33, key{"start", "codex"}},
 			target{key{"start-big", ours}, atMost, noise, key{"start", ours}})
 	}
 	for _, ours := range []string{"egressbox", "egressbox-captured"} {
 		targets = append(targets,
 			target{key{"stream", ours}, atLeast, 0.85, key{"stream", "direct"}},
 			target{key{"stream-idle", ours}, atLeast, 0.85, key{"stream-idle", "direct"}},
-			target{key{"connections", ours}, atLeast, 1.2, key{"connections", "squid"}},
+			target{key{"upload", ours}, atLeast, 0.85, key{"upload", "direct"}},
+			target{key{"streams", ours}, atLeast, 2, key{"streams", "squid"}},
+			target{key{"intercepted", ours}, atLeast, 0.4, key{"intercepted", "direct"}},
+			target{key{"intercepted-h2", ours}, atLeast, 0.4, key{"intercepted-h2", "direct"}},
+			target{key{"npm", ours}, atMost, 1.05, key{"npm", "direct"}},
+			target{key{"connections", ours}, atLeast, 1.3, key{"connections", "squid"}},
 			target{key{"http", ours}, atLeast, 1, key{"http", "squid"}},
-			target{key{"memory", ours}, atMost, 20, key{}},
+			target{key{"memory", ours}, atMost, 16, key{}},
 			target{key{"memory-tunnels", ours}, atMost, 100, key{}})
 	}
 	targets = append(targets,
@@ -120,10 +130,17 @@ func allTargets() []target {
 	return targets
 }
 
+func (t target) unit() string {
+	if strings.HasPrefix(t.of.figure, "start") {
+		return "ms"
+	}
+	return "MiB"
+}
+
 func (t target) String() string {
 	switch t.base.contestant {
 	case "":
-		return fmt.Sprintf("%s %g MiB", t.direction, t.bound)
+		return fmt.Sprintf("%s %g %s", t.direction, t.bound, t.unit())
 	case t.of.contestant:
 		return fmt.Sprintf("%s %g × its own %s", t.direction, t.bound, t.base.figure)
 	}
@@ -135,7 +152,7 @@ func (t target) judge(all results) (measured, verdict string) {
 	if gap := all[t.of].gap(); gap != "" {
 		return gap, "**missed**"
 	}
-	value, unit := median(all[t.of].samples), "MiB"
+	value, unit := median(all[t.of].samples), t.unit()
 	if t.base != (key{}) {
 		if gap := all[t.base].gap(); gap != "" {
 			return t.base.contestant + " " + gap, "not judged"

@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package registrytest serves packages to real package tools.
 package registrytest
 
@@ -14,17 +12,16 @@ import (
 	"net/http"
 	"path"
 	"strings"
-	"testing"
 	"testing/fstest"
 	"time"
 
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
 
-func check(t *testing.T, err error) {
+func check(t testnet.T, err error) {
 	t.Helper()
 	if err != nil {
-		t.Fatal(err)
+		t.Fatalf("%v", err)
 	}
 }
 
@@ -32,7 +29,7 @@ func check(t *testing.T, err error) {
 type Files map[string]string
 
 // Zipped returns the files as a zip archive.
-func (f Files) Zipped(t *testing.T) string {
+func (f Files) Zipped(t testnet.T) string {
 	var archive bytes.Buffer
 	writer := zip.NewWriter(&archive)
 	for name, content := range f {
@@ -54,7 +51,7 @@ func (f Files) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // Tarball returns the files as a .tar.gz.
-func Tarball(t *testing.T, contents Files) string {
+func Tarball(t testnet.T, contents Files) string {
 	tree := fstest.MapFS{}
 	for name, content := range contents {
 		tree[name] = &fstest.MapFile{Data: []byte(content), Mode: 0o644}
@@ -94,7 +91,7 @@ func GiveCredential(u *testnet.User, registry *testnet.Host) {
 }
 
 // Greeter is an npm package that has an old version and one of today. Each has a program, and an install script that leaves the file "ran".
-func Greeter(t *testing.T, registry *testnet.Host) Files {
+func Greeter(t testnet.T, registry *testnet.Host) Files {
 	served := Files{}
 	manifest := func(version, more string) string {
 		return fmt.Sprintf(`{"name": "greeter", "version": %q, "bin": {"greeter": "index.js"}, "scripts": {"postinstall": "touch ran"}%s}`, version, more)
@@ -110,7 +107,7 @@ func Greeter(t *testing.T, registry *testnet.Host) Files {
 }
 
 // Wheel is a Python package, greeter 1.0, with a program.
-func Wheel(t *testing.T) string {
+func Wheel(t testnet.T) string {
 	return Files{
 		"greeter.py":                             "def main():\n  print('hello from pip')\nif __name__ == '__main__':\n  main()\n",
 		"greeter-1.0.dist-info/METADATA":         "Metadata-Version: 2.1\nName: greeter\nVersion: 1.0\n",
