@@ -13,22 +13,45 @@ import (
 // errNoNamespaces wraps the kernel's refusal to make the namespaces.
 var errNoNamespaces = errors.New("cannot make namespaces")
 
-func spawnBuiltin(bridgeEnd, foldersEnd *os.File) (*process, error) {
-	uid, gid := os.Geteuid(), os.Getegid()
-	p, err := spawn([]string{"/proc/self/exe", initArgument}, &syscall.SysProcAttr{
+func startBuiltin() (*launcher, error) {
+	if started := useStandby(Builtin, (*standby).hasTheHostsMounts); started != nil {
+		return started, nil
+	}
+	return spawnBuiltin()
+}
+
+func spawnBuiltin() (*launcher, error) {
+	// Go starts all other programs so. With a user namespace it would copy this whole process, to map the ids before the exec.
+	const sharedMemory = unix.CLONE_VM | unix.CLONE_VFORK
+	started, err := spawnLauncher([]string{"/proc/self/exe", initArgument}, &syscall.SysProcAttr{
 		Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWNET | unix.CLONE_NEWPID |
-			unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP,
-		UidMappings: []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}},
-		GidMappings: []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}},
+			unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP | sharedMemory,
 		// Init drops these before the command starts. Overlayfs keeps its mounter's
 		// rights for its own work, and needs the last three.
 		AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SETPCAP, unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER, unix.CAP_CHOWN},
 		Pdeathsig:   syscall.SIGKILL,
-	}, bridgeEnd, foldersEnd)
+	})
+	if err == nil {
+		if err = mapOwnIDs(started.pid); err != nil {
+			started.discard()
+			started = nil
+		}
+	}
 	if errno, ok := errors.AsType[syscall.Errno](err); ok && errno != unix.EMFILE {
 		return nil, fmt.Errorf("%w: %w", errNoNamespaces, err)
 	}
-	return p, err
+	return started, err
+}
+
+// mapOwnIDs must come before init is sent its setup. Until then init needs no id.
+func mapOwnIDs(pid int) error {
+	same := func(id int) string { return fmt.Sprintf("%d %[1]d 1\n", id) }
+	for _, entry := range [][2]string{{"uid_map", same(os.Geteuid())}, {"setgroups", "deny"}, {"gid_map", same(os.Getegid())}} {
+		if err := os.WriteFile(fmt.Sprintf("/proc/%d/%s", pid, entry[0]), []byte(entry[1]), 0); err != nil {
+			return errors.Unwrap(err)
+		}
+	}
+	return nil
 }
 
 // While the view is built, the root is a staging area that holds both trees.

@@ -19,7 +19,7 @@ import (
 const (
 	manyMounts        = 100
 	maxBwrapMounts    = 2000
-	maxBwrapArguments = 9000
+	maxBwrapArguments = 9000 - 3 // the last ones start init
 )
 
 const fewerMounts = "use --backend builtin, or deny whole folders instead of many files"
@@ -38,7 +38,7 @@ func findBwrap(plan Plan, untrusted func(path string) bool) (string, error) {
 	return program, err
 }
 
-func spawnBwrap(request setup, options Options, bridgeEnd, foldersEnd *os.File) (*process, error) {
+func startBwrap(request setup, options Options) (*launcher, error) {
 	program, err := findBwrap(request.Plan, options.Untrusted)
 	if err != nil {
 		return nil, err
@@ -46,12 +46,6 @@ func spawnBwrap(request setup, options Options, bridgeEnd, foldersEnd *os.File) 
 	if count := len(request.Plan.Mounts); count > maxBwrapMounts {
 		return nil, fmt.Errorf("the file rules need %d mounts, and %d is the most under bwrap; %s", count, maxBwrapMounts, fewerMounts)
 	}
-	// Our own file may be hidden inside, so bwrap executes a descriptor.
-	self, err := os.Open("/proc/self/exe")
-	if err != nil {
-		return nil, err
-	}
-	defer self.Close()
 	args, contents, err := bwrapArguments(request)
 	if err != nil {
 		return nil, err
@@ -59,7 +53,10 @@ func spawnBwrap(request setup, options Options, bridgeEnd, foldersEnd *os.File) 
 	if len(args) > maxBwrapArguments {
 		return nil, fmt.Errorf("the file rules need %d arguments, and bwrap takes %d; %s", len(args), maxBwrapArguments, fewerMounts)
 	}
-	files := []*os.File{bridgeEnd, foldersEnd, self}
+	if started := useStandby(Bwrap, func(s *standby) bool { return s.feedBwrap(program, args, contents) }); started != nil {
+		return started, nil
+	}
+	var files []*os.File
 	for _, content := range contents {
 		file, err := memoryFile(content)
 		if err != nil {
@@ -68,13 +65,25 @@ func spawnBwrap(request setup, options Options, bridgeEnd, foldersEnd *os.File) 
 		defer file.Close()
 		files = append(files, file)
 	}
-	// No Pdeathsig: killed just after its fork, bwrap would leave its child waiting
-	// for ever. Until --die-with-parent is armed, init sees our end by its socket.
-	p, err := spawn(append([]string{program}, args...), &syscall.SysProcAttr{}, files...)
+	started, err := spawnBwrap(program, args, files)
 	if errors.Is(err, unix.E2BIG) {
 		err = fmt.Errorf("the paths of the file rules are too long for bwrap's command line; %s", fewerMounts)
 	}
-	return p, err
+	return started, err
+}
+
+// spawnBwrap passes the files on from firstDataFD.
+func spawnBwrap(program string, args []string, files []*os.File) (*launcher, error) {
+	// Our own file may be hidden inside, so bwrap executes a descriptor.
+	self, err := os.Open("/proc/self/exe")
+	if err != nil {
+		return nil, err
+	}
+	defer self.Close()
+	argv := slices.Concat([]string{program}, args, []string{"--", descriptorPath(executableFD), initArgument})
+	// No Pdeathsig: killed just after its fork, bwrap would leave its child waiting
+	// for ever. Until --die-with-parent is armed, init sees our end by its socket.
+	return spawnLauncher(argv, &syscall.SysProcAttr{}, append([]*os.File{self}, files...)...)
 }
 
 func memoryFile(content []byte) (*os.File, error) {
@@ -123,7 +132,6 @@ func bwrapArguments(request setup) (args []string, contents [][]byte, err error)
 	if len(before) == 0 {
 		r.add("--remount-ro", "/")
 	}
-	r.add("--", descriptorPath(executableFD), initArgument)
 	return r.args, r.contents, nil
 }
 

@@ -85,34 +85,23 @@ func openInNamespaces(backend Backend, plan Plan, sockets *socketMasks, options 
 			return nil, false, err
 		}
 	}
-	folders, initFolders, err := bridge.Pair()
-	if err != nil {
-		return nil, false, err
-	}
-	defer folders.Close()
-	defer initFolders.Close()
-	hostEnd, initEnd, err := bridge.Pair()
-	if err != nil {
-		return nil, false, err
-	}
-	box := newSandbox(backend, plan, options)
+	start := startBuiltin
 	if backend == Bwrap {
-		box.process, err = spawnBwrap(request, options, initEnd, initFolders)
-	} else {
-		box.process, err = spawnBuiltin(initEnd, initFolders)
+		start = func() (*launcher, error) { return startBwrap(request, options) }
 	}
-	initEnd.Close()
+	started, err := start()
 	if err != nil {
-		hostEnd.Close()
 		return nil, false, err
 	}
+	defer started.folders.Close()
+	box, hostEnd := newSandbox(backend, plan, options), started.bridge
+	box.process = started.process
 
 	if err = sockets.wait(options.Cancel); err == nil && backend == Bwrap && len(sockets.known) > inArguments {
 		err = errUnmasked
 	}
 	if err != nil {
-		hostEnd.Close()
-		box.process.discard()
+		started.discard()
 		return nil, !errors.Is(err, errUnmasked), err
 	}
 
@@ -139,15 +128,8 @@ func openInNamespaces(backend Backend, plan Plan, sockets *socketMasks, options 
 		return nil, told.kind != reportNotConfined, box.process.abandon(err)
 	}
 	adviseOnNesting(box.Gaps, options.Backend)
-	box.Folders = receiveFolders(folders, options.OpenFolders)
+	box.Folders = receiveFolders(started.folders, options.OpenFolders)
 	return box, true, nil
-}
-
-// discard ends a launcher whose init has been told nothing.
-func (p *process) discard() {
-	p.killLauncher()
-	<-p.ended.Done()
-	p.closeFiles()
 }
 
 func acceptUnlessCanceled(hostEnd *net.UnixConn, options Options) (*bridge.Network, error) {

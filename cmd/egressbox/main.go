@@ -11,6 +11,8 @@ import (
 
 	"github.com/egressbox/egressbox/internal/cli"
 	_ "github.com/egressbox/egressbox/internal/cli/earlyexec" // takes a plain exec over
+	_ "github.com/egressbox/egressbox/internal/cli/earlyrun"  // starts a run's launcher
+	"github.com/egressbox/egressbox/internal/headstart"
 	"github.com/egressbox/egressbox/internal/printable"
 )
 
@@ -43,6 +45,7 @@ func allCommands() []command {
 
 func main() {
 	status, err := dispatch(os.Args[1:])
+	headstart.End()
 	if err != nil {
 		report(err.Error())
 		if status == 0 {

@@ -12,6 +12,7 @@ import (
 	"github.com/egressbox/egressbox/internal/cli/descriptors"
 	"github.com/egressbox/egressbox/internal/cli/job"
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/headstart"
 	"github.com/egressbox/egressbox/internal/launch"
 	"github.com/egressbox/egressbox/internal/report"
 	"github.com/egressbox/egressbox/internal/terminal"
@@ -109,6 +110,7 @@ func (o *owner) run(f *job.Foreground, console *terminal.Console, extra descript
 	switch early, err := f.UntilSignal(cmd.Start, giveUp); {
 	case err == nil:
 		o.markReady()
+		headstart.End() // the command may have needed no launcher
 		extra.Close()
 		status = f.Supervise(cmd.Signal, func() int { status, killedBy = await(cmd); return status }, early)
 		return status, killedBy, nil

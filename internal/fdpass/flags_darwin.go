@@ -1,3 +1,3 @@
 package fdpass
 
-const receiveFlags = 0
+const receiveFlags, socketFlags = 0, 0

@@ -2,4 +2,4 @@ package fdpass
 
 import "golang.org/x/sys/unix"
 
-const receiveFlags = unix.MSG_CMSG_CLOEXEC
+const receiveFlags, socketFlags = unix.MSG_CMSG_CLOEXEC, unix.SOCK_CLOEXEC

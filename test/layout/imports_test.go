@@ -49,10 +49,12 @@ const helpers = "fsutil envlist sensitive printable hostdial hostlookup relay no
 var mayImport = map[string]string{
 	"policy": "", "bridge": "", "proxy": "policy namesearch", "dnsfilter": "policy namesearch", "metrics": "policy", "namesearch": "policy",
 	"approvals": "policy hosttrust",
-	"sandbox":   "bridge hosttrust",
+	"sandbox":   "bridge hosttrust headstart",
 
 	"fsutil": "", "envlist": "", "sensitive": "", "printable": "", "hostdial": "", "hostlookup": "", "relay": "", "notice": "", "dirwatch": "", "fdpass": "", "events/queue": "", "netsetup": "", "unixsock": "", "output": "", "hosttrust": "",
 	"procscan":                 "policy",
+	"headstart":                "",
+	"cli/earlyrun":             "cli/descriptors headstart sandbox",
 	"earlyinit":                "sandbox",
 	"workspace/dirs":           "",
 	"workspace/project":        "",
@@ -86,9 +88,9 @@ var mayImport = map[string]string{
 	"daemon/api":         "policy approvals metrics audit daemon/runlink",
 	"daemon/sharedproxy": "policy proxy approvals broker config egress events workspace daemon/api",
 	"daemon":             "policy broker config events launch workspace",
-	"cli": ". policy proxy approvals sandbox metrics attach broker config egress events fileview hosttrust launch live report terminal workspace " +
+	"cli": ". policy proxy approvals sandbox metrics attach broker config egress events fileview headstart hosttrust launch live report terminal workspace " +
 		"daemon/api daemon/runlink",
-	"cmd/egressbox": "policy approvals attach audit cli config daemon fileview/cachestore launch login overlay workspace",
+	"cmd/egressbox": "policy approvals attach audit cli config daemon fileview/cachestore headstart launch login overlay workspace",
 }
 
 func short(name string) string {
@@ -151,7 +153,7 @@ func TestTheRootPackageStaysOutOfItsProgramsWay(t *testing.T) {
 
 // These take the process over from their init functions, before the slow ones have run.
 func TestEarlyPackagesStayLight(t *testing.T) {
-	slow := map[string]string{"./internal/earlyinit": "net/http", "./internal/cli/earlyexec": "net/url"}
+	slow := map[string]string{"./internal/earlyinit": "net/http", "./internal/cli/earlyrun": "net/http", "./internal/cli/earlyexec": "net/url"}
 	for _, p := range productPackages(t, "linux") {
 		if slices.Contains(p.deps, slow[p.name]) {
 			t.Errorf("%s depends on %s", p.name, slow[p.name])
