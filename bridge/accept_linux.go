@@ -74,6 +74,7 @@ func Accept(conn *net.UnixConn, hostPorts []PortRange) (*Network, error) {
 		defer routes.Close()
 		enableBigTCP(routes)
 		routesErr = setLoopbackUp(routes)
+		unpaceLocalhost(routes)
 	}
 	if err := network.openProxy(received); err != nil {
 		network.Close()

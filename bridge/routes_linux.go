@@ -48,9 +48,27 @@ func routeAllToLoopback(routes netsetup.Netlink, f family) error {
 	}
 	err := routes.Request(unix.RTM_NEWROUTE, netlink.Create|netlink.Excl, netsetup.Encode(route),
 		netlink.Attribute{Type: unix.RTA_OIF, Data: netsetup.Encode(loopbackIndex)},
-		netlink.Attribute{Type: unix.RTA_PREFSRC, Data: f.own.AsSlice()})
+		netlink.Attribute{Type: unix.RTA_PREFSRC, Data: f.own.AsSlice()}, unpaced())
 	if err != nil {
 		return fmt.Errorf("cannot add the sandbox's default route: %w", err)
 	}
 	return nil
+}
+
+// unpaced gives a route's senders Reno, for the reason that our listeners have it.
+func unpaced() netlink.Attribute {
+	metrics, _ := netlink.MarshalAttributes([]netlink.Attribute{{Type: unix.RTAX_CC_ALGO, Data: []byte("reno\x00")}}) // it is short enough
+	return netlink.Attribute{Type: unix.RTA_METRICS, Data: metrics}
+}
+
+// unpaceLocalhost replaces the kernel's route to the proxy port's address. Without that we are only slower.
+func unpaceLocalhost(routes netsetup.Netlink) {
+	route := unix.RtMsg{
+		Family: unix.AF_INET, Dst_len: uint8(loopback4.BitLen()), Table: unix.RT_TABLE_LOCAL, Protocol: unix.RTPROT_KERNEL,
+		Scope: unix.RT_SCOPE_HOST, Type: unix.RTN_LOCAL,
+	}
+	_ = routes.Request(unix.RTM_NEWROUTE, netlink.Replace, netsetup.Encode(route),
+		netlink.Attribute{Type: unix.RTA_DST, Data: loopback4.AsSlice()},
+		netlink.Attribute{Type: unix.RTA_OIF, Data: netsetup.Encode(loopbackIndex)},
+		netlink.Attribute{Type: unix.RTA_PREFSRC, Data: loopback4.AsSlice()}, unpaced())
 }
