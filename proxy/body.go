@@ -31,6 +31,7 @@ func (u *upload) isUnfinished() bool { return u != nil && !u.finished.Load() }
 type download struct {
 	io.ReadCloser
 	client   http.ResponseWriter
+	records  *recordWriter // may be nil
 	isStream bool
 }
 
@@ -41,6 +42,10 @@ var downloadBuffers = sync.Pool{New: func() any { return new(downloadBuffer) }}
 func (d *download) WriteTo(io.Writer) (int64, error) {
 	buffer := downloadBuffers.Get().(*downloadBuffer)
 	defer downloadBuffers.Put(buffer)
+	if d.records != nil {
+		d.records.setBatching(true)
+		defer d.records.setBatching(false)
+	}
 	flusher := d.client.(http.Flusher)
 	if d.isStream {
 		flusher.Flush()

@@ -25,6 +25,7 @@ type exchange struct {
 	scheme  string
 
 	writer     http.ResponseWriter
+	records    *recordWriter // under writer, if the client speaks HTTP/1 in TLS
 	upload     *upload
 	upgrade    string         // the protocol that the client asks to switch to
 	remoteConn net.Conn       // carries a request to switch
@@ -200,7 +201,7 @@ func (x *exchange) send(request *http.Request) (response *http.Response) {
 	}
 	// If the response hook changed the body, goproxy would drop Content-Length.
 	body := cmp.Or[io.ReadCloser](response.Body, http.NoBody)
-	response.Body = &download{ReadCloser: body, client: x.writer, isStream: response.ContentLength < 0}
+	response.Body = &download{ReadCloser: body, client: x.writer, records: x.records, isStream: response.ContentLength < 0}
 	return response
 }
 

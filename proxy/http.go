@@ -42,7 +42,7 @@ func clientOf(conn net.Conn) *client {
 	if c, ok := conn.(*client); ok {
 		return c
 	}
-	return conn.(interface{ NetConn() net.Conn }).NetConn().(*client)
+	return conn.(interface{ NetConn() net.Conn }).NetConn().(*recordWriter).client
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, request *http.Request) {

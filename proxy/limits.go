@@ -13,7 +13,7 @@ const (
 	maxHeadSize         = 64 << 10 // a request's head, or a TLS hello with its records
 	maxResponseHead     = 1 << 20
 	maxPooled           = 256  // idle connections to the remote end, in one pool
-	pools               = 2    // one for requests that have a tally, and one for the rest
+	pools               = 2    // one that keeps to HTTP/1, and one for the rest
 	maxLookups          = 1024 // in flight; a further request gets 503
 	maxCachedNames      = 4096 // a full cache is emptied
 	maxAddresses        = 32   // of one name; the rest are not tried

@@ -117,7 +117,7 @@ type Proxy struct {
 	dialled     dialledNames
 	own         ownAddresses
 	pool        *http.Transport
-	meteredPool func() *http.Transport // for requests that have a tally
+	http1Pool   func() *http.Transport
 	dialAddress func(context.Context, netip.AddrPort) (net.Conn, error)
 	roots       *x509.CertPool // nil for the system's
 }
@@ -141,7 +141,7 @@ func New(options Options) *Proxy {
 	p.flows.open, p.names.lookups = map[*flow]struct{}{}, map[lookupKey]*lookup{}
 	p.expansions = namesearch.Search{Expand: options.Expand, Decider: options.Decider}
 	p.pool = p.newTransport()
-	p.meteredPool = sync.OnceValue(p.newMeteredTransport)
+	p.http1Pool = sync.OnceValue(p.newHTTP1Transport)
 	events := options.ReportFrom
 	if events == nil {
 		events = withoutOrigin(options.Report)

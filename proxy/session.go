@@ -14,9 +14,9 @@ import (
 
 // A session is a tunnel whose requests net/http serves.
 type session struct {
-	flow   *flow
-	route  *route
-	secure bool
+	flow    *flow
+	route   *route
+	records *recordWriter // set if it speaks TLS
 	// A tunnel that was dialled before it turned out to be HTTP has a transport
 	// of its own, which starts with that connection. So has an intercepted one
 	// with a tally, since HTTP/2 would mix its bytes with those of others.
@@ -40,7 +40,6 @@ func (s *session) intercept(c *client) {
 	protocol, err := c.classify()
 	switch {
 	case protocol == sniff.TLS:
-		s.secure = true
 		conn, err = s.handshake(c)
 	case protocol == sniff.Other, limitBehind(err) != nil:
 		err = notInterceptable(s.flow.target, s.route.hint)
@@ -52,8 +51,9 @@ func (s *session) intercept(c *client) {
 		c.failHandshake(err)
 		return
 	}
-	if s.secure && s.flow.tally != nil {
+	if secure, ok := conn.(*tls.Conn); ok && s.flow.tally != nil {
 		s.transport = s.flow.proxy.newTransport()
+		s.transport.ForceAttemptHTTP2 = secure.ConnectionState().NegotiatedProtocol == "h2"
 	}
 	c.endHandshake()
 	s.serve(c, conn)
@@ -75,7 +75,8 @@ func (s *session) handshake(c *client) (*tls.Conn, error) {
 		p.server.notices.Send("cannot make a certificate for " + target.Host.String() + ": " + err.Error())
 		return nil, err
 	}
-	conn := tls.Server(c, &tls.Config{
+	s.records = &recordWriter{client: c}
+	conn := tls.Server(s.records, &tls.Config{
 		Certificates:           []tls.Certificate{*certificate},
 		NextProtos:             []string{"h2", "http/1.1"},
 		SessionTicketsDisabled: true, // Their key would last for this connection only.
@@ -118,8 +119,11 @@ func (s *session) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		return
 	}
 	x := &exchange{flow: s.flow, route: &r, session: s, scheme: "http"}
-	if s.secure {
+	if s.records != nil {
 		x.scheme = "https"
+	}
+	if request.ProtoMajor == 1 {
+		x.records = s.records
 	}
 	x.serve(w, request)
 }

@@ -182,17 +182,18 @@ func TestInterceptedTunnelsKeepTheirOwnBytesOverHTTP2(t *testing.T) {
 		equal(t, "protocol", r.Proto, "HTTP/2.0")
 		echoBody(w, r)
 	}), intercepting)
-	tunnels := []*wire{secured(m.connect("allowed.test:443"), "allowed.test"), secured(m.connect("allowed.test:443"), "allowed.test")}
+	tunnels := []*http.Client{m.client(), m.client()}
 	for range 2 {
 		for i, c := range tunnels {
-			c.send(postTo("/", "allowed.test", 100+i<<20)).wantStatus(http.StatusOK)
+			sent := strings.Repeat("x", 100+i<<20)
+			equal(t, "bytes echoed", len(bodyOf(must(c.Post("https://allowed.test/", "", strings.NewReader(sent))))), len(sent))
 		}
 	}
 	for _, c := range tunnels {
 		near, far := <-m.near, <-m.far
 		// Frames for flow control follow the last answer.
 		testkit.Eventually(t, "both sides agree", func() bool { return near.soFar() == far.soFar() })
-		c.Close()
+		c.CloseIdleConnections()
 		near.final()
 		far.final()
 	}
