@@ -23,23 +23,22 @@ var (
 
 // An ExitError is the end of a command that did not succeed.
 type ExitError struct {
-	// Status is the exit status, or 128+N after signal N.
-	Status int
 	// Stderr holds the end of standard error, if [Cmd.Output] collected it.
 	Stderr []byte
 
+	status   int
 	killedBy error
 }
 
 func (e *ExitError) Error() string {
 	if e.killedBy != nil {
-		return fmt.Sprintf("exit status %d: %v", e.Status, e.killedBy)
+		return fmt.Sprintf("exit status %d: %v", e.status, e.killedBy)
 	}
-	return fmt.Sprintf("exit status %d", e.Status)
+	return fmt.Sprintf("exit status %d", e.status)
 }
 
-// ExitCode returns Status, as [os/exec.ExitError] would.
-func (e *ExitError) ExitCode() int { return e.Status }
+// ExitCode returns the exit status, or 128+N after signal N.
+func (e *ExitError) ExitCode() int { return e.status }
 
 // Unwrap says why egressbox killed the command, if it did: a context has ended, or a protection no longer holds.
 func (e *ExitError) Unwrap() error { return e.killedBy }
@@ -152,7 +151,7 @@ func (c *Cmd) Wait() error {
 	if status == 0 {
 		return err
 	}
-	return &ExitError{Status: status, killedBy: killedBy}
+	return &ExitError{status: status, killedBy: killedBy}
 }
 
 // Run is [Cmd.Start] and then [Cmd.Wait].

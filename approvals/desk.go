@@ -21,6 +21,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/egressbox/egressbox/internal/originctx"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -49,7 +50,8 @@ type Options struct {
 	Save func(rule policy.Rule, forProject bool) error
 	// SaveDeny is Save for a deny rule, which holds for every project.
 	SaveDeny func(rule policy.Rule) error
-	// Program finds [Question.Program] as a question opens, from the [policy.OriginIn] the first caller's context.
+	// Program finds [Question.Program] as a question opens, from the socket of the first connection to wait.
+	// It is called only for connections that come through package proxy.
 	Program func(policy.Origin) *policy.Process
 	// Notify tells the user, in one printable line, of a failed save or approver.
 	Notify func(string)
@@ -117,7 +119,7 @@ func (d *Desk) Decide(ctx context.Context, target policy.Target) policy.Verdict 
 		return unanswered()
 	}
 	question := Question{Kind: KindNetwork, Host: target.Host, Port: target.Port, Rule: policy.RuleFor(target).String()}
-	pending, result := d.join(question, target, policy.OriginIn(ctx))
+	pending, result := d.join(question, target, originctx.From(ctx))
 	if pending != nil {
 		defer d.leave(pending)
 	}
@@ -133,7 +135,7 @@ func (d *Desk) Confirm(ctx context.Context, question Question) policy.Verdict {
 	if question.Kind != KindCommand && question.Kind != KindAction || !d.connected() {
 		return unanswered()
 	}
-	pending, result := d.join(question, policy.Target{}, policy.OriginIn(ctx))
+	pending, result := d.join(question, policy.Target{}, originctx.From(ctx))
 	verdict := result.wait(ctx)
 	if pending != nil {
 		d.cancel(pending, verdict)

@@ -22,10 +22,8 @@ type Process struct {
 }
 
 // String returns one printable line, such as "node install.js, from npm install".
-func (p Process) String() string { return strings.Join(p.Lineage(), ", from ") }
-
-// Lineage returns a printable command line for the process, and then one for each parent.
-func (p Process) Lineage() (lines []string) {
+func (p Process) String() string {
+	var lines []string
 	for _, words := range append([][]string{p.Command}, p.Parents...) {
 		if len(words) == 1 { // Perhaps a title, as npm gives itself.
 			lines = append(lines, printable.Line(words[0]))
@@ -33,5 +31,5 @@ func (p Process) Lineage() (lines []string) {
 			lines = append(lines, printable.Command(words))
 		}
 	}
-	return lines
+	return strings.Join(lines, ", from ")
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/egressbox/egressbox/internal/hostlookup"
 	"github.com/egressbox/egressbox/internal/namesearch"
+	"github.com/egressbox/egressbox/internal/originctx"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -107,7 +108,7 @@ func (f *flow) decide(waiting *client) policy.Verdict {
 	if waiting != nil {
 		defer waiting.watchHangUp(f.cancel)()
 	}
-	return decider.Decide(policy.WithOrigin(f.ctx, f.client.origin()), f.target)
+	return decider.Decide(originctx.With(f.ctx, f.client.origin()), f.target)
 }
 
 // resolveRoute fills in the upstream proxy or the allowed addresses.

@@ -54,7 +54,7 @@ func (f *Filter) recorderOf(name string) *recorder {
 		options := f.options.Recording
 		options.Run, options.Name, options.StateDir, options.Peers = asker.ID, asker.Name, f.scope.Dirs.State, f.isGateway()
 		options.Serve, options.Notify = runlink.Join(options.StateDir, asker), f.options.Notify
-		options.Observe = func(event policy.Event, _ policy.Origin) proxy.Meter { return f.options.Observe(event) }
+		options.Observe = func(_ uint64, event policy.Event, _ policy.Origin) proxy.Meter { return f.options.Observe(event) }
 		f.recorders[name] = &recorder{events.NewRecorder(options), options.Serve, asker}
 	}
 	return f.recorders[name]

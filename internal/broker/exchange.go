@@ -10,6 +10,7 @@ import (
 	"github.com/egressbox/egressbox/approvals"
 	"github.com/egressbox/egressbox/internal/broker/rules"
 	"github.com/egressbox/egressbox/internal/config"
+	"github.com/egressbox/egressbox/internal/originctx"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -133,7 +134,7 @@ func hasParameter(address *url.URL, matches func(name, value string) bool) bool 
 
 func (x *exchange) confirm(question approvals.Question, subject string) error {
 	question.Kind, question.Host, question.Port = approvals.KindAction, x.target.Host, x.target.Port
-	verdict := x.options.Confirm(policy.WithOrigin(x.request.Context(), x.origin), question)
+	verdict := x.options.Confirm(originctx.With(x.request.Context(), x.origin), question)
 	if verdict.Allows() {
 		x.record(verdict, subject+" was approved")
 		return nil

@@ -32,7 +32,7 @@ func statusOfFailure(err error) int {
 // await returns a command's status, and the cause if egressbox killed it. With files for its streams, it has no other error.
 func await(cmd *egressbox.Cmd) (status int, killedBy error) {
 	if exit, ok := errors.AsType[*egressbox.ExitError](cmd.Wait()); ok {
-		return exit.Status, exit.Unwrap()
+		return exit.ExitCode(), exit.Unwrap()
 	}
 	return 0, nil
 }

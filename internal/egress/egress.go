@@ -60,8 +60,11 @@ type Options struct {
 	SearchIsHostile bool
 	// MaxConnections is as in [proxy.Options].
 	MaxConnections int
-	// CommandOf, if set, finds [policy.Origin.Command] for a deferred event. See [Egress.Settle].
+	// CommandOf, if set, returns the command behind a deferred event, or 0. It is asked at once, since the
+	// socket may have closed by the time that the event becomes a block. See [Egress.Settle].
 	CommandOf func(policy.Event, policy.Origin) uint64
+	// RecordFor, if set, is used in place of the Sink's Record, and also gets what CommandOf returned.
+	RecordFor func(command uint64, event policy.Event, from policy.Origin) proxy.Meter
 	Sink      Sink
 }
 
@@ -98,9 +101,12 @@ type proxyPort interface {
 // New builds the whole way out. Only the broker, which reads secrets, can fail or take long.
 func New(ctx context.Context, options Options) (*Egress, error) {
 	e := &Egress{}
-	undecided := newUndecided(
-		func(target policy.Target) policy.Verdict { return e.decider.Check(target) },
-		func(event policy.Event, from policy.Origin) { options.Sink.Record(event, from) })
+	if options.RecordFor == nil {
+		options.RecordFor = func(_ uint64, event policy.Event, from policy.Origin) proxy.Meter {
+			return options.Sink.Record(event, from)
+		}
+	}
+	undecided := newUndecided(func(target policy.Target) policy.Verdict { return e.decider.Check(target) }, options.RecordFor)
 	sink, rules := namingSink{settlingSink{options.Sink, undecided, options.CommandOf}, e}, NewRules(options.Rules, options.IsServePort)
 	options.Questions.Rules, options.Questions.Program = rules.Check, sink.asking
 	e.sink, e.decider = sink, decider{rules, newDesk(options.Questions, sink), undecided, options.Refuse}

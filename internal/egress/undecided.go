@@ -21,7 +21,7 @@ const (
 // raised no question, or QUIC that did not fall back. A connection's own event stands for the rest.
 type undecided struct {
 	check  func(policy.Target) policy.Verdict
-	record func(policy.Event, policy.Origin)
+	record recordFunc
 
 	// settling is held from taking events out until they are recorded.
 	settling sync.Mutex
@@ -37,13 +37,17 @@ type undecided struct {
 	closed                 bool
 }
 
+// A recordFunc is an [Options.RecordFor].
+type recordFunc = func(command uint64, event policy.Event, from policy.Origin) proxy.Meter
+
 type deferral struct {
-	event policy.Event
-	from  policy.Origin
-	due   time.Time
+	command uint64 // 0 if unknown
+	event   policy.Event
+	from    policy.Origin
+	due     time.Time
 }
 
-func newUndecided(check func(policy.Target) policy.Verdict, record func(policy.Event, policy.Origin)) *undecided {
+func newUndecided(check func(policy.Target) policy.Verdict, record recordFunc) *undecided {
 	return &undecided{check: check, record: record, hosts: map[policy.Host]int{}, asking: map[policy.Host]int{}}
 }
 
@@ -55,24 +59,25 @@ type settlingSink struct {
 }
 
 func (s settlingSink) Record(event policy.Event, from policy.Origin) proxy.Meter {
+	var command uint64
 	if event.Decision == policy.Deferred && s.commandOf != nil {
-		from.Command = s.commandOf(event, from)
+		command = s.commandOf(event, from)
 	}
-	defer s.undecided.observe(event, from)
-	return s.Sink.Record(event, from)
+	defer s.undecided.observe(command, event, from)
+	return s.undecided.record(command, event, from)
 }
 
 // Settle is for a command that has ended. It returns once its blocks are recorded, with those of no known command.
 func (e *Egress) Settle(command uint64) {
 	e.refused.Flush()
-	e.decider.undecided.settle(func(d deferral) bool { return d.from.Command == command || d.from.Command == 0 })
+	e.decider.undecided.settle(func(d deferral) bool { return d.command == command || d.command == 0 })
 }
 
 // observe takes each event, once it is recorded.
-func (u *undecided) observe(event policy.Event, from policy.Origin) {
+func (u *undecided) observe(command uint64, event policy.Event, from policy.Origin) {
 	switch {
 	case event.Decision == policy.Deferred:
-		if hasRoom := u.add(deferral{event, from, time.Now().Add(connectionWait)}); !hasRoom {
+		if hasRoom := u.add(deferral{command, event, from, time.Now().Add(connectionWait)}); !hasRoom {
 			u.settleOldest()
 		}
 	case event.Via != policy.ViaDNS:
@@ -177,7 +182,7 @@ func (u *undecided) takeAndBlock(take func() []deferral) {
 			if event.Via == policy.ViaDNS && event.Detail == "" {
 				event.Detail = "only looked up"
 			}
-			u.record(event, d.from)
+			u.record(d.command, event, d.from)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/egressbox/egressbox/policy"
+	"github.com/egressbox/egressbox/proxy"
 )
 
 func TestDeferredEventsBecomeBlocksUnlessAConnectionComes(t *testing.T) {
@@ -16,14 +17,15 @@ func TestDeferredEventsBecomeBlocksUnlessAConnectionComes(t *testing.T) {
 		rule, _ := policy.ParseAllowRule("*.listed.test")
 		var mu sync.Mutex
 		var blocks []string
-		u := newUndecided(policy.Compile(policy.Settings{Allow: []policy.Rule{rule}}).Check, func(event policy.Event, _ policy.Origin) {
+		u := newUndecided(policy.Compile(policy.Settings{Allow: []policy.Rule{rule}}).Check, func(_ uint64, event policy.Event, _ policy.Origin) proxy.Meter {
 			mu.Lock()
 			defer mu.Unlock()
 			blocks = append(blocks, fmt.Sprint(event.Decision, " ", event.Target()))
+			return nil
 		})
 		see := func(via policy.Via, text string, decision policy.Decision, reason policy.Reason) policy.Host {
 			target, _ := policy.ParseTarget(text, 0)
-			u.observe(policy.Event{Via: via, Host: target.Host, Port: target.Port, Verdict: policy.Verdict{Decision: decision, Reason: reason}}, policy.Origin{})
+			u.observe(0, policy.Event{Via: via, Host: target.Host, Port: target.Port, Verdict: policy.Verdict{Decision: decision, Reason: reason}}, policy.Origin{})
 			return target.Host
 		}
 		lookUp := func(name string) policy.Host {

@@ -48,7 +48,7 @@ type Options struct {
 	// These may be nil.
 	Lines   *Lines
 	Metrics Metrics
-	Observe func(policy.Event, policy.Origin) proxy.Meter
+	Observe func(command uint64, event policy.Event, from policy.Origin) proxy.Meter
 }
 
 // A Recorder is the sink of an egress, whose interface describes its methods.
@@ -80,6 +80,11 @@ func (r *Recorder) count(add func(counter)) {
 }
 
 func (r *Recorder) Record(event policy.Event, from policy.Origin) proxy.Meter {
+	return r.RecordFor(0, event, from)
+}
+
+// RecordFor is Record for an event whose command may be known already. Only Observe hears of the command.
+func (r *Recorder) RecordFor(command uint64, event policy.Event, from policy.Origin) proxy.Meter {
 	event.Run, event.Name = r.options.Run, r.options.Name
 	if r.options.Peers {
 		event.Peer = from.Client.Addr()
@@ -89,7 +94,7 @@ func (r *Recorder) Record(event policy.Event, from policy.Origin) proxy.Meter {
 	if r.options.Observe == nil {
 		return nil
 	}
-	return r.options.Observe(event, from)
+	return r.options.Observe(command, event, from)
 }
 
 // RecordCommand logs an approver's answer about a command. It is not traffic, so nobody else hears of it.

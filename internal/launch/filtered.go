@@ -61,7 +61,7 @@ func (s *Sandbox) startFiltered(ctx context.Context) error {
 func (s *Sandbox) openEgress(ctx context.Context, rules *follower) (err error) {
 	options := egress.Options{
 		Rules: policy.Compile(s.Settings.Network.Policy), IsServePort: runlink.IsServePort(s.Dirs.State), Questions: s.questions,
-		DNS: s.hasOwnNetwork(), Sink: s.recorder, CommandOf: s.commandOf,
+		DNS: s.hasOwnNetwork(), Sink: s.recorder, CommandOf: s.commandOf, RecordFor: s.recorder.RecordFor,
 	}
 	options.Refuse = s.startUp.refuse
 	options.Questions.Save, options.Questions.SaveDeny = rules.save, rules.saveDeny

@@ -12,7 +12,8 @@ import (
 const procFolder = "/proc"
 
 // observe passes a decision to the sandbox's observer, and to that of the command behind it.
-func (s *Sandbox) observe(event policy.Event, origin policy.Origin) proxy.Meter {
+// The mark is that command's, or 0 if it has yet to be found.
+func (s *Sandbox) observe(mark uint64, event policy.Event, origin policy.Origin) proxy.Meter {
 	if event.Source == startUpSource {
 		return nil // the log and the metrics have it
 	}
@@ -21,7 +22,7 @@ func (s *Sandbox) observe(event policy.Event, origin policy.Origin) proxy.Meter 
 		s.untold.add(event)
 	}
 	var all meters
-	for _, observe := range append(s.observersOf(event, origin), s.options.Observe) {
+	for _, observe := range append(s.observersOf(mark, event, origin), s.options.Observe) {
 		if meter := observe(event); meter != nil {
 			all = append(all, meter)
 		}
@@ -32,7 +33,7 @@ func (s *Sandbox) observe(event policy.Event, origin policy.Origin) proxy.Meter 
 	return all
 }
 
-func (s *Sandbox) observersOf(event policy.Event, origin policy.Origin) (observers []Observer) {
+func (s *Sandbox) observersOf(mark uint64, event policy.Event, origin policy.Origin) (observers []Observer) {
 	var listening []*Process
 	s.mu.Lock()
 	isAlone := s.started == 1
@@ -42,7 +43,7 @@ func (s *Sandbox) observersOf(event policy.Event, origin policy.Origin) (observe
 		}
 	}
 	s.mu.Unlock()
-	mark, found := origin.Command, origin.Command != 0
+	found := mark != 0
 	if !found && len(listening) > 0 && !isAlone {
 		mark, found = s.markBehind(event, origin)
 	}

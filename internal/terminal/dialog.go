@@ -130,9 +130,12 @@ func shorten(text string) string {
 
 // program stands above what is asked about, and cannot push that off the screen.
 func (d *dialog) program(process policy.Process) {
-	lineage := process.Lineage()
-	d.field("Program", plain, shorten(lineage[0]))
-	d.field("From", plain, shorten(strings.Join(lineage[1:], ", from ")))
+	var parent policy.Process
+	if len(process.Parents) > 0 {
+		parent.Command, parent.Parents = process.Parents[0], process.Parents[1:]
+	}
+	d.field("Program", plain, shorten(policy.Process{Command: process.Command}.String()))
+	d.field("From", plain, shorten(parent.String()))
 	dir := []rune(printable.Line(process.Dir))
 	if len(dir) > maxContextRunes { // Its end names a package.
 		dir = append([]rune("…"), dir[len(dir)-maxContextRunes:]...)

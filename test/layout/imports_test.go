@@ -47,8 +47,9 @@ const helpers = "fsutil envlist sensitive printable hostdial hostlookup relay no
 // mayImport gives each package's imports beside the helpers and its own folders, with "internal/" left out.
 // A package without a row has that of the folder above it.
 var mayImport = map[string]string{
-	"policy": "", "bridge": "", "proxy": "policy namesearch", "dnsfilter": "policy namesearch", "metrics": "policy", "namesearch": "policy",
-	"approvals": "policy hosttrust",
+	"policy": "", "bridge": "", "proxy": "policy namesearch originctx", "dnsfilter": "policy namesearch", "metrics": "policy", "namesearch": "policy",
+	"approvals": "policy hosttrust originctx",
+	"originctx": "policy",
 	"sandbox":   "bridge hosttrust headstart",
 
 	"fsutil": "", "envlist": "", "sensitive": "", "printable": "", "hostdial": "", "hostlookup": "", "relay": "", "notice": "", "dirwatch": "", "fdpass": "", "events/queue": "", "netsetup": "", "unixsock": "", "output": "", "hosttrust": "",
@@ -71,7 +72,7 @@ var mayImport = map[string]string{
 	"publish":                  "config",
 	"audit":                    "policy",
 	"terminal":                 "policy approvals",
-	"broker":                   "policy proxy approvals config hosttrust login",
+	"broker":                   "policy proxy approvals config hosttrust login originctx",
 	"egress":                   "policy proxy dnsfilter approvals bridge broker config hosttrust procscan",
 	"daemon/runlink":           "policy approvals",
 	"events":                   "policy proxy approvals audit daemon/runlink",

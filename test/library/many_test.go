@@ -48,7 +48,7 @@ func TestManyCommandsKeepTheirOwnAndLeaveNothing(t *testing.T) {
 				cmd := box.Command(t.Context(), "sh", "-c", `read word; echo $word; echo $0 >&2; exit $0`, fmt.Sprint(i+1))
 				cmd.Stdin, cmd.OnEvent = strings.NewReader(fmt.Sprintln("word", i)), func(egressbox.Event) {}
 				output, err := cmd.Output()
-				if exit, ok := errors.AsType[*egressbox.ExitError](err); !ok || exit.Status != i+1 || string(exit.Stderr) != fmt.Sprintln(i+1) || string(output) != fmt.Sprintln("word", i) {
+				if exit, ok := errors.AsType[*egressbox.ExitError](err); !ok || exit.ExitCode() != i+1 || string(exit.Stderr) != fmt.Sprintln(i+1) || string(output) != fmt.Sprintln("word", i) {
 					t.Errorf("command %d gave %q and %v", i, output, err)
 				}
 				if err := box.Command(t.Context(), "no-such-program").Run(); !errors.Is(err, egressbox.ErrNotFound) {
