@@ -71,7 +71,7 @@ func (t *tunnel) checkNames(protocol sniff.Protocol) bool {
 		c.failHandshake(err)
 		return false
 	case err != nil:
-		refused = nameMismatch(t.flow.target, "its TLS hello or request is malformed")
+		refused = unreadableName(t.flow.target)
 	case isHTTP1 && t.released != nil:
 		if t.serveAsHTTP() {
 			return false

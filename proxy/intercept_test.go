@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/egressbox/egressbox/policy"
@@ -96,6 +97,18 @@ func TestInterceptionCannotBeAvoided(t *testing.T) {
 		equal(t, "claimed name by way of "+host, w.connect(host+":443").send(hello("allowed.test", 16000)).readAll(), "")
 		w.connect(host + ":80").send(get("/", "allowed.test")).wantStatus(http.StatusForbidden)
 		w.connect(host + ":81").send(get("/", "allowed.test")).wantStatus(http.StatusForbidden)
+	}
+}
+
+func TestAServerNameThatEndsInADotIsRefusedAndReported(t *testing.T) {
+	for _, host := range []string{"allowed.test", "other.test"} { // intercepted, and tunnelled
+		w := newWorld(t, tlsOrigin(t, sayStamp), intercepting)
+		secured(w.connect(host+":443"), host).send(get("/", host)).wantStatus(http.StatusOK)
+		// Go's own client would take the dot off.
+		dotted := strings.Replace(hello(host+"x", 16000), host+"x", host+".", 1)
+		equal(t, "the answer from "+host, w.connect(host+":443").send(dotted).readAll(), "")
+		event := "connect " + host + ":443 "
+		w.wantEvents(event+"allowlist", event+"allowlist", event+"name_mismatch")
 	}
 }
 

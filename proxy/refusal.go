@@ -65,6 +65,11 @@ func nameMismatch(target policy.Target, detail string) *refusal {
 	return denial(policy.Block(policy.ReasonNameMismatch), "blocked a connection to "+target.String()+": "+detail, detail)
 }
 
+// unreadableName is the mismatch of a client whose first bytes servers could read in different ways.
+func unreadableName(target policy.Target) *refusal {
+	return nameMismatch(target, "its TLS hello or request is malformed")
+}
+
 // triedName is the mismatch of a client that used a valid name.
 func triedName(target policy.Target, tried policy.Host, detail string) *refusal {
 	refused := nameMismatch(target, detail)

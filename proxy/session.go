@@ -62,8 +62,11 @@ func (s *session) intercept(c *client) {
 func (s *session) handshake(c *client) (*tls.Conn, error) {
 	p, target := s.flow.proxy, s.flow.target
 	name, err := sniff.ServerName(&lookahead{conn: &c.bufferedConn})
-	if err != nil {
+	switch {
+	case limitBehind(err) != nil, isHangUp(err):
 		return nil, err
+	case err != nil:
+		return nil, unreadableName(target)
 	}
 	if name != "" {
 		if refused := s.flow.checkAuthority(s.route, name); refused != nil {

@@ -15,7 +15,8 @@ import (
 // ErrMalformed means that servers could disagree about the name.
 var ErrMalformed = errors.New("malformed request")
 
-// ServerName reads a TLS hello and returns its name, which may be empty.
+// ServerName reads a TLS hello and returns its name, which may be empty. A name that ends in
+// a dot is an error, as RFC 6066 has it, although a Host header or a CONNECT may have one.
 func ServerName(stream io.Reader) (string, error) {
 	var hello *tls.ClientHelloInfo
 	err := tls.Server(readOnly{stream: stream}, &tls.Config{
