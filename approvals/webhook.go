@@ -19,7 +19,6 @@ import (
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/egressbox/egressbox/internal/hostdial"
-
 	"github.com/egressbox/egressbox/policy"
 )
 

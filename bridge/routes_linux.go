@@ -55,13 +55,13 @@ func routeAllToLoopback(routes netsetup.Netlink, f family) error {
 	return nil
 }
 
-// unpaced gives a route's senders Reno, for the reason that our listeners have it.
+// unpaced gives a route's senders Reno, since BBR would pace loopback with a timer for every packet. See [netsetup.Listen].
 func unpaced() netlink.Attribute {
 	metrics, _ := netlink.MarshalAttributes([]netlink.Attribute{{Type: unix.RTAX_CC_ALGO, Data: []byte("reno\x00")}}) // it is short enough
 	return netlink.Attribute{Type: unix.RTA_METRICS, Data: metrics}
 }
 
-// unpaceLocalhost replaces the kernel's route to the proxy port's address. Without that we are only slower.
+// unpaceLocalhost replaces the kernel's route to 127.0.0.1 with an unpaced one. If that fails, uploads are only slower.
 func unpaceLocalhost(routes netsetup.Netlink) {
 	route := unix.RtMsg{
 		Family: unix.AF_INET, Dst_len: uint8(loopback4.BitLen()), Table: unix.RT_TABLE_LOCAL, Protocol: unix.RTPROT_KERNEL,

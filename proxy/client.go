@@ -83,7 +83,7 @@ func (c *client) authenticate(user, password string) *Proxy {
 	c.proxy.Store(nil) // A panic in choose is not the last proxy's to hear of.
 	p := c.server.choose(user, password)
 	c.proxy.Store(p)
-	// Many clients first try with no password, to be told that they need one.
+	// A request with neither user nor password is not counted as wrong_token: many clients first try so, to be told that they need them.
 	if p == nil && user+password != "" && c.server.refusedUser != nil {
 		c.server.refusedUser(policy.Event{Time: time.Now(), Via: c.via, Verdict: policy.Block(policy.ReasonWrongToken)}, c.origin(), user)
 	}

@@ -32,7 +32,8 @@ func NewGate(choose func(user, password string) *Proxy, report func(policy.Event
 
 // SetReportFrom replaces NewGate's report with one that also gets the origin, and
 // each user and password that choose refuses, as [policy.ReasonWrongToken]. user
-// is then what the client sent, and else empty. Call it before [Gate.Serve].
+// is then what the client sent, and else empty. A request with no credentials is
+// not reported. Call it before [Gate.Serve].
 func (g *Gate) SetReportFrom(report func(event policy.Event, from policy.Origin, user string)) {
 	g.server.events = func(event policy.Event, from policy.Origin) Meter {
 		report(event, from, "")

@@ -16,7 +16,8 @@ const (
 var batches = sync.Pool{New: func() any { return new(make([]byte, 0, batchSize+2*fullRecord)) }}
 
 // A recordWriter lies under the TLS of an intercepted client, which would spend a system call and a packet
-// on each record. In a download, a record waits a moment for those that follow.
+// on each record. In an HTTP/1 download, a record waits up to batchDelay for those that follow.
+// So a batch's failure may be returned only by the next Write.
 type recordWriter struct {
 	*client
 

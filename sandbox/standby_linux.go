@@ -80,7 +80,8 @@ func (s *standby) spawnBuiltin() error {
 	return err
 }
 
-// If this process dies first, bwrap gets no options, and so finds no program to run.
+// spawnBwrap starts a bwrap that waits for its options on a pipe. If this process dies
+// first, it gets none, and so has an empty root with no program to run.
 func (s *standby) spawnBwrap() error {
 	for range standbyContents {
 		file, err := memoryFile(nil)

@@ -5,6 +5,8 @@ import (
 	"net/netip"
 )
 
+// Package bridge exports Datagram and DatagramLog, so their fields and methods are public API.
+
 // A Datagram is one that the rules refused. The zero value stands for some that came too fast to be told.
 type Datagram struct {
 	From, To netip.AddrPort
