@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -17,6 +18,9 @@ import (
 
 const (
 	maxIndexSize = 1 << 30 // bounds an index that a sandbox has filled
+	// maxPathBytes bounds the paths read from it. In version 4 each repeats the start of the last, at no cost in the file.
+	maxPathBytes = 256 << 20
+
 	// An entry starts with ten 32-bit numbers, of which the seventh is the mode.
 	statSize, modeOffset = 40, 24
 	gitlinkType          = 0o16
@@ -58,7 +62,10 @@ func readIndex(path string, hashSize int, all bool) (paths []string, shared stri
 		return nil, "", errors.New(path + " is not a plain file of at most 1 GiB")
 	}
 	in := bufio.NewReaderSize(file, 32<<10)
-	paths = parseIndex(in, hashSize, all)
+	paths, isTooLarge := parseIndex(in, hashSize, all)
+	if isTooLarge {
+		return paths, "", fmt.Errorf("%s lists more than %d MiB of paths", path, maxPathBytes>>20)
+	}
 	return paths, sharedPart(in, hashSize), nil
 }
 
@@ -76,13 +83,14 @@ func sharedPart(in *bufio.Reader, hashSize int) string {
 }
 
 // parseIndex reads versions 2 to 4 of git's index.
-func parseIndex(in *bufio.Reader, hashSize int, all bool) (paths []string) {
+func parseIndex(in *bufio.Reader, hashSize int, all bool) (paths []string, isTooLarge bool) {
 	head := make([]byte, statSize+hashSize+2)
 	if _, err := io.ReadFull(in, head[:12]); err != nil || string(head[:4]) != "DIRC" {
-		return nil
+		return nil, false
 	}
 	isCompressed := binary.BigEndian.Uint32(head[4:]) == 4
 	var name []byte
+	var pathBytes int
 	for range binary.BigEndian.Uint32(head[8:]) {
 		if _, err := io.ReadFull(in, head); err != nil {
 			break
@@ -104,10 +112,13 @@ func parseIndex(in *bufio.Reader, hashSize int, all bool) (paths []string) {
 		}
 		if all || binary.BigEndian.Uint32(head[modeOffset:])>>12&0xf == gitlinkType {
 			path, _, _ := bytes.Cut(name, []byte{0})
+			if pathBytes += len(path); pathBytes > maxPathBytes {
+				return paths, true
+			}
 			paths = append(paths, string(path))
 		}
 	}
-	return paths
+	return paths, false
 }
 
 // readName appends the rest of a name, and drops the NUL after it. Like git, it believes a length that fits the flags.

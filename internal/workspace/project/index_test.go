@@ -4,7 +4,9 @@ import (
 	"bufio"
 	"bytes"
 	"fmt"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -50,12 +52,27 @@ func TestGitlinksAreReadFromEveryKindOfIndex(t *testing.T) {
 	}
 }
 
+func TestASmallIndexCannotListPathsWithoutBound(t *testing.T) {
+	gitlink := strings.Repeat("\x00", 24) + "\x00\x00\xe0\x00" + strings.Repeat("\x00", 32) + "\x0f\xff"
+	name := strings.Repeat("n", 30_000)
+	for repeats, isTooLarge := range map[int]bool{10: false, maxPathBytes / len(name): true} {
+		gitDir := t.TempDir()
+		index := "DIRC\x00\x00\x00\x04\xff\xff\xff\xff" + gitlink + "\x00" + name + "\x00" + strings.Repeat(gitlink+"\x00\x00", repeats)
+		if err := os.WriteFile(filepath.Join(gitDir, "index"), []byte(index), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if got, err := Gitlinks(gitDir); (err != nil) != isTooLarge || !slices.Equal(got, []string{name}) {
+			t.Errorf("%d repeats: got %d paths (%v)", repeats, len(got), err)
+		}
+	}
+}
+
 func FuzzParseIndex(f *testing.F) {
 	entry := strings.Repeat("\x00", 24) + "\x00\x00\xe0\x00" + strings.Repeat("\x00", 32) + "\x00\x01"
 	f.Add([]byte("DIRC\x00\x00\x00\x02\xff\xff\xff\xff" + entry + "a\x00"))
 	f.Add([]byte("DIRC\x00\x00\x00\x04\x00\x00\x00\x02" + entry + "\x00a\x00" + entry + "\xff\x7fb\x00"))
 	f.Fuzz(func(t *testing.T, index []byte) {
-		if paths := parseIndex(bufio.NewReader(bytes.NewReader(index)), 20, true); len(paths) > len(index)/len(entry) {
+		if paths, _ := parseIndex(bufio.NewReader(bytes.NewReader(index)), 20, true); len(paths) > len(index)/len(entry) {
 			t.Errorf("%d bytes gave %d paths", len(index), len(paths))
 		}
 	})
