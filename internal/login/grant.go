@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -83,12 +84,14 @@ var publicPattern = sync.OnceValue(func() *regexp.Regexp {
 
 func publicPart(token string) string { return publicPattern().FindString(token) }
 
-// replyNow is what the agent gets in place of the server's reply.
+// replyNow is what the agent gets in place of the server's reply. It leaves g alone, which requests share.
 func (g *grant) replyNow() []byte {
+	reply := map[string]json.RawMessage{}
+	maps.Copy(reply, g.Reply)
 	if !g.Expires.IsZero() {
-		g.Reply["expires_in"] = fmt.Appendf(nil, "%d", max(0, int(time.Until(g.Expires).Seconds())))
+		reply["expires_in"] = fmt.Appendf(nil, "%d", max(0, int(time.Until(g.Expires).Seconds())))
 	}
-	body, _ := json.Marshal(g.Reply) // its members were read as JSON
+	body, _ := json.Marshal(reply) // its members were read as JSON
 	return body
 }
 
@@ -101,9 +104,7 @@ func (g *grant) isDue(rejected string) bool {
 // renew makes a request of our own, since the sandbox's could narrow or spoil the grant.
 func (g *grant) renew(ctx context.Context, transport http.RoundTripper) error {
 	fields := map[string]string{"grant_type": "refresh_token", "refresh_token": g.Refresh}
-	for name, value := range g.Client {
-		fields[name] = value
-	}
+	maps.Copy(fields, g.Client)
 	contentType, body := encode(fields, g.IsForm)
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+g.Endpoint, bytes.NewReader(body))
 	if err != nil {

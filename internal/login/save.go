@@ -11,9 +11,6 @@ import (
 	"github.com/egressbox/egressbox/internal/toolsettings/seed"
 )
 
-// ErrNothingNew says that the agent ended without a new login.
-var ErrNothingNew = errors.New("it stored no new login")
-
 // Save stores the login that the agent has left in its files, which read returns by their paths under "~/".
 // It reports whether egressbox holds the tokens; if not, the files hold a key.
 func (k *Keeper) Save(ctx context.Context, read func(path string) (seed.Object, error)) (holdsTokens bool, err error) {
@@ -35,7 +32,7 @@ func (k *Keeper) Save(ctx context.Context, read func(path string) (seed.Object, 
 	isUnused := func(g *grant) bool { return !bytes.Contains(all, []byte(marker+g.ID)) }
 	received := slices.DeleteFunc(k.received, isUnused)
 	if len(files) == 0 || len(received) == 0 && seed.Canonical(seed.JSON(files)) == seed.Canonical(seed.JSON(k.atLaunch.Files)) {
-		return false, ErrNothingNew
+		return false, errors.New("it stored no new login")
 	}
 	return len(received) > 0, k.store.locked(ctx, func() error {
 		stored, _ := k.store.load() // one that cannot be read gets replaced
