@@ -1,6 +1,7 @@
 package gatehook
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,9 +21,9 @@ func init() {
 		os.Exit(0)
 	}
 	answer, err := call(os.Getenv(SocketVariable), os.Stdin)
-	if err == nil && answer == allowed {
+	if answer == allowed {
 		os.Exit(0)
-	} else if err != nil || answer == "" {
+	} else if err != nil {
 		answer = fmt.Sprintf("the command was not run: the gate did not answer (%v)", err)
 	}
 	answer = "egressbox: " + answer
@@ -58,5 +59,5 @@ func call(socket string, event io.Reader) (string, error) {
 	if answer, _ := io.ReadAll(conn); len(answer) > 0 {
 		return string(answer), nil
 	}
-	return "", err
+	return "", cmp.Or(err, io.ErrUnexpectedEOF)
 }
