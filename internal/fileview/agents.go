@@ -170,7 +170,9 @@ func (v *View) plantSeeds() error {
 func (v *View) RemoveKept() error {
 	own, err := filepath.Glob(fsutil.EscapeGlob(v.cacheStore) + "*")
 	for _, path := range own {
-		err = errors.Join(err, os.RemoveAll(path))
+		if os.Remove(path) != nil { // a record goes at once, and a store may hold read-only folders
+			err = errors.Join(err, fsutil.RemoveTree(path))
+		}
 	}
 	return err
 }

@@ -140,7 +140,9 @@ func (v *View) predatesGit(owner cacheOwner) bool {
 func (v *View) wasMadeAfterLastUse(owner cacheOwner) bool {
 	var lastUse int64
 	for _, cache := range v.storedCaches() {
-		lastUse = max(lastUse, changeTime(cache))
+		if info, err := os.Lstat(cache); err == nil {
+			lastUse = max(lastUse, fsutil.ChangedAt(info).UnixNano())
+		}
 	}
 	return owner.Folder.Born > lastUse || owner.Git.Born > lastUse && !v.predatesGit(owner)
 }

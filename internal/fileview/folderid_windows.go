@@ -5,5 +5,3 @@ import "errors"
 // No sandbox runs on Windows, so no view is prepared there.
 
 func identify(string) (folderID, error) { return folderID{}, errors.ErrUnsupported }
-
-func changeTime(string) int64 { return 0 }

@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"net/netip"
 	"os"
@@ -225,20 +224,10 @@ func (d *runDir) create() error {
 func (v *View) Discard() error {
 	v.claimForNewRepository()
 	v.use.End()
-	if v.runDir == nil || !v.runDir.created || os.RemoveAll(v.runDir.folder) == nil {
+	if v.runDir == nil || !v.runDir.created {
 		return nil
 	}
-	// Go's module cache, for one, is made read-only. The removal reports whatever fails here.
-	if root, err := os.OpenRoot(v.runDir.folder); err == nil {
-		defer root.Close()
-		_ = fs.WalkDir(root.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
-			if err == nil && entry.IsDir() {
-				_ = root.Chmod(path, 0o700)
-			}
-			return nil
-		})
-	}
-	if err := os.RemoveAll(v.runDir.folder); err != nil {
+	if err := fsutil.RemoveTree(v.runDir.folder); err != nil {
 		return fmt.Errorf("cannot remove the sandbox's temporary files: %w; remove %s yourself", err, v.runDir.folder)
 	}
 	return nil

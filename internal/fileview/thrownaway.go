@@ -20,7 +20,7 @@ import (
 
 // The bounds of the search for work that is thrown away. A folder that is past one is named whole.
 const (
-	maxLossEntries = 20_000 // past this or maxLossDepth, a folder is named whole
+	maxLossEntries = 20_000
 	maxLossDepth   = 16
 	maxLossesNamed = 8
 )

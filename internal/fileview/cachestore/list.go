@@ -3,7 +3,9 @@ package cachestore
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -18,8 +20,8 @@ import (
 	"github.com/egressbox/egressbox/internal/workspace/dirs"
 )
 
-// releasedCaches are the last names of the caches in a store that has no record. Any other folder there is data.
-const releasedCaches = ".cache Caches .npm store berry pkg registry git repository wrapper .gradle"
+// firstReleaseCaches are the last names of the caches in a store that has no record. Any other folder there is data.
+const firstReleaseCaches = ".cache Caches .npm store berry pkg registry git repository wrapper .gradle"
 
 // A Store is what one project keeps for one kind of run.
 type Store struct {
@@ -82,7 +84,7 @@ func List(d dirs.Dirs) ([]Store, error) {
 		s.IsInUse = mounted[digestOf(s.ID)] || isLocked(s.first())
 		s.describe(true)
 		if s.Project == "" {
-			// A release has noted each project that a run could write, under the same digest.
+			// Even the first release noted each project that a run could write, under the same digest.
 			s.Project = hosttrust.NewRecord(d.State, d.Cache).PathOf(digestOf(s.ID))
 		}
 		if s.Project != "" {
@@ -114,7 +116,7 @@ func (s *Store) describe(measures bool) {
 		if err != nil {
 			continue
 		}
-		// A release leaves no record, but sets the mode of each folder that it uses.
+		// The first release leaves no record, but sets the mode of each folder that it uses.
 		if used := fsutil.ChangedAt(info); used.After(s.LastUsed) {
 			s.LastUsed = used
 		}
@@ -147,7 +149,7 @@ func partOf(name string, recorded []Kept) Part {
 	}
 	if part.Path == "" {
 		part.Path = name[:max(0, strings.LastIndexByte(name, '-'))]
-		if part.Path = cmp.Or(part.Path, name); !slices.Contains(strings.Fields(releasedCaches), part.Path) {
+		if part.Path = cmp.Or(part.Path, name); !slices.Contains(strings.Fields(firstReleaseCaches), part.Path) {
 			part.DataPaths = append(part.DataPaths, part.Path)
 		}
 	}
@@ -161,8 +163,8 @@ func isEmpty(path string) bool {
 		return false
 	}
 	defer folder.Close()
-	names, _ := folder.Readdirnames(1)
-	return len(names) == 0
+	_, err = folder.Readdirnames(1)
+	return errors.Is(err, io.EOF)
 }
 
 // measure adds up the files' lengths, and follows no link. The longest path that the system takes bounds its depth.
@@ -186,7 +188,7 @@ func isLocked(first string) bool {
 	return err == nil && !isFree
 }
 
-// mountedDigests finds, on Linux, the stores in the sandboxes of a release, which takes no lock.
+// mountedDigests finds, on Linux, the stores in the sandboxes of the first release, which takes no lock.
 func mountedDigests() map[string]bool {
 	mounted := map[string]bool{}
 	tables, _ := filepath.Glob("/proc/[0-9]*/mountinfo")
