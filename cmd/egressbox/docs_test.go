@@ -66,7 +66,7 @@ func TestEverySettingsExampleLoads(t *testing.T) {
 		for _, example := range captures("(?s)```jsonc\n(.*?)```", text) {
 			examples++
 			must(t, os.WriteFile(request.Dirs.SettingsFile(), []byte(example), 0o600))
-			if warnings, err := config.Check(request); err != nil || len(warnings) > 0 {
+			if warnings, err := config.Check(request, nil); err != nil || len(warnings) > 0 {
 				t.Errorf("%s: %v %v in:\n%s", page, err, warnings, example)
 			}
 		}

@@ -58,7 +58,7 @@ func (s *Settings) fixedValues(isConfined bool) keyValues {
 		setting := k.show(s)
 		var items []string
 		for _, item := range setting.Items {
-			if strings.HasPrefix(string(item.Source), presetSourcePrefix) {
+			if item.Source.IsPreset() {
 				ofPresets = append(ofPresets, k.name+" "+item.Value)
 			} else {
 				items = append(items, item.Value)

@@ -12,10 +12,8 @@ import (
 // Check loads the settings, and then every profile and project's entry in turn.
 // It returns all the faults, and the warnings with the notices among them.
 // It runs no tool, so the npm and go presets are looked at only where theirs is missing.
-func Check(request Request) (warnings []string, err error) { return CheckWith(request, nil) }
-
-// CheckWith is [Check], which also holds the merged settings to a rehearsal.
-func CheckWith(request Request, rehearse Rehearsal) (warnings []string, err error) {
+// With a rehearsal, it also holds the merged settings to that.
+func Check(request Request, rehearse Rehearsal) (warnings []string, err error) {
 	request.faults = &faultList{said: map[string]bool{}}
 	c := checker{said: map[string]bool{}, judged: map[policy.Rule]bool{}, rehearsed: map[string]bool{}, faults: request.faults}
 	_ = c.faults.passOver(c.check(request, rehearse)) // a full list says that there are more

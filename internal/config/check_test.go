@@ -22,7 +22,7 @@ func TestCheckWarns(t *testing.T) {
 	f.write(f.user, `{"network": {"allowedDomains": ["a.x.test:443", "*.github.io", "*.y.test"],
 		"deniedDomains": ["*.x.test", "a.y.test", "*:22"]},
 		"profiles": {"p": {"network": {"allowedDomains": ["b.test:22"]}}, "closed": {"network": {"deniedDomains": ["*"]}}}}`)
-	warnings, err := Check(f.Request)
+	warnings, err := Check(f.Request, nil)
 	f.must(err)
 	equal(t, warnings, []string{
 		f.user + ":1: the allow rule a.x.test:443 has no effect, since the deny rule *.x.test (" + f.user + ":2) covers all of it",
@@ -35,7 +35,7 @@ func TestCheckWarnsOfSharedHostingInEveryGrant(t *testing.T) {
 	f := newFixture(t)
 	f.write(f.user, `{"network": {"allowPrivate": ["*.elb.amazonaws.com", "*.corp.test"]},
 		"profiles": {"p": {"credentials": [{"env": "KEY", "hosts": ["*.amazonaws.com", "ec2.*.amazonaws.com"], "from": {"env": "REAL"}}]}}}`)
-	warnings, err := Check(f.Request)
+	warnings, err := Check(f.Request, nil)
 	f.must(err)
 	equal(t, warnings, []string{
 		f.user + ":1: anyone can get a name under *.elb.amazonaws.com and have it lead into your private network; name the hosts that you need",
@@ -48,7 +48,7 @@ func TestCheckMergesEveryEntry(t *testing.T) {
 	for _, entries := range []string{`"profiles": {"p"`, `"projects": {"~/other"`} {
 		f.write(f.user, `{"network": {"publish": [3000]}, `+entries+`: {"network": {"allowedDomains": ["localhost:3000"]}}}}`)
 		f.load()
-		_, err := Check(f.Request)
+		_, err := Check(f.Request, nil)
 		contains(t, fmt.Sprint(err), "port 3000 cannot be published")
 	}
 }
@@ -56,17 +56,17 @@ func TestCheckMergesEveryEntry(t *testing.T) {
 func TestCheckHoldsEntriesToTheTopLevel(t *testing.T) {
 	f := newFixture(t)
 	f.write(f.user, `{"network": {"allowedDomains": ["localhost:3000"]}, "projects": {"~/other": {"network": {"publish": [3000]}}}}`)
-	_, err := Check(f.Request)
+	_, err := Check(f.Request, nil)
 	contains(t, fmt.Sprint(err), "port 3000 cannot be published")
 
 	f.write(f.admin, `{"filesystem": {"denyRead": ["~/.ssh"]}}`)
 	f.write(f.user, `{"projects": {"~/other": {"isolation": {"mode": "full-access"}}}}`)
-	_, err = Check(f.Request)
+	_, err = Check(f.Request, nil)
 	contains(t, fmt.Sprint(err), "the administrator asks for confinement at "+f.admin)
 
 	f.write(f.admin, `{"profiles": {"p": {"network": {"deniedDomains": ["a.test"]}}}}`)
 	f.write(f.user, `{"commands": {"rules": [{"prefix": ["gh"], "decision": "allow", "outside": true}]}}`)
-	warnings, err := Check(f.Request)
+	warnings, err := Check(f.Request, nil)
 	f.must(err)
 	contains(t, fmt.Sprint(warnings), `"outside" is ignored`)
 }
@@ -95,7 +95,7 @@ func TestCheckIsLinear(t *testing.T) {
 		f.crowded(count)
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		_, err := Check(f.Request)
+		_, err := Check(f.Request, nil)
 		runtime.ReadMemStats(&after)
 		f.must(err)
 		return after.TotalAlloc - before.TotalAlloc
@@ -111,7 +111,7 @@ func BenchmarkCheck(b *testing.B) {
 			f := newFixture(b)
 			f.crowded(count)
 			for b.Loop() {
-				_, err := Check(f.Request)
+				_, err := Check(f.Request, nil)
 				f.must(err)
 			}
 		})
@@ -229,7 +229,7 @@ func TestManualIsTrue(t *testing.T) {
 	}
 	for _, block := range blocks {
 		f.write(f.user, block[1])
-		if warnings, err := Check(f.Request); err != nil || warnings != nil {
+		if warnings, err := Check(f.Request, nil); err != nil || warnings != nil {
 			t.Errorf("%v %v in:\n%s", err, warnings, block[1])
 		}
 	}

@@ -56,14 +56,6 @@ type coverIndex struct {
 // A starPlace says how many characters of a label stand before and after its star.
 type starPlace struct{ before, after int }
 
-// FixedDomain returns the labels of a rule's host that follow its last star, or else the whole host.
-func FixedDomain(host string) string {
-	if star := strings.LastIndexByte(host, '*'); star >= 0 {
-		_, host, _ = strings.Cut(host[star:], ".")
-	}
-	return host
-}
-
 func (x coverIndex) addStar(host string) {
 	head, tail, found := strings.Cut(strings.TrimPrefix(host, "*."), "*")
 	after, domain, _ := strings.Cut(tail, ".")

@@ -23,11 +23,3 @@ func TestCoverIndexKnowsStars(t *testing.T) {
 		}
 	}
 }
-
-func TestFixedDomain(t *testing.T) {
-	for _, host := range []string{"d.test", "*.d.test", "a.*.d.test", "*.a-*-b.d.test"} {
-		if got := FixedDomain(host); got != "d.test" {
-			t.Errorf("%s: got %q", host, got)
-		}
-	}
-}

@@ -11,7 +11,7 @@ import (
 
 func (f *fixture) wantFaults(parts ...string) {
 	f.t.Helper()
-	_, err := Check(f.Request)
+	_, err := Check(f.Request, nil)
 	var faults Faults
 	if faults.Add(err); len(faults) != len(parts) {
 		f.t.Fatalf("want %d faults, got: %v", len(parts), err)
@@ -42,7 +42,7 @@ func TestCheckFindsWhatALoadFindsFirst(t *testing.T) {
 	f := newFixture(t)
 	for content, want := range badFiles {
 		f.write(f.user, content)
-		_, err := Check(f.Request)
+		_, err := Check(f.Request, nil)
 		contains(t, fmt.Sprint(err), want)
 		lacks(t, fmt.Sprint(err), errListed.Error())
 	}
@@ -51,7 +51,7 @@ func TestCheckFindsWhatALoadFindsFirst(t *testing.T) {
 func TestCheckStopsAtALimitOfFaults(t *testing.T) {
 	f := newFixture(t)
 	f.write(f.user, `{"presets": [`+strings.Repeat("1,\n", 5000)+`]}`)
-	_, err := Check(f.Request)
+	_, err := Check(f.Request, nil)
 	contains(t, err.Error(), "more than 100 faults")
 	equal(t, strings.Count(err.Error(), "\n"), maxFaults)
 }
@@ -62,7 +62,7 @@ func TestCheckQuotesNothingBehindARepositorysLink(t *testing.T) {
 	if errors.Join(os.Mkdir(filepath.Dir(f.repository), 0o700), os.Symlink("../private.json", f.repository)) != nil {
 		t.Skip("this system makes no links")
 	}
-	_, err := Check(f.Request)
+	_, err := Check(f.Request, nil)
 	contains(t, fmt.Sprint(err), "not valid settings")
 	lacks(t, fmt.Sprint(err), "s3cret")
 }
@@ -72,7 +72,7 @@ func TestAnotherToolsFilePointsToImport(t *testing.T) {
 	for name, peer := range map[string]Peer{"srt.json": SRT, "fence.jsonc": Fence, "claude.json": ClaudeCode, "codex.toml": Codex, "smokescreen.yaml": Smokescreen} {
 		f.write(f.user, f.read("importer/testdata/"+name))
 		f.refuses(string(peer)+"'s settings", "egressbox config import "+f.user)
-		warnings, _ := Check(f.Request)
+		warnings, _ := Check(f.Request, nil)
 		contains(t, fmt.Sprint(warnings), "egressbox config import "+f.user)
 	}
 	f.write(f.user, `{"nettwork": {}}`)

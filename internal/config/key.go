@@ -58,12 +58,12 @@ type scalar[T any] struct {
 
 func (s scalar[T]) key(name, about string) draft {
 	merge := func(m *merger, value T) {
-		if m.authority == restricting {
+		if m.role == restricting {
 			if s.tightens == nil || !s.tightens(m, *s.place(m.Settings), value) {
 				m.ignore()
 				return
 			}
-			if by, isPinned := m.pinned[name]; isPinned {
+			if by, isSet := m.setByInvocation[name]; isSet {
 				if !s.tightens(m, value, *s.place(m.Settings)) {
 					m.noticef("%s: %s is overridden by %s", m.source, name, by)
 				}
@@ -72,8 +72,8 @@ func (s scalar[T]) key(name, about string) draft {
 		}
 		*s.place(m.Settings) = value
 		m.sources[name] = m.source
-		if m.authority == invocation {
-			m.pinned[name] = m.source
+		if m.role == invocation {
+			m.setByInvocation[name] = m.source
 		}
 		if s.then != nil {
 			s.then(m, value)
@@ -104,7 +104,7 @@ func permission(name, about string, place func(*Settings) *bool) draft {
 // grants is a list that adds up, and that a repository's file cannot add to.
 func grants[T any](name, about string, of shape[[]T], add func(*merger, []T), show func(*Settings) Setting) draft {
 	return newKey(name, about, of, func(m *merger, items []T) {
-		if m.authority != restricting {
+		if m.role != restricting {
 			add(m, items)
 		} else if len(items) > 0 {
 			m.ignore()

@@ -36,7 +36,7 @@ func isolationKeys() []*key {
 			shape: backendShape(), place: func(s *Settings) *sandbox.Backend { return &s.Isolation.Backend }, tightens: unchanged[sandbox.Backend],
 			then: func(m *merger, backend sandbox.Backend) {
 				m.confinesIf(backend != sandbox.App)
-				m.adminChoseApp = m.adminChoseApp || backend == sandbox.App && m.authority == administrator
+				m.adminChoseApp = m.adminChoseApp || backend == sandbox.App && m.role == administrator
 			},
 		}.key("isolation.backend", "What builds the sandbox. app is no boundary.").fixedAtLaunch(),
 		denials("isolation.protected", "Paths that stay read-only in the project, beside .git and .egressbox.", listOf(denialShape()),
@@ -102,7 +102,7 @@ func filesystemKeys() []*key {
 		scalar[bool]{
 			shape: boolean(), place: func(s *Settings) *bool { return &s.Filesystem.GlobsMatchExistingOnly }, tightens: inOrder(true, false),
 			then: func(m *merger, lenient bool) {
-				if m.authority == administrator {
+				if m.role == administrator {
 					m.adminHoldsGlobs = sourceIf(!lenient, m.source)
 				}
 			},

@@ -11,22 +11,22 @@ import (
 	"github.com/egressbox/egressbox/sandbox"
 )
 
-// authority says how far a layer is believed.
-type authority uint8
+// A role says how far a layer is believed.
+type role uint8
 
 const (
-	ordinary      authority = iota
-	administrator           // as ordinary, and its denials hold
-	invocation              // a flag or a variable: it outranks a repository's single values
-	restricting             // it only tightens
+	ordinary      role = iota
+	administrator      // as ordinary, and its denials hold
+	invocation         // a flag or a variable: it outranks a repository's single values
+	restricting        // it only tightens
 )
 
 // A contributor is a file, or the flags, with what a strict allowlist is made of.
 type contributor struct {
-	authority authority
-	allowed   []policy.Rule
-	presets   []string
-	strict    Source
+	role    role
+	allowed []policy.Rule
+	presets []string
+	strict  Source
 	// hasVanished keeps the allow rules for requests, since those deny all that they leave out.
 	hasVanished bool
 	// granting are the keys whose lists count only if the allowlist is strict.
@@ -41,7 +41,7 @@ type merger struct {
 	*contributor // whose layer is being merged
 	change       // what is being merged
 
-	pinned          map[string]Source
+	setByInvocation map[string]Source
 	actions         Actions
 	gatesActions    bool
 	actionFloors    map[string]Sourced[Choice]
@@ -62,10 +62,10 @@ func newMerger() *merger {
 			Clients:     map[string]Client{},
 			sources:     map[string]Source{},
 		},
-		pinned:        map[string]Source{},
-		actions:       Actions{Push: Ask, OpenPullRequest: Ask, ReviewOrMerge: Ask, Tracker: Ask, OtherWrite: Ask},
-		actionFloors:  map[string]Sourced[Choice]{},
-		adminCommands: map[Source]bool{},
+		setByInvocation: map[string]Source{},
+		actions:         Actions{Push: Ask, OpenPullRequest: Ask, ReviewOrMerge: Ask, Tracker: Ask, OtherWrite: Ask},
+		actionFloors:    map[string]Sourced[Choice]{},
+		adminCommands:   map[Source]bool{},
 	}
 }
 
@@ -104,7 +104,7 @@ func (m *merger) denies() {
 
 // holds reports whether choice is one that no other layer can outweigh.
 func (m *merger) holds(choice Choice) bool {
-	return choice != Allow && (m.authority == administrator || m.authority == restricting)
+	return choice != Allow && (m.role == administrator || m.role == restricting)
 }
 
 func sourceIf(condition bool, source Source) Source {
@@ -116,7 +116,7 @@ func sourceIf(condition bool, source Source) Source {
 
 func (m *merger) addAllowed(rules []policy.Rule) {
 	m.allowed = append(m.allowed, rules...)
-	if m.authority != restricting {
+	if m.role != restricting {
 		m.Network.Policy.Allow = append(m.Network.Policy.Allow, rules...)
 	} else if len(rules) > 0 {
 		m.granting = append(m.granting, m.change)
@@ -129,7 +129,7 @@ func (m *merger) addPresets(names []Sourced[string]) {
 			m.presets = append(m.presets, name.Value)
 		}
 	}
-	if m.authority != restricting {
+	if m.role != restricting {
 		addWords(m, "presets", &m.Presets, names)
 	} else if len(names) > 0 {
 		m.granting = append(m.granting, m.change)
@@ -163,7 +163,7 @@ func (m *merger) addPublished(ports []Sourced[PublishedPort]) {
 }
 
 func (m *merger) setUpstream(proxy upstream) {
-	if m.authority != restricting {
+	if m.role != restricting {
 		m.Network.Upstream, m.Network.UpstreamFromHost = proxy.address, proxy.fromHost
 		m.sources[m.key] = m.source
 	} else if proxy != (upstream{m.Network.Upstream, m.Network.UpstreamFromHost}) {
@@ -175,7 +175,7 @@ func (m *merger) addRequests(rules []RequestRule) {
 	for _, rule := range rules {
 		if rule.Decision != Allow {
 			m.denies()
-		} else if m.authority == restricting && !m.hasVanished {
+		} else if m.role == restricting && !m.hasVanished {
 			m.ignore()
 			continue
 		}
@@ -200,13 +200,13 @@ func (m *merger) setVariables(variables []named[string]) {
 
 func (m *merger) addCommands(rules []CommandRule) {
 	for _, rule := range rules {
-		if m.authority == restricting && (rule.Decision == Allow || rule.Outside) {
+		if m.role == restricting && (rule.Decision == Allow || rule.Outside) {
 			m.ignore()
 			if rule.Outside = false; rule.Decision == Allow {
 				continue
 			}
 		}
-		if m.authority == administrator {
+		if m.role == administrator {
 			m.adminCommands[rule.Source] = true
 		}
 		m.Commands = append(m.Commands, rule)
@@ -228,7 +228,7 @@ func (m *merger) addClients(clients []named[Client]) {
 }
 
 func (m *merger) setAuthority(files Authority) {
-	if m.authority == restricting {
+	if m.role == restricting {
 		m.ignore()
 	} else {
 		m.Authority, m.sources[m.key] = &files, m.source
@@ -238,9 +238,9 @@ func (m *merger) setAuthority(files Authority) {
 func (m *merger) setAction(name string, current *Choice, choice Choice) {
 	floor := m.actionFloors[name]
 	switch {
-	case m.authority == restricting && current.Stricter(choice) != choice:
+	case m.role == restricting && current.Stricter(choice) != choice:
 		m.ignore()
-	case m.authority != administrator && floor.Value.Stricter(choice) != choice:
+	case m.role != administrator && floor.Value.Stricter(choice) != choice:
 		m.noticef("%s: %s stays %q, which the administrator set at %s", m.source, name, floor.Value, floor.Source)
 		*current, m.sources[name] = floor.Value, floor.Source
 	default:
@@ -248,10 +248,10 @@ func (m *merger) setAction(name string, current *Choice, choice Choice) {
 	}
 	if m.holds(choice) {
 		m.denies()
-		if m.authority == administrator || floor.Value.Stricter(choice) == choice {
+		if m.role == administrator || floor.Value.Stricter(choice) == choice {
 			m.actionFloors[name] = Sourced[Choice]{choice, m.source}
 		}
-	} else if m.authority == administrator {
+	} else if m.role == administrator {
 		delete(m.actionFloors, name)
 	}
 }
@@ -260,7 +260,7 @@ func (m *merger) addBranches(branches []named[Choice]) {
 	for _, branch := range branches {
 		if branch.Value != Allow {
 			m.denies()
-		} else if m.authority == restricting {
+		} else if m.role == restricting {
 			m.ignore()
 			continue
 		}

@@ -44,7 +44,7 @@ func TestMissingToolLeavesItToItsVariables(t *testing.T) {
 	f.Flags.Preset = []string{"npm", "go"}
 	f.Env = append(f.Env, "GOSUMDB=sum.test")
 	equal(t, f.load().EmptyPresets, []string{"npm", "go"})
-	warnings, err := Check(f.Request)
+	warnings, err := Check(f.Request, nil)
 	f.must(err)
 	contains(t, strings.Join(warnings, "\n"), "npm_config_registry holds no URL", "GOPROXY holds no URL")
 
@@ -55,7 +55,7 @@ func TestMissingToolLeavesItToItsVariables(t *testing.T) {
 	}
 	equal(t, len(s.Network.Policy.Allow), 4)
 	equal(t, s.Environment.Set["npm_config_registry"], "https://npm.test/")
-	warnings, err = Check(f.Request)
+	warnings, err = Check(f.Request, nil)
 	f.must(err)
 	equal(t, slices.Concat(warnings, s.EmptyPresets), nil)
 

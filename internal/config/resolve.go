@@ -73,10 +73,10 @@ func (in *inputs) resolve(chosen selection) (*Settings, error) {
 	if err := m.passOver(in.checkProfile(chosen.profile)); err != nil {
 		return nil, err
 	}
-	admin, user, repository := &contributor{authority: administrator}, &contributor{}, &contributor{}
-	variables, flags := &contributor{authority: invocation}, &contributor{authority: invocation}
-	vanished := &contributor{authority: restricting, hasVanished: true}
-	adminTightenOnly, tightenOnly := &contributor{authority: restricting}, &contributor{authority: restricting}
+	admin, user, repository := &contributor{role: administrator}, &contributor{}, &contributor{}
+	variables, flags := &contributor{role: invocation}, &contributor{role: invocation}
+	vanished := &contributor{role: restricting, hasVanished: true}
+	adminTightenOnly, tightenOnly := &contributor{role: restricting}, &contributor{role: restricting}
 
 	m.merge(admin, m.withProject(in.admin.layer, chosen.project)...)
 	adminEntries := len(m.tightenOnly)
@@ -100,7 +100,7 @@ func (in *inputs) resolve(chosen selection) (*Settings, error) {
 	}
 	files := []*contributor{admin, user, inline, repository, vanished, adminTightenOnly, tightenOnly}
 	for _, outer := range in.enclosing {
-		files = append(files, &contributor{authority: restricting})
+		files = append(files, &contributor{role: restricting})
 		m.merge(files[len(files)-1], outer.layer)
 		m.Isolation.Protected = append(m.Isolation.Protected, outer.protected...)
 	}
@@ -151,7 +151,7 @@ func (m *merger) atLaunchOnly(clash error) error {
 }
 
 func (m *merger) restrictBy(repository *contributor, top *layer) {
-	repository.authority = restricting
+	repository.role = restricting
 	m.merge(repository, top)
 	if len(top.profiles) > 0 {
 		repository.ignored = append(repository.ignored, change{key: "profiles", source: top.profiles[0].Source})

@@ -180,7 +180,7 @@ func showVariables(s *Settings) Setting {
 	secrets := map[string]string{}
 	shown := list(sortedKeys(s.Environment.Set), func(name string) Item {
 		source, value := s.SourceOf(itemKey("environment.set", name)), s.Environment.Set[name]
-		if !strings.HasPrefix(string(source), presetSourcePrefix) {
+		if !source.IsPreset() {
 			secrets[name], value = value, hidden
 		}
 		return Item{name + "=" + value, source}

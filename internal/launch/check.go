@@ -24,7 +24,7 @@ func Check(place workspace.Place) (warnings []string, err error) {
 	if place.Project.Root == "" && runtime.GOOS != "windows" {
 		place.Request.Project = anyProject
 	}
-	return config.CheckWith(place.Request, func(root string, settings *config.Settings) ([]string, config.Faults) {
+	return config.Check(place.Request, func(root string, settings *config.Settings) ([]string, config.Faults) {
 		scope := workspace.Scope{Place: place, Settings: settings}
 		if root != place.Project.Root {
 			found, err := project.Find(root, place.Dirs.Home)
