@@ -196,8 +196,8 @@ func WorkTreeOf(gitDir string) string {
 // IsCheckedOut reports whether a submodule's git folder has a work tree, which `git submodule deinit` takes away.
 func IsCheckedOut(gitDir string) bool { return configuredWorkTree(gitDir) != "" }
 
-// OwnSettings returns what the repository's config says, without its includes.
-func (p Project) OwnSettings() []Setting {
+// ownSettings returns what the repository's config says, without its includes.
+func (p Project) ownSettings() []Setting {
 	if p.CommonDir == "" {
 		return nil
 	}
@@ -206,7 +206,7 @@ func (p Project) OwnSettings() []Setting {
 
 // NamedByConfig returns the hooks folder and the files that the repository's config names, as absolute paths.
 func (p Project) NamedByConfig() (paths []string) {
-	for _, entry := range p.OwnSettings() {
+	for _, entry := range p.ownSettings() {
 		switch {
 		case entry.Value == "":
 		case entry.is("core", "hookspath"):
@@ -243,7 +243,7 @@ func (p Project) LinkedControls() (paths []string) {
 func (p Project) Remotes() []string {
 	var urls []string
 	seen := map[string]bool{"": true}
-	for _, entry := range p.OwnSettings() {
+	for _, entry := range p.ownSettings() {
 		if entry.Section == "remote" && (entry.Key == "url" || entry.Key == "pushurl") && !seen[entry.Value] {
 			seen[entry.Value] = true
 			urls = append(urls, entry.Value)

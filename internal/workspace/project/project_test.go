@@ -118,7 +118,7 @@ func TestSubmoduleURLsAreThoseThatGitWouldRecord(t *testing.T) {
 			done; git config -f .gitmodules submodule.s1.update none
 			cp .git/config ../before; git submodule -q init; mv .git/config ../after; cp ../before .git/config`)
 		p, err := Find(filepath.Join(home, "app"), home)
-		got, want := p.SubmoduleSettings(), readConfig(filepath.Join(home, "after"))[len(p.OwnSettings()):]
+		got, want := p.SubmoduleSettings(), readConfig(filepath.Join(home, "after"))[len(p.ownSettings()):]
 		if err != nil || len(got) != len(want) || slices.ContainsFunc(want, func(s Setting) bool { return !slices.Contains(got, s) }) {
 			t.Errorf("%s: got %v, %v; want %v", origin, got, err, want)
 		}

@@ -16,7 +16,7 @@ func (p Project) SubmoduleSettings() (settings []Setting) {
 		return nil
 	}
 	config := map[Setting]string{}
-	for _, s := range p.OwnSettings() {
+	for _, s := range p.ownSettings() {
 		config[Setting{Section: s.Section, Subsection: s.Subsection, Key: s.Key}] = s.Value
 	}
 	head, _ := fsutil.ReadSmallNoFollow(filepath.Join(p.GitDir, "HEAD"), maxPointerSize)
