@@ -1,5 +1,5 @@
-// Package testkit lets a test wait for a state that no event announces. The
-// folders below it hold the rest of what tests share; the product imports none.
+// Package testkit lets a test stop at an error, or wait for a state that no event announces.
+// The folders below it hold the rest of what tests share; the product imports none.
 package testkit
 
 import (

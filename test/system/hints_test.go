@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
@@ -17,7 +18,7 @@ import (
 func newRepository(t *testing.T) *testnet.User {
 	t.Helper()
 	testneed.Program(t, "git", "git")
-	u := newUser(t).WithBackend(testnet.Builtin)
+	u := testnet.NewParallelUser(t).WithBackend(testnet.Builtin)
 	u.Exec("sh", "-ec", `git init -q; mkdir -p deploy/keys ~/data; echo a | tee deploy/keys/key ~/data/file >.env`).WantStatus(0)
 	return u
 }
@@ -90,7 +91,7 @@ func TestASeccompKillIsExplained(t *testing.T) {
 	if runtime.GOARCH != "amd64" {
 		t.Skip("the 32-bit program is for x86")
 	}
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	u.WriteFile("32.s", ".globl _start\n_start: mov $1, %eax; mov $0, %ebx; int $0x80\n")
 	u.WriteFile("64.s", ".globl _start\n_start: mov $60, %eax; mov $0, %edi; syscall\n")
 	u.Exec("sh", "-ec", "for bits in 32 64; do gcc -m$bits -nostdlib -static -o p$bits $bits.s; done").WantStatus(0)
@@ -104,8 +105,8 @@ func TestASeccompKillIsExplained(t *testing.T) {
 }
 
 func TestRootIsToldHowToWriteASystemFolder(t *testing.T) {
-	check(t, unix.Mount("tmpfs", "/opt", "tmpfs", 0, "mode=755"))
-	t.Cleanup(func() { check(t, unix.Unmount("/opt", unix.MNT_DETACH)) })
+	testkit.Must(t, unix.Mount("tmpfs", "/opt", "tmpfs", 0, "mode=755"))
+	t.Cleanup(func() { testkit.Must(t, unix.Unmount("/opt", unix.MNT_DETACH)) })
 	u := testnet.NewUser(t, testnet.Root)
 	inside(u, "mkdir -p /opt/tool/bin").WantFailure().WantStderr("add --write /opt\n")
 	inside(u, "mkdir -p /opt/tool/bin", "--write", "/opt").WantStatus(0)

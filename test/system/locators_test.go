@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
@@ -35,8 +36,8 @@ func TestTheClipboardWorksWithTheXSocketAndCookie(t *testing.T) {
 	if err := os.Mkdir("/tmp/.X11-unix", 0o755); err == nil {
 		t.Cleanup(func() { os.Remove("/tmp/.X11-unix") })
 	}
-	check(t, unix.Mount("tmpfs", "/tmp/.X11-unix", "tmpfs", 0, "mode=1777"))
-	t.Cleanup(func() { check(t, unix.Unmount("/tmp/.X11-unix", unix.MNT_DETACH)) })
+	testkit.Must(t, unix.Mount("tmpfs", "/tmp/.X11-unix", "tmpfs", 0, "mode=1777"))
+	t.Cleanup(func() { testkit.Must(t, unix.Unmount("/tmp/.X11-unix", unix.MNT_DETACH)) })
 	u := testnet.NewUser(t, testnet.Ordinary).WithEnv("DISPLAY=:0")
 	cookie := u.Path("~/cookie")
 	u = u.WithEnv("XAUTHORITY=" + cookie)
@@ -54,7 +55,7 @@ func TestTheClipboardWorksWithTheXSocketAndCookie(t *testing.T) {
 func TestTmuxAndDBusAreFoundOnlyWhenGranted(t *testing.T) {
 	testneed.Program(t, "tmux", "tmux")
 	testneed.Program(t, "dbus-daemon", "dbus")
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	run := u.Mkdir("~/run")
 	u.Symlink("run", "~/link")
 	bus := serve(t, u, `exec dbus-daemon --session --nofork --print-address --address=unix:path=$HOME/link/bus`)
@@ -75,11 +76,11 @@ func TestTmuxAndDBusAreFoundOnlyWhenGranted(t *testing.T) {
 }
 
 func TestAGrantBringsTheVariablesThatNameIt(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	run := u.Mkdir("~/run")
 	for _, name := range []string{"wayland-1", "docker.sock", "other"} {
 		listener, err := net.Listen("unix", run+"/"+name)
-		check(t, err)
+		testkit.Must(t, err)
 		t.Cleanup(func() { listener.Close() })
 	}
 	key := u.WriteFile("~/key.json", "{}")
@@ -93,8 +94,8 @@ func TestAGrantBringsTheVariablesThatNameIt(t *testing.T) {
 
 func TestLinksInTheSystemsFoldersLeadSomewhere(t *testing.T) {
 	for _, folder := range []string{"/opt", "/srv", "/var/lib"} {
-		check(t, unix.Mount("tmpfs", folder, "tmpfs", 0, "mode=755"))
-		t.Cleanup(func() { check(t, unix.Unmount(folder, unix.MNT_DETACH)) })
+		testkit.Must(t, unix.Mount("tmpfs", folder, "tmpfs", 0, "mode=755"))
+		t.Cleanup(func() { testkit.Must(t, unix.Unmount(folder, unix.MNT_DETACH)) })
 	}
 	testnet.NewUser(t, testnet.Root).Exec("sh", "-ec", `mkdir -p /srv/tool/bin /srv/data /srv/private/bin /var/lib/texmf /opt/deep
 		printf '#!/bin/sh\necho tool\n' >/srv/tool/bin/tool; cp /srv/tool/bin/tool /srv/data/far; chmod +x /srv/tool/bin/tool /srv/data/far; chmod o-r /srv/private

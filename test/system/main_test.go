@@ -12,19 +12,6 @@ import (
 
 func TestMain(m *testing.M) { testnet.Main(m) }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func newUser(t *testing.T) *testnet.User {
-	t.Helper()
-	t.Parallel()
-	return testnet.NewUser(t, testnet.Ordinary)
-}
-
 func inside(u *testnet.User, script string, flags ...string) testnet.Result {
 	return u.Run(append(append([]string{"run"}, flags...), "--", "sh", "-ec", script)...)
 }

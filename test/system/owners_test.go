@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
@@ -66,12 +67,12 @@ func TestRootIsToldHowToWorkInAnotherUsersProject(t *testing.T) {
 	needOtherUsers(t)
 	u := testnet.NewUserOnDisk(t, testnet.Root)
 	granted := u.Mkdir("~/granted")
-	check(t, os.Chown(u.Project, 1001, 1002))
-	check(t, os.Chown(granted, 1003, 1003))
+	testkit.Must(t, os.Chown(u.Project, 1001, 1002))
+	testkit.Must(t, os.Chown(granted, 1003, 1003))
 	const remedy = "setpriv --reuid=1001 --regid=1002 --clear-groups"
 	inside(u, "touch made", "--write", granted).WantFailure().WantStderr(remedy, granted+" belongs to user 1003")
 	home := u.Mkdir("~/theirs")
-	check(t, os.Chown(home, 1001, 1002))
+	testkit.Must(t, os.Chown(home, 1001, 1002))
 	u.WithEnv("HOME="+home).Exec("sh", "-c", remedy+" egressbox run -- touch made").WantStatus(0).WantAbsent("belongs to")
 }
 
@@ -96,6 +97,6 @@ func TestAnOverlayWorksOnAnotherUsersFiles(t *testing.T) {
 	const edit = "egressbox run $0 -- sh -c 'echo more >>team/file'"
 	asMember(t, u, "script", "-qec", strings.Replace(edit, "$0", "--overlay", 1), "/dev/null").WantFailure().WantStdout("use --overlay-copy")
 	asMember(t, u, "sh", "-c", edit, "--overlay-copy").WantStatus(0)
-	check(t, os.Chown(u.Project, 1000, 50))
+	testkit.Must(t, os.Chown(u.Project, 1000, 50))
 	asMember(t, u, "sh", "-c", edit, "--overlay").WantStatus(0).WantStderr(" of the project")
 }

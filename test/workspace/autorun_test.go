@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
 
@@ -64,7 +65,7 @@ func TestSuchAFileIsNamedAtOnceAndAfterAKill(t *testing.T) {
 	u := onDisk(t)
 	process := paused(u, "put .envrc; pause")
 	process.WaitFor("have just been made or changed")
-	check(t, process.Kill())
+	testkit.Must(t, process.Kill())
 	process.Wait()
 	wantEqual(t, "the files", named(inside(u, "true").WantStderr("after an earlier run that was killed")), ".envrc")
 	wantEqual(t, "standard error", inside(u, "true").Stderr, "")

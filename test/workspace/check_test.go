@@ -12,7 +12,7 @@ import (
 )
 
 func TestCheckRefusesWhatRunRefuses(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	u.WriteFile("~/not-a-key", "text")
 	const credential = `"credentials": [{"env": "A", "hosts": ["a.test"], "from": `
 	for settings, want := range map[string]string{
@@ -42,7 +42,7 @@ func TestCheckRefusesWhatRunRefuses(t *testing.T) {
 }
 
 func TestCheckListsAllFaultsWhereverItIsRun(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	other := u.Mkdir("~/other")
 	u.WriteSettings(`{"presets": ["pipy"], "filesystem": {"denyRead": ["*.pem", "*.key"]}, "projects": {"~/other": {"filesystem": {"denyWrite": ["*.lock"]}}}}`)
 	u.Run("config", "check").WantStatus(125).WantStderr("pipy", u.Path("*.pem"), u.Path("*.key"), other+"/*.lock")
@@ -54,7 +54,7 @@ func TestCheckListsAllFaultsWhereverItIsRun(t *testing.T) {
 
 func TestImportedSettingsPassTheCheckAndHold(t *testing.T) {
 	testneed.Program(t, "curl", "curl")
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	samples, _ := filepath.Glob("../../internal/config/importer/testdata/*")
 	if len(samples) == 0 {
 		t.Fatal("there are no samples")

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
 
@@ -50,7 +51,7 @@ func TestFileRules(t *testing.T) {
 }
 
 func TestExplainPathAgreesWithTheSandbox(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	u.WriteSettings("{\"filesystem\": {\n\"denyRead\": [\".env\"],\n\"denyWrite\": [\"fixed\"]}}")
 	u.Symlink(".env", "alias")
 	for _, c := range []struct {
@@ -73,7 +74,7 @@ func TestExplainPathAgreesWithTheSandbox(t *testing.T) {
 }
 
 func TestGlobInAWritableFolderNeedsConsent(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	u.WriteFile("a/b/key.pem", secret)
 	u.WriteSettings(`{"filesystem": {"denyRead": ["**/*.pem"]}}`)
 	u.Run("run", "--", "touch", "ran").WantStatus(125).WantStderr("**/*.pem", "sandbox.json:1", "globsMatchExistingOnly")
@@ -86,7 +87,7 @@ func TestGlobInAWritableFolderNeedsConsent(t *testing.T) {
 }
 
 func TestRulesThatCannotHoldAreReported(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	u.WriteSettings(`{"filesystem": {"allowRead": ["~/nowhere"], "denyWrite": ["later"]}}`)
 	inside(u, `put later`).WantStderr("nowhere", "does not exist", u.Path("later")+" appeared during the run")
 }
@@ -117,7 +118,7 @@ func TestHomeIsThrownAwayAndTheCacheLasts(t *testing.T) {
 }
 
 func TestHomeIsNeverAProject(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	u.WriteFile("~/diary", secret)
 	u.WriteSettings("{}")
 	inside(u.WithDir(u.Home), `refused grep . diary`).WantStderr("is never a project")
@@ -144,7 +145,7 @@ func TestHostLooksTheSameBeforeDuringAndAfter(t *testing.T) {
 		wantEqual(t, "after", state(), before)
 
 		process = paused(u, "git status; pause")
-		check(t, process.Kill())
+		testkit.Must(t, process.Kill())
 		process.Wait().WantStatus(128 + int(syscall.SIGKILL))
 		wantEqual(t, "after SIGKILL", state(), before)
 	})
@@ -158,11 +159,11 @@ func TestLaunchDoesNotWalkTheProject(t *testing.T) {
 		u.WriteFile("node_modules/package/index.js", "")
 		// The kernel reports each listing of these folders as an access.
 		watch, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
-		check(t, err)
+		testkit.Must(t, err)
 		defer unix.Close(watch)
 		for _, folder := range []string{".", "src", "node_modules", "node_modules/package", ".git/objects"} {
 			_, err := unix.InotifyAddWatch(watch, u.Path(folder), unix.IN_ACCESS)
-			check(t, err)
+			testkit.Must(t, err)
 		}
 		wasListed := func() bool {
 			_, err := unix.Read(watch, make([]byte, 4096))

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
 
@@ -25,7 +26,7 @@ func TestGitInEveryLayout(t *testing.T) {
 	for name, layout := range layouts {
 		for _, backend := range []testnet.Backend{testnet.Bwrap, testnet.Builtin} {
 			t.Run(name+"/"+string(backend), func(t *testing.T) {
-				u := newUser(t).WithBackend(backend)
+				u := testnet.NewParallelUser(t).WithBackend(backend)
 				makeRepository(t, u)
 				outside(u, layout.setUp)
 				u = u.WithDir(layout.dir)
@@ -52,7 +53,7 @@ func TestGitInEveryLayout(t *testing.T) {
 }
 
 func TestFailureInAReadOnlyRepositoryMentionsTheFlag(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	u.Run("run", "--", "false").WantFailure().WantAbsent("--git-write")
 	makeRepository(t, u)
 	if got := u.Run("run", "--", "git", "branch", "other").WantFailure(); strings.Count(got.Stderr, "--git-write") != 1 {
@@ -64,7 +65,7 @@ func TestFailureInAReadOnlyRepositoryMentionsTheFlag(t *testing.T) {
 }
 
 func TestNewRepositoriesInSubfolders(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	makeRepository(t, u)
 	inside(u, `
 		git clone -q . copy; test -f copy/tracked
@@ -74,7 +75,7 @@ func TestNewRepositoriesInSubfolders(t *testing.T) {
 }
 
 func TestCommitsLeaveOutWhatTheUserIgnoresEverywhere(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	makeRepository(t, u)
 	u.WriteFile("~/ignored", "*.local\n")
 	outside(u, `git config --global core.excludesFile '~/ignored'`)
@@ -82,14 +83,14 @@ func TestCommitsLeaveOutWhatTheUserIgnoresEverywhere(t *testing.T) {
 }
 
 func TestSwitchingToARemoteBranch(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	makeRepository(t, u)
 	outside(u, "git branch feature && git clone -q . ../clone")
 	inside(u.WithDir("~/clone"), `git switch -q feature; git switch -qc mine origin/main; same "$(git branch --show-current)" mine`, "--git-write")
 }
 
 func TestUsersGitConfigIsShownOnRequest(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	makeRepository(t, u)
 	u.WriteFile("~/.gitconfig", "[include]\npath = dotfiles/aliases\n")
 	u.WriteFile("~/dotfiles/aliases", "[alias]\nst = status\n")
@@ -99,7 +100,7 @@ func TestUsersGitConfigIsShownOnRequest(t *testing.T) {
 }
 
 func TestNamingTheGitFolderOpensItsConfig(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	makeRepository(t, u)
 	inside(u, `git remote add origin https://example.com/r`, "--write", ".git")
 	outside(u, "git remote").WantStdout("origin")
@@ -112,7 +113,7 @@ func TestNewControlFilesAreSetAside(t *testing.T) {
 			return resume(t, process)
 		},
 		"after SIGKILL": func(t *testing.T, u *testnet.User, process *testnet.Process) testnet.Result {
-			check(t, process.Kill())
+			testkit.Must(t, process.Kill())
 			told := process.Wait().Stderr // of what it had time for
 			result := inside(u, "true")
 			result.Stderr += told
@@ -120,7 +121,7 @@ func TestNewControlFilesAreSetAside(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			u := newUser(t)
+			u := testnet.NewParallelUser(t)
 			makeRepository(t, u)
 			outside(u, "rm -r .git/hooks")
 			result := end(t, u, paused(u, plant, "--git-write")).WantStatus(0)

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
 
@@ -26,7 +27,7 @@ const planted = `! git config --show-origin --list | grep planted`
 func proceed(t *testing.T, process *testnet.Process) {
 	t.Helper()
 	_, err := io.WriteString(process.Stdin, "\n")
-	check(t, err)
+	testkit.Must(t, err)
 }
 
 func TestASettingThatTheCommandWroteDoesNotStayInForce(t *testing.T) {
@@ -141,11 +142,11 @@ func TestOverlappingRunsDoNotVouchForEachOther(t *testing.T) {
 	first := paused(u, `pause; git config core.pager planted; echo written; read -r _`, "--git-write")
 	outside(u, "git push -qu origin main")
 	// The second starts at a moment when the first has yet to take the setting out.
-	check(t, first.Signal(syscall.SIGSTOP))
+	testkit.Must(t, first.Signal(syscall.SIGSTOP))
 	proceed(t, first)
 	first.WaitFor("written")
 	second := paused(u, `pause; git config core.pager planted`, "--git-write")
-	check(t, first.Signal(syscall.SIGCONT))
+	testkit.Must(t, first.Signal(syscall.SIGCONT))
 	resume(t, first).WantStatus(0).WantStderr("core.pager")
 	resume(t, second).WantStatus(0).WantStderr("core.pager")
 	outside(u, planted+"; git mine")
@@ -158,17 +159,17 @@ func TestTheNextRunCorrectsWhatAKilledOneLeft(t *testing.T) {
 	outside(u, "git push -qu origin main")
 	proceed(t, process)
 	process.WaitFor("taken out")
-	check(t, process.Signal(syscall.SIGSTOP))
+	testkit.Must(t, process.Signal(syscall.SIGSTOP))
 	proceed(t, process)
 	process.WaitFor("written")
-	check(t, process.Kill())
+	testkit.Must(t, process.Kill())
 	process.Wait()
 	inside(u, "true").WantStderr("after an earlier run that was killed", "core.pager")
 	outside(u, planted+"; git mine")
 
 	// Where the mask held to the end, what the user sets afterwards is theirs.
 	process = paused(u, "pause", "--git-write")
-	check(t, process.Kill())
+	testkit.Must(t, process.Kill())
 	process.Wait()
 	outside(u, "git config alias.later status")
 	wantEqual(t, "standard error", inside(u, "true").Stderr, "")
@@ -221,7 +222,7 @@ func TestSubmodulesPastTheMasksAreStillGuarded(t *testing.T) {
 }
 
 func TestWithNoJournalGitCannotBeWritten(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	makeRepository(t, u)
 	u.WriteFile("~/.local/state/egressbox/cleanup-v1", "")
 	u.Run("run", "--git-write", "touch", "ran").WantStatus(125).WantStderr("cannot record what to check after the run")

@@ -37,7 +37,7 @@ func TestHooksAreFoundWhereverTheUserKeepsThem(t *testing.T) {
 		"as husky does": `hook .husky/_/pre-commit; git config core.hooksPath .husky/_`,
 	} {
 		t.Run(name, func(t *testing.T) {
-			u := newUser(t)
+			u := testnet.NewParallelUser(t)
 			makeRepository(t, u)
 			outside(u, hook+setUp)
 			wantEqual(t, "standard error", inside(u, commitIsGuarded+`grep -rs what-the ~ || :`, "--git-write").Stderr, "")
@@ -46,7 +46,7 @@ func TestHooksAreFoundWhereverTheUserKeepsThem(t *testing.T) {
 }
 
 func TestHooksThatVariablesChooseRunInside(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	makeRepository(t, u)
 	outside(u, hook+`hook ~/h/pre-commit; git config -f ~/system core.hooksPath ~/h`)
 	for _, variables := range [][]string{
@@ -60,7 +60,7 @@ func TestHooksThatVariablesChooseRunInside(t *testing.T) {
 }
 
 func TestTheUsersOtherGuardsHold(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	makeRepository(t, u)
 	u.WriteFile("~/attributes", "*.env filter=redact\n*.nb filter=absent\n")
 	u.WriteFile("~/template/info/exclude", "*.mine\n")
@@ -100,7 +100,7 @@ func TestTheUsersOtherGuardsHold(t *testing.T) {
 }
 
 func TestGitsSecretsStayOutside(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	makeRepository(t, u)
 	u.WriteFile("~/more", `[github]
 		token = `+secret+`
@@ -139,7 +139,7 @@ func TestAGuardThatCannotBeKeptIsNamed(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			u := newUser(t)
+			u := testnet.NewParallelUser(t)
 			makeRepository(t, u)
 			outside(u, hook+c.setUp)
 			inside(u, `test ! -e ~/h -a ! -e ~/more`, "--git-write").WantStderr(c.notice, "--read")
@@ -149,20 +149,20 @@ func TestAGuardThatCannotBeKeptIsNamed(t *testing.T) {
 }
 
 func TestAChangeToTheUsersHooksInTheProjectIsNamed(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	makeRepository(t, u)
 	outside(u, hook+`hook checks/pre-commit; git config --global core.hooksPath checks`)
 	inside(u, `put checks/pre-commit`, "--git-write").WantStderr("run or obey unasked", "checks/pre-commit")
 }
 
 func TestAHookThatCouldNotBeInstalledIsNamed(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	makeRepository(t, u)
 	inside(u, `git config core.hooksPath .husky/_ 2>/dev/null || :`, "--git-write").WantStderr(configWasRefused)
 }
 
 func TestAUserWithNoGitConfigCanMakeOne(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	makeRepository(t, u)
 	outside(u, "rm ~/.gitconfig")
 	inside(u, `git config --global user.name N; git config --global user.email n@example.com; git commit -q --allow-empty -m second`, "--git-write")

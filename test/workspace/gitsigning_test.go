@@ -64,7 +64,7 @@ func TestSigningThroughGPGAgent(t *testing.T) {
 }
 
 func TestAConfigThatIsHiddenStillDemandsASignature(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	makeRepository(t, u)
 	u.WriteFile("~/signing", "[commit]\ngpgSign\n[tag]\ngpgSign = yes\n")
 	outside(u, `git config include.path '~/signing'`)

@@ -70,7 +70,7 @@ func TestSubmodulesCanBeInitialisedAndUpdated(t *testing.T) {
 }
 
 func TestACheckoutThatRecursesEntersNoSubmoduleThatIsNotCloned(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	withRemotes(t, u)
 	outside(u, "git config --global submodule.recurse true")
 	inside(u, "git reset -q --hard; git status --short", "--git-write").WantStderr("submodule.recurse is off inside")
@@ -79,7 +79,7 @@ func TestACheckoutThatRecursesEntersNoSubmoduleThatIsNotCloned(t *testing.T) {
 }
 
 func TestAWorktreeWithSubmodulesCanBeRemoved(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	withRemotes(t, u)
 	inside(u, `git worktree add -q task; git -C task submodule -q update --init`, "--git-write", "--read", u.Path("~/lib"))
 	inside(u, `git -C task/libs/later config core.pager planted`, "--git-write").WantStderr("core.pager")
@@ -87,7 +87,7 @@ func TestAWorktreeWithSubmodulesCanBeRemoved(t *testing.T) {
 }
 
 func TestARunsWorktreeCannotClaimASubmodulesPlace(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	withRemotes(t, u)
 	inside(u, `git worktree add -q task; echo "$PWD/libs/ready/.git" >.git/worktrees/task/gitdir`, "--git-write")
 	inside(u, `refused put libs/ready/.git`, "--git-write")

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"testing"
 
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
 
@@ -26,7 +27,7 @@ func TestKeptFoldersLastForTheProjectAlone(t *testing.T) {
 }
 
 func TestARepositoryCannotChooseWhatIsKept(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	u.WriteFile(".egressbox/sandbox.json", `{"filesystem": {"keep": ["~/.tool"]}}`)
 	inside(u, `refused test -e ~/.tool`).WantStderr("filesystem.keep")
 }
@@ -75,7 +76,7 @@ func TestPruneLeavesDataUnlessForced(t *testing.T) {
 
 		u.Run("cache", "prune", "--all").WantStatus(0).WantStderr("it holds "+u.Path(folder), "--force").WantAbsent("removed")
 		var stores []struct{ ID string }
-		check(t, json.Unmarshal([]byte(u.Run("cache", "list", "--json").Stdout), &stores))
+		testkit.Must(t, json.Unmarshal([]byte(u.Run("cache", "list", "--json").Stdout), &stores))
 		if len(stores) != 1 {
 			t.Fatalf("got %v", stores)
 		}

@@ -114,7 +114,7 @@ func TestLocalBindingPublishesAllButReservedPorts(t *testing.T) {
 func TestAnAnswerOutlivesItsServer(t *testing.T) {
 	testneed.Program(t, "/usr/bin/python3", "python3")
 	const size = 8 << 20
-	u, port := newUser(t), freePort()
+	u, port := testnet.NewParallelUser(t), freePort()
 	process := u.Start("run", "--publish", port, "/usr/bin/python3", "-uc", `if 1:
 		import socket, sys
 		server = socket.create_server(("127.0.0.1", int(sys.argv[1])))
@@ -134,7 +134,7 @@ func TestAnAnswerOutlivesItsServer(t *testing.T) {
 }
 
 func TestPublishRefusals(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	served := regexp.MustCompile(`127\.0\.0\.1:(\d+)`)
 	serve := u.Start("serve", "--listen", "127.0.0.1:0")
 	servePort := served.FindStringSubmatch(serve.WaitFor("http://127.0.0.1:"))[1]
@@ -170,7 +170,7 @@ func TestLocalhostRuleReachesTheHost(t *testing.T) {
 }
 
 func TestLocalhostRuleAddedDuringARunWorksByName(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	testneed.Program(t, "curl", "curl")
 	port, _ := hostServer(t)
 	process := paused(u, `

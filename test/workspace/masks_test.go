@@ -116,7 +116,7 @@ func TestSuspendingARunSuspendsTheWholeSandbox(t *testing.T) {
 		}
 		want("S", "T")
 		suspend := func() {
-			check(t, process.Signal(syscall.SIGTSTP))
+			testkit.Must(t, process.Signal(syscall.SIGTSTP))
 			want("T", "T")
 			testkit.Eventually(t, "egressbox to stop", func() bool {
 				stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", process.Pid))
@@ -124,13 +124,13 @@ func TestSuspendingARunSuspendsTheWholeSandbox(t *testing.T) {
 			})
 		}
 		suspend()
-		check(t, process.Signal(syscall.SIGCONT))
+		testkit.Must(t, process.Signal(syscall.SIGCONT))
 		want("S", "T")
 
 		suspend()
 		outside(u, "git checkout -q other")
 		want("", "")
-		check(t, process.Signal(syscall.SIGCONT))
+		testkit.Must(t, process.Signal(syscall.SIGCONT))
 		process.Wait().WantStatus(137).WantStderr(".env was replaced")
 	})
 }
@@ -140,9 +140,9 @@ func TestAMaskIsWatchedWhileEgressboxItselfIsStopped(t *testing.T) {
 	withDeniedFiles(t, u)
 	process := paused(u, `sh -c 'sleep 600; :' `+u.Home+`-child & pause`)
 	testkit.Eventually(t, "the child", func() bool { return states(u.Home+"-child") != "" })
-	check(t, process.Signal(syscall.SIGSTOP))
+	testkit.Must(t, process.Signal(syscall.SIGSTOP))
 	outside(u, "git checkout -q other")
 	testkit.Eventually(t, "the child's end", func() bool { return states(u.Home+"-child") == "" })
-	check(t, process.Signal(syscall.SIGCONT))
+	testkit.Must(t, process.Signal(syscall.SIGCONT))
 	process.Wait().WantStatus(137).WantStderr(".env was replaced")
 }

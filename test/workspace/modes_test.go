@@ -23,14 +23,14 @@ func TestReadOnlyModeLeavesTheNetworkAlone(t *testing.T) {
 }
 
 func TestFullAccessSaysThatItIsNoBoundary(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	inside(u, `put ~/real`, "--sandbox", "danger-full-access", "-q").WantStderr("confines nothing")
 	wantEqual(t, "the file in home", u.ReadFile("~/real"), "changed\n")
 	u.Run("run", "--sandbox", "full-access", "--deny", "example.com", "--", "true").WantStatus(125).WantStderr("--deny")
 }
 
 func TestModeIsSavedForOneProject(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	makeRepository(t, u)
 	u.WriteSettings("// mine\n{}\n")
 	u.Run("mode").WantStatus(0).WantStdout("workspace-write (default)")

@@ -5,10 +5,12 @@ package workspace
 import (
 	"fmt"
 	"testing"
+
+	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
 
 func TestManyHiddenFolders(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	u.WriteSettings(`{"filesystem": {"denyRead": ["*.key"], "globsMatchExistingOnly": true}}`)
 	hide := func(count int) { outside(u, fmt.Sprintf("seq -f %%g.key %d | xargs mkdir -p", count)) }
 	const script = `refused ls 1.key; refused ls 99.key; put open`

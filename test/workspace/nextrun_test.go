@@ -6,12 +6,13 @@ import (
 	"os"
 	"testing"
 
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
 
 func TestLinkOnAGrantedPathDoesNotWidenTheNextRun(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	u.WriteFile("~/private/key", secret)
 	u.Mkdir("~/shared")
 	inside(u, `ln -s ~/private out; ln -s ~/private ~/shared/in; ln -s ~/private tools`, "--write", "~/shared")
@@ -27,7 +28,7 @@ func TestLinkOnAGrantedPathDoesNotWidenTheNextRun(t *testing.T) {
 }
 
 func TestGitFileDoesNotWidenTheNextRun(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	makeRepository(t, u)
 	outside(u, "git worktree add -q ../linked")
 	other := u.WithDir(u.Mkdir("~/another"))
@@ -39,7 +40,7 @@ func TestGitFileDoesNotWidenTheNextRun(t *testing.T) {
 }
 
 func TestProgramsThatARunWroteAreNotStartedOnTheHost(t *testing.T) {
-	u := newUser(t).WithBackend(testnet.Bwrap)
+	u := testnet.NewParallelUser(t).WithBackend(testnet.Bwrap)
 	makeRepository(t, u)
 	u.Mkdir("~/bin")
 	inside(u, `
@@ -53,7 +54,7 @@ func TestProgramsThatARunWroteAreNotStartedOnTheHost(t *testing.T) {
 }
 
 func TestRepositorySettingsThatARunWroteGrantNothing(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	u.WriteFile("~/private/key", secret)
 	inside(u, `mkdir .egressbox; echo '{"isolation": {"mode": "full-access"}, "filesystem": {"allowRead": ["~/private"]}}' >.egressbox/sandbox.json`).
 		WantStderr(".egressbox appeared during the run")
@@ -61,7 +62,7 @@ func TestRepositorySettingsThatARunWroteGrantNothing(t *testing.T) {
 }
 
 func TestProjectEntryIsNotRedirectedByALink(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	u.WriteFile("~/private/key", secret)
 	u.Mkdir("trusted")
 	other := u.WithDir(u.Mkdir("~/another"))
@@ -89,7 +90,7 @@ func TestOwnFilesAreOutOfReachWhateverIsGranted(t *testing.T) {
 }
 
 func TestSettingsInTheProjectAreNotFollowed(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	testneed.Program(t, "curl", "curl")
 	first, later := testnet.NewHost(t).Web(), testnet.NewHost(t).Web()
 	allowing := func(host *testnet.Host) string { return `{"network": {"allowedDomains": ["` + host.Name + `"]}}` }
@@ -102,14 +103,14 @@ func TestSettingsInTheProjectAreNotFollowed(t *testing.T) {
 }
 
 func TestReadOnlyRunLeavesNothingInTheCache(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	inside(u, `put ~/.cache/code`, "--sandbox", "read-only")
 	inside(u, `refused test -e ~/.cache/code`)
 	inside(u, `test -e ~/.cache/code`, "--sandbox", "read-only")
 }
 
 func TestARepositoryThatARunMadeShedsNoDenial(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	makeRepository(t, u)
 	for _, name := range []string{".env", "src/key", "src/other-key", "lib/target"} {
 		u.WriteFile(name, secret)
@@ -129,8 +130,8 @@ func TestHomeThatCannotBeWrittenIsAnnounced(t *testing.T) {
 	if !testnet.UsersAreDistinct() {
 		t.Skip("file permissions do not bind the ordinary user")
 	}
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	home := u.Mkdir("~/locked")
-	check(t, os.Chmod(home, 0o500))
+	testkit.Must(t, os.Chmod(home, 0o500))
 	inside(u.WithEnv("HOME="+home), `put file; put ~/.cache/file`).WantStderr("XDG_STATE_HOME")
 }

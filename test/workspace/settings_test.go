@@ -11,7 +11,7 @@ import (
 )
 
 func TestSettingsAsPeopleSaveThem(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	project := u.WithDir(u.Mkdir("~/Mes Projets/été [1]"))
 	u.WriteFile("~/Mes Projets/été [1]/clé privée", secret)
 	u.WriteFile("~/mes données/table", "text")
@@ -26,7 +26,7 @@ func TestSettingsAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestPrecedence(t *testing.T) {
-	u := newUser(t).WithAdminSettings(`{"environment": {"set": {"A": "admin", "B": "admin"}}}`)
+	u := testnet.NewParallelUser(t).WithAdminSettings(`{"environment": {"set": {"A": "admin", "B": "admin"}}}`)
 	u.WriteSettings(`{
 		"environment": {"set": {"B": "user", "C": "user"}},
 		"projects": {"~/project": {"environment": {"set": {"C": "project", "D": "project"}}}},
@@ -41,7 +41,7 @@ func TestPrecedence(t *testing.T) {
 }
 
 func TestRepositoryOnlyTightens(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	testneed.Program(t, "curl", "curl")
 	granted, denied := testnet.NewHost(t).Web(), testnet.NewHost(t).Web()
 	u.WriteFile(".env", secret)
@@ -61,7 +61,7 @@ func TestRepositoryOnlyTightens(t *testing.T) {
 func TestAdministratorHoldsOverFlags(t *testing.T) {
 	testneed.Program(t, "curl", "curl")
 	listed, other := testnet.NewHost(t).Web(), testnet.NewHost(t).Web()
-	u := newUser(t).WithAdminSettings(`{
+	u := testnet.NewParallelUser(t).WithAdminSettings(`{
 		"network": {"strictAllowlist": true, "allowedDomains": ["` + listed.Name + `"]},
 		"filesystem": {"denyRead": ["~/.aws"]}
 	}`)
@@ -76,7 +76,7 @@ func TestAdministratorHoldsOverFlags(t *testing.T) {
 }
 
 func TestConfigCommands(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	wantEqual(t, "the path", u.Run("config", "path").WantStatus(0).Stdout, u.SettingsFile+"\n")
 	u.WriteSettings(`{
 		"network": {"allowedDomains": ["api.example.com"],
@@ -103,7 +103,7 @@ func TestConfigCommands(t *testing.T) {
 }
 
 func TestDryRunShowsThePlanAndChangesNothing(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	u.WriteFile("~/data/table", "")
 	u.WriteFile(".env", "")
 	u.WriteSettings(`{"filesystem": {"denyRead": [".env", "later"]}}`)
@@ -114,7 +114,7 @@ func TestDryRunShowsThePlanAndChangesNothing(t *testing.T) {
 }
 
 func TestAgentPresetKeepsItsStateApart(t *testing.T) {
-	u := newUser(t).WithEnv("ANTHROPIC_API_KEY=for-the-agent", "OPENAI_API_KEY="+secret)
+	u := testnet.NewParallelUser(t).WithEnv("ANTHROPIC_API_KEY=for-the-agent", "OPENAI_API_KEY="+secret)
 	testneed.Program(t, "curl", "curl")
 	testnet.ClaimHost(t, "api.anthropic.com").Web()
 	other := testnet.ClaimHost(t, "api.openai.com").Web()

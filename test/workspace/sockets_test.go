@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
@@ -141,7 +142,7 @@ func TestASocketThatGoesDuringTheLaunchLeavesNothing(t *testing.T) {
 	testneed.Program(t, "/usr/bin/python3", "python3")
 	u := testnet.NewUser(t, testnet.Ordinary).WithBackend(testnet.Bwrap)
 	bwrap, err := exec.LookPath("bwrap")
-	check(t, err)
+	testkit.Must(t, err)
 	u.WriteSettings(`{"isolation": {"allowNestedNamespaces": true}}`)
 	u.Launch(u.Command(u.WriteFile("sockets", socketTool), "bind", u.Path("live"), u.Path("alone"), u.Mkdir("folder")+"/socket")).WaitFor("bound")
 	for _, gone := range []string{"alone", "folder"} {

@@ -37,7 +37,7 @@ func TestWorkIsNamedAfterAStop(t *testing.T) {
 }
 
 func TestScratchFilesAreThrownAwayInSilence(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	makeRepository(t, u)
 	testneed.Program(t, "npm", "npm")
 	testneed.Program(t, "python3", "python3")
@@ -48,7 +48,7 @@ func TestScratchFilesAreThrownAwayInSilence(t *testing.T) {
 }
 
 func TestTheSearchForLostWorkTakesHostileFolders(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	u.WriteFile("~/private/"+secret, "")
 	u.Mkdir("~/data")
 	u.Symlink("data", "~/alias")

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
@@ -64,7 +65,7 @@ func TestSecretsAreLeftOutOfTheEnvironment(t *testing.T) {
 }
 
 func TestTrustStoreUnderHomeIsShown(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	testneed.Program(t, "curl", "curl")
 	host := testnet.NewHost(t).Web()
 	authority := u.ReadFile(testnet.CABundle)
@@ -76,7 +77,7 @@ func TestTrustStoreUnderHomeIsShown(t *testing.T) {
 }
 
 func TestPresetLeadsAMovedCacheToTheLastingOne(t *testing.T) {
-	u := newUser(t)
+	u := testnet.NewParallelUser(t)
 	moved := u.Mkdir("~/elsewhere")
 	u = u.WithEnv("CARGO_HOME=" + moved)
 	inside(u, `put "$CARGO_HOME/registry/crate"`, "--preset", "cargo")
@@ -85,7 +86,7 @@ func TestPresetLeadsAMovedCacheToTheLastingOne(t *testing.T) {
 }
 
 func TestOwnNameNeedsNoLookUp(t *testing.T) {
-	inside(newUser(t), `getent hosts "$(uname -n)"; getent ahosts "$(uname -n)"`, "--fail-on-block")
+	inside(testnet.NewParallelUser(t), `getent hosts "$(uname -n)"; getent ahosts "$(uname -n)"`, "--fail-on-block")
 }
 
 // It changes /etc, so it does not run in parallel.
@@ -93,10 +94,10 @@ func TestUserFromADirectoryService(t *testing.T) {
 	testneed.Program(t, "ssh", "openssh-client")
 	for _, path := range []string{"/etc/passwd", "/etc/group"} {
 		before, err := os.ReadFile(path)
-		check(t, err)
-		t.Cleanup(func() { check(t, os.WriteFile(path, before, 0o644)) })
+		testkit.Must(t, err)
+		t.Cleanup(func() { testkit.Must(t, os.WriteFile(path, before, 0o644)) })
 		first, _, _ := strings.Cut(string(before), "\n")
-		check(t, os.WriteFile(path, []byte(first+"\n"), 0o644))
+		testkit.Must(t, os.WriteFile(path, []byte(first+"\n"), 0o644))
 	}
 	u := testnet.NewUser(t, testnet.Ordinary).WithEnv("USER=from.ldap")
 	outside(u, "refused whoami")
@@ -107,12 +108,12 @@ func TestUserFromADirectoryService(t *testing.T) {
 func TestSSHReadsTheSystemsIncludedSettings(t *testing.T) {
 	testneed.Program(t, "ssh", "openssh-client")
 	const included, linked = "/etc/ssh/ssh_config.d/50-test.conf", "/etc/ssh/linked.conf"
-	check(t, os.MkdirAll("/etc/ssh/ssh_config.d", 0o755))
-	check(t, os.WriteFile("/etc/ssh/ssh_config", []byte("Include /etc/ssh/ssh_config.d/*.conf\n"), 0o644))
-	check(t, os.WriteFile(included, []byte("Port 2222\nInclude "+linked+"\n"), 0o644))
-	check(t, os.WriteFile("/etc/ssh/target.conf", []byte("User deep\n"), 0o644))
-	check(t, os.Symlink("target.conf", linked))
-	t.Cleanup(func() { check(t, os.Remove(included)); check(t, os.Remove(linked)) })
+	testkit.Must(t, os.MkdirAll("/etc/ssh/ssh_config.d", 0o755))
+	testkit.Must(t, os.WriteFile("/etc/ssh/ssh_config", []byte("Include /etc/ssh/ssh_config.d/*.conf\n"), 0o644))
+	testkit.Must(t, os.WriteFile(included, []byte("Port 2222\nInclude "+linked+"\n"), 0o644))
+	testkit.Must(t, os.WriteFile("/etc/ssh/target.conf", []byte("User deep\n"), 0o644))
+	testkit.Must(t, os.Symlink("target.conf", linked))
+	t.Cleanup(func() { testkit.Must(t, os.Remove(included)); testkit.Must(t, os.Remove(linked)) })
 	for _, backend := range []testnet.Backend{testnet.Bwrap, testnet.Builtin} {
 		inside(testnet.NewUser(t, testnet.Ordinary).WithBackend(backend), "ssh -TG example.com").WantStdout("port 2222", "user deep")
 	}

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/egressbox/egressbox/internal/testkit"
 	"github.com/egressbox/egressbox/internal/testkit/testneed"
 	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
@@ -40,19 +41,6 @@ same() { [ "$1" = "$2" ] || { printf 'got:\n%s\nwant:\n%s\n' "$1" "$2" >&2; exit
 pause() { echo paused; read -r _; }
 `
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func newUser(t *testing.T) *testnet.User {
-	t.Helper()
-	t.Parallel()
-	return testnet.NewUser(t, testnet.Ordinary)
-}
-
 func runArgs(script string, flags []string) []string {
 	return append(append([]string{"run"}, flags...), "--", "sh", "-c", prelude+script)
 }
@@ -72,7 +60,7 @@ func paused(u *testnet.User, script string, flags ...string) *testnet.Process {
 func resume(t *testing.T, process *testnet.Process) testnet.Result {
 	t.Helper()
 	_, err := io.WriteString(process.Stdin, "\n")
-	check(t, err)
+	testkit.Must(t, err)
 	return process.Wait()
 }
 
@@ -102,7 +90,7 @@ func makeRepository(t *testing.T, u *testnet.User) {
 func listing(t *testing.T, u *testnet.User) string {
 	t.Helper()
 	var lines strings.Builder
-	check(t, filepath.WalkDir(u.Home, func(path string, entry fs.DirEntry, err error) error {
+	testkit.Must(t, filepath.WalkDir(u.Home, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
 		}

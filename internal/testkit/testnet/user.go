@@ -68,6 +68,13 @@ func NewUser(t T, account Account) *User {
 	return newUser(t, account, tempDir(t, string(account)))
 }
 
+// NewParallelUser marks the test as parallel, and returns an ordinary user.
+func NewParallelUser(t *testing.T) *User {
+	t.Helper()
+	t.Parallel()
+	return NewUser(t, Ordinary)
+}
+
 // NewUserOnDisk is [NewUser] with the home and the project on a disk's file
 // system. Unlike tmpfs, ext4 soon gives a deleted file's inode number to a new one.
 func NewUserOnDisk(t T, account Account) *User {
