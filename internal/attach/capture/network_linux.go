@@ -212,10 +212,10 @@ func (n *Network) Install(hostPorts []PortRange) (_ *Sockets, err error) {
 	} else {
 		n.Warnings = append(n.Warnings, "UDP is refused, but is neither logged nor counted: "+logErr.Error())
 	}
-	if needed := n.chains; n.target.Self {
-		// Without the module nft_socket, it is only slower.
-		if n.chains = slices.Concat(needed, untrackingChains()); n.commitChains() != nil {
-			n.chains = needed
+	if n.target.Self {
+		_ = n.addChains(untrackingChains()...) // without the module nft_socket, it is only slower
+		if err := n.addChains(zoningChain()); err != nil {
+			n.Warnings = append(n.Warnings, "some look-ups will fail under load, because this kernel has no conntrack zones: "+err.Error())
 		}
 	}
 	if n.target.Interface == "" {
@@ -298,7 +298,23 @@ func (n *Network) Wait(ctx context.Context, restored func()) error {
 }
 
 func (n *Network) commitChains() error {
-	return n.commit(func(builder *nftables.Conn) error { return build(builder, n.table, n.chains) })
+	batch, err := netsetup.Batch(func(builder *nftables.Conn) error { return build(builder, n.table, n.chains) })
+	if err != nil {
+		return err
+	}
+	correctZones(batch)
+	return n.netfilter(batch, nil)
+}
+
+// addChains changes nothing if it fails.
+func (n *Network) addChains(more ...chain) error {
+	before := n.chains
+	n.chains = slices.Concat(before, more)
+	err := n.commitChains()
+	if err != nil {
+		n.chains = before
+	}
+	return err
 }
 
 // hasEveryRule lets an administrator add to them.
