@@ -4,6 +4,7 @@ package soak
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,6 +18,8 @@ import (
 	"time"
 
 	"github.com/miekg/dns"
+
+	"github.com/egressbox/egressbox/internal/testkit/testnet"
 )
 
 // agentArgument makes the test binary the program inside a sandbox.
@@ -48,7 +51,7 @@ type order struct {
 type tally map[string]int
 
 type agent struct {
-	proxy   string
+	proxy   string // empty in a network that egressbox is attached to
 	lasting net.Conn
 	serial  int
 
@@ -99,11 +102,7 @@ func (a *agent) once(what verb, target string, deadline time.Time) (string, erro
 	switch what {
 	case ping:
 		_ = a.lasting.SetDeadline(deadline)
-		if _, err := a.lasting.Write([]byte{0}); err != nil {
-			return "", err
-		}
-		_, err := a.lasting.Read(make([]byte, 1))
-		return "ok", err
+		return "ok", echo(a.lasting)
 	case release:
 		for _, conn := range a.kept {
 			conn.Close()
@@ -112,18 +111,37 @@ func (a *agent) once(what verb, target string, deadline time.Time) (string, erro
 		return "ok", nil
 	case lookUp:
 		client := dns.Client{Timeout: time.Until(deadline)}
-		reply, _, err := client.Exchange(new(dns.Msg).SetQuestion(target+".", dns.TypeA), "127.0.0.1:53")
+		reply, _, err := client.Exchange(new(dns.Msg).SetQuestion(target+".", dns.TypeA), a.resolver())
 		if err != nil {
 			return "", err
 		}
 		return dns.RcodeToString[reply.Rcode], nil
 	default:
-		return a.useProxy(what, target, deadline)
+		return a.open(what, target, deadline)
 	}
 }
 
-func (a *agent) useProxy(what verb, target string, deadline time.Time) (outcome string, err error) {
-	conn, err := net.Dial("tcp", a.proxy)
+func echo(conn net.Conn) error {
+	if _, err := conn.Write([]byte{0}); err != nil {
+		return err
+	}
+	_, err := conn.Read(make([]byte, 1))
+	return err
+}
+
+func (a *agent) resolver() string {
+	if a.proxy == "" {
+		return testnet.ResolverIPv4.String() + ":53"
+	}
+	return "127.0.0.1:53"
+}
+
+func (a *agent) open(what verb, target string, deadline time.Time) (outcome string, err error) {
+	address, url := cmp.Or(a.proxy, target), "http://"+target+"/"
+	if a.proxy == "" && what == get {
+		address, url = target+":80", "/"
+	}
+	conn, err := (&net.Dialer{Deadline: deadline}).Dial("tcp", address)
 	if err != nil {
 		return "", err
 	}
@@ -146,7 +164,9 @@ func (a *agent) useProxy(what verb, target string, deadline time.Time) (outcome 
 		return "ok", err
 	}
 	if what == get {
-		request = "GET http://" + target + "/ HTTP/1.1\r\nHost: " + target + "\r\n\r\n"
+		request = "GET " + url + " HTTP/1.1\r\nHost: " + target + "\r\n\r\n"
+	} else if a.proxy == "" {
+		return "200", echo(conn)
 	}
 	if _, err := fmt.Fprint(conn, request); err != nil {
 		return "", err

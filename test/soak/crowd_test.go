@@ -41,6 +41,23 @@ func files(t *testing.T, root string) (paths []string) {
 	return paths
 }
 
+func wantNoMoreProcesses(t *testing.T, before []string) {
+	t.Helper()
+	testkit.EventuallySucceeds(t, func() error {
+		if now := processes(t); len(now) > len(before) {
+			return fmt.Errorf("the processes were %v, and are %v", before, now)
+		}
+		return nil
+	})
+}
+
+func wantNoMoreFiles(t *testing.T, root string, before []string) {
+	t.Helper()
+	if left := slices.DeleteFunc(files(t, root), func(path string) bool { return slices.Contains(before, path) }); len(left) > 0 {
+		t.Errorf("%d files were left, such as %s", len(left), left[0])
+	}
+}
+
 func TestTwoHundredSandboxesLeaveNothingBehind(t *testing.T) {
 	testneed.Program(t, "curl", "curl")
 	count := 200
@@ -89,15 +106,8 @@ func TestTwoHundredSandboxesLeaveNothingBehind(t *testing.T) {
 	serve.wantExactly("egressbox_connections_active", 0)
 	serve.wantNoLeak()
 	stranger.WantUntouched()
-	testkit.EventuallySucceeds(t, func() error {
-		if now := processes(t); len(now) > len(processesBefore) {
-			return fmt.Errorf("the processes were %v, and are %v", processesBefore, now)
-		}
-		return nil
-	})
+	wantNoMoreProcesses(t, processesBefore)
 	// What a killed run could not tidy, the next one does.
 	end(launch(0))
-	if left := slices.DeleteFunc(files(t, u.Home), func(path string) bool { return slices.Contains(filesBefore, path) }); len(left) > 0 {
-		t.Errorf("%d files were left, such as %s", len(left), left[0])
-	}
+	wantNoMoreFiles(t, u.Home, filesBefore)
 }

@@ -56,27 +56,38 @@ func must(t *testing.T, err error) {
 type gauge struct {
 	t        *testing.T
 	url      string
+	page     func() string
 	baseline map[string]float64
 }
 
-func newGauge(t *testing.T, line string) *gauge {
+// newGauge takes a line that holds the address. fetch is for one in another network, and may be nil.
+func newGauge(t *testing.T, line string, fetch func(url string) string) *gauge {
 	t.Helper()
 	_, rest, _ := strings.Cut(line, "http://")
 	address := rest[:strings.IndexAny(rest, "/;")]
 	g := &gauge{t: t, url: "http://" + address}
+	if fetch == nil {
+		fetch = g.get
+	}
+	g.page = func() string { return fetch(g.url + "/metrics") }
 	g.baseline = map[string]float64{descriptors: g.sum(descriptors), goroutines: g.sum(goroutines)}
 	return g
+}
+
+func (g *gauge) get(url string) string {
+	g.t.Helper()
+	response, err := http.Get(url)
+	must(g.t, err)
+	defer response.Body.Close()
+	page, err := io.ReadAll(response.Body)
+	must(g.t, err)
+	return string(page)
 }
 
 // sum adds up the series whose name or labels hold text, but for times.
 func (g *gauge) sum(text string) (total float64) {
 	g.t.Helper()
-	response, err := http.Get(g.url + "/metrics")
-	must(g.t, err)
-	defer response.Body.Close()
-	page, err := io.ReadAll(response.Body)
-	must(g.t, err)
-	for line := range strings.Lines(string(page)) {
+	for line := range strings.Lines(g.page()) {
 		if line[0] != '#' && strings.Contains(line, text) && !strings.Contains(line, "_timestamp_seconds") {
 			value, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64)
 			must(g.t, err)
@@ -119,6 +130,7 @@ type box struct {
 	t *testing.T
 	// origin is allowed, with the names below it. stranger is not.
 	origin, stranger *testnet.Host
+	refused          string // how the agent names the stranger
 	orders           int
 }
 
@@ -127,20 +139,33 @@ type boxOptions struct {
 	openFiles int
 }
 
-func startBox(t *testing.T, u *testnet.User, options boxOptions) *box {
+// newBox returns one that has not started, the flags that allow its origin, and the path of the agent.
+func newBox(t *testing.T, u *testnet.User) (b *box, flags []string, agent string) {
 	t.Helper()
-	b := &box{t: t, origin: testnet.NewHost(t).Web().TCP(echoPort, testnet.Echo), stranger: testnet.NewHost(t).Web()}
+	b = &box{t: t, origin: testnet.NewHost(t).Web().TCP(echoPort, testnet.Echo), stranger: testnet.NewHost(t).Web()}
 	b.origin.Subdomain("*")
+	b.refused = b.stranger.Name
 	self, err := os.ReadFile("/proc/self/exe")
 	must(t, err)
+	flags = []string{"--metrics-listen", "127.0.0.1:0", "--allow", b.origin.Name, "--allow", "*." + b.origin.Name, "--allow", b.origin.IPv4.String()}
+	return b, flags, u.WriteFile("agent", string(self))
+}
+
+func startBox(t *testing.T, u *testnet.User, options boxOptions) *box {
+	t.Helper()
+	b, flags, agent := newBox(t, u)
 	args := slices.Concat(
-		[]string{"-c", `ulimit -n "$0" && exec egressbox run --metrics-listen 127.0.0.1:0 "$@"`, strconv.Itoa(cmp.Or(options.openFiles, 8192))},
-		[]string{"--allow", b.origin.Name, "--allow", "*." + b.origin.Name, "--allow", b.origin.IPv4.String()},
-		options.flags, []string{"--", u.WriteFile("agent", string(self)), agentArgument})
+		[]string{"-c", `ulimit -n "$0" && exec egressbox run "$@"`, strconv.Itoa(cmp.Or(options.openFiles, 8192))},
+		flags, options.flags, []string{"--", agent, agentArgument})
 	b.Process = u.WithTimeout(3 * patience).Launch(u.Command("sh", args...))
-	b.want(order{Verb: hold, Target: fmt.Sprintf("%s:%d", b.origin.IPv4, echoPort)}, "200")
-	b.gauge = newGauge(t, b.WaitFor("/metrics"))
+	b.holdTunnel()
+	b.gauge = newGauge(t, b.WaitFor("/metrics"), nil)
 	return b
+}
+
+func (b *box) holdTunnel() {
+	b.t.Helper()
+	b.want(order{Verb: hold, Target: fmt.Sprintf("%s:%d", b.origin.IPv4, echoPort)}, "200")
 }
 
 func (b *box) do(o order) (outcomes tally) {
@@ -150,7 +175,7 @@ func (b *box) do(o order) (outcomes tally) {
 	b.orders++
 	line := b.WaitFor(fmt.Sprintf("end %d.", b.orders))
 	must(b.t, json.NewDecoder(strings.NewReader(line[strings.IndexByte(line, '{'):])).Decode(&outcomes))
-	if o.Count > 1 {
+	if o.Count >= 100 {
 		b.t.Logf("%s %s: %v", o.Verb, o.Target, outcomes)
 	}
 	return outcomes
@@ -181,7 +206,7 @@ func (b *box) finish() testnet.Result {
 	b.wantExactly("egressbox_connections_active", 1)
 	b.wantNoLeak()
 	b.want(order{Verb: get, Target: b.origin.IPv4.String()}, "200")
-	b.want(order{Verb: get, Target: b.stranger.Name}, "403")
+	b.want(order{Verb: get, Target: b.refused}, "403")
 	b.stranger.WantUntouched()
 	must(b.t, b.Stdin.Close())
 	return b.Wait().WantStatus(0)
@@ -192,7 +217,7 @@ func newUser(t *testing.T) *testnet.User { return testnet.NewUser(t, testnet.Ord
 func startServe(t *testing.T, u *testnet.User) (*testnet.Process, *gauge) {
 	t.Helper()
 	serve := u.Start("serve", "--listen", "127.0.0.1:0")
-	return serve, newGauge(t, serve.WaitFor("; sign in at"))
+	return serve, newGauge(t, serve.WaitFor("; sign in at"), nil)
 }
 
 // watch makes serve count as an approver.
