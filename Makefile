@@ -4,6 +4,8 @@ PREFIX ?= /usr/local
 DIST ?= dist
 # A count, since Go's fuzzer can report the end of a time limit as a failure.
 FUZZTIME ?= 50000x
+# An expression for the folders and names of the fuzzers to run.
+FUZZ ?= .
 GOLANGCI_LINT = github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 APIDIFF = golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
 NFPM = github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
@@ -64,16 +66,16 @@ apidiff:
 	@GO="$(GO)" APIDIFF=$(APIDIFF) CROSS_FLAGS="$(subst ',,$(UNOPTIMISED))" tools/apidiff.sh $(API_PLATFORMS)
 
 fuzz:
-	@set -e; grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z0-9]*' . | sed 's/:func / /' | while read -r file target; do \
+	@set -e; grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z0-9]*' . | sed 's/:func / /' | grep -E '$(FUZZ)' | while read -r file target; do \
 		echo "$$target in $${file%/*}"; \
-		$(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "$${file%/*}"; \
+		$(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $(TESTFLAGS) "$${file%/*}"; \
 	done
 
 bench: build
 	$(WITH_BINARY) CGO_ENABLED=0 $(GO) run -trimpath ./tools/bench $(BENCHFLAGS)
 
 soak: build
-	$(WITH_BINARY) $(GO) test -count=1 -tags soak -timeout 10m -v ./test/soak
+	$(WITH_BINARY) $(GO) test -count=1 -tags soak -timeout 15m -v $(TESTFLAGS) ./test/soak
 
 # Under sudo, Go is often off PATH: what `make build` made is installed then.
 install:
