@@ -14,6 +14,7 @@ import (
 	"github.com/egressbox/egressbox/internal/cli"
 	"github.com/egressbox/egressbox/internal/launch"
 	"github.com/egressbox/egressbox/internal/overlay"
+	"github.com/egressbox/egressbox/internal/printable"
 	"github.com/egressbox/egressbox/internal/workspace"
 )
 
@@ -160,7 +161,7 @@ func inProject(typed []string, dir, project string) (paths overlay.Paths, _ erro
 
 func printList[Item fmt.Stringer](items []Item, asJSON bool, none string) error {
 	if asJSON {
-		return json.NewEncoder(os.Stdout).Encode(append([]Item{}, items...))
+		return json.NewEncoder(printable.JSON(os.Stdout)).Encode(append([]Item{}, items...))
 	}
 	if len(items) == 0 {
 		report(none)

@@ -69,7 +69,7 @@ func showConfig(options cli.Options, asJSON bool) error {
 		return err
 	}
 	if asJSON {
-		return scope.Settings.WriteJSON(os.Stdout)
+		return scope.Settings.WriteJSON(printable.JSON(os.Stdout))
 	}
 	return scope.Settings.WriteText(os.Stdout)
 }

@@ -30,7 +30,7 @@ func Print(ctx context.Context, out io.Writer, stateDir string, view View, notif
 	log := reader{stateDir: stateDir}
 	defer log.close()
 	buffered := bufio.NewWriter(out)
-	encoder := json.NewEncoder(buffered)
+	encoder := json.NewEncoder(printable.JSON(buffered))
 	wanted := view.wanted()
 	show := func(line entry) error {
 		switch {

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/egressbox/egressbox/internal/printable"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -75,7 +76,7 @@ func (s *Stream) take(lastWrite error) (batch []entry) {
 
 func (s *Stream) write(batch []entry) error {
 	var lines bytes.Buffer
-	encoder := json.NewEncoder(&lines)
+	encoder := json.NewEncoder(printable.JSON(&lines))
 	for _, line := range batch {
 		whole := lines.Len()
 		if err := encoder.Encode(line.inUTC()); err != nil {

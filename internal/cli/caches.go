@@ -34,7 +34,7 @@ func PrintCaches(out io.Writer, asJSON bool) error {
 	if err != nil {
 		return err
 	} else if asJSON {
-		return json.NewEncoder(out).Encode(stores)
+		return json.NewEncoder(printable.JSON(out)).Encode(stores)
 	}
 	var text strings.Builder
 	var total int64

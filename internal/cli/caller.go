@@ -59,7 +59,7 @@ func PrintSandboxes(out io.Writer, asJSON bool) error {
 		return err
 	}
 	if asJSON {
-		return json.NewEncoder(out).Encode(append([]live.Info{}, alive...))
+		return json.NewEncoder(printable.JSON(out)).Encode(append([]live.Info{}, alive...))
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "ID\tNAME\tAGE\tPROJECT\tCOMMAND")

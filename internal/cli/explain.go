@@ -35,7 +35,7 @@ func explained[Facts any](decision config.Choice, text string, facts Facts) (Exp
 func (e Explanation) Print(out io.Writer, asJSON bool) error {
 	line := printable.Line(string(e.Decision) + ": " + e.text)
 	if asJSON {
-		line = string(e.json)
+		line, out = string(e.json), printable.JSON(out)
 	}
 	_, err := fmt.Fprintln(out, line)
 	return err

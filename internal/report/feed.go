@@ -80,7 +80,7 @@ func writeLine[Line any](f *Feed, line Line) {
 	if f.failed {
 		return
 	}
-	if err := json.NewEncoder(f.output).Encode(line); err != nil {
+	if err := json.NewEncoder(printable.JSON(f.output)).Encode(line); err != nil {
 		f.failed = true
 		f.warn("no more events are written: " + err.Error())
 	}

@@ -7,11 +7,14 @@ import (
 	"encoding/json"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/egressbox/egressbox/approvals"
 	"github.com/egressbox/egressbox/internal/events/queue"
+	"github.com/egressbox/egressbox/internal/hosttrust"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -92,4 +95,28 @@ func FuzzAnswer(f *testing.F) {
 			t.Errorf("taken: %t; the events are %+v", isTaken, all)
 		}
 	})
+}
+
+func TestJSONFilesCannotActOnATerminal(t *testing.T) {
+	dir := t.TempDir()
+	paths := Paths{Report: filepath.Join(dir, "report"), Events: filepath.Join(dir, "events")}
+	files, err := paths.Open(hosttrust.Record{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	event, tally := eventOf("example.com:443", policy.Blocked), &Tally{}
+	event.Process = &policy.Process{Command: []string{"é\u009b2J"}}
+	tally.Observe(event)
+	feed := files.Feed(func(line string) { t.Error(line) })
+	feed.Decision(event)
+	feed.Exit(0, "")
+	feed.Queue.Flush(t.Context(), time.Minute)
+	if err := files.Write(Report{}.With(tally)); err != nil {
+		t.Fatal(err)
+	}
+	for _, path := range []string{paths.Report, paths.Events} {
+		if content, err := os.ReadFile(path); !strings.Contains(string(content), `"é\u009b2J"`) {
+			t.Errorf("%s holds %q: %v", path, content, err)
+		}
+	}
 }

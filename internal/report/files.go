@@ -14,6 +14,7 @@ import (
 
 	"github.com/egressbox/egressbox/internal/fileview/quarantine"
 	"github.com/egressbox/egressbox/internal/hosttrust"
+	"github.com/egressbox/egressbox/internal/printable"
 )
 
 // Paths are the values of the three flags. Each may be empty, or /dev/fd/N.
@@ -168,7 +169,7 @@ func (f *Files) Write(r Report) (err error) {
 	if f.isMarkdown {
 		_, err = f.report.WriteString(r.Markdown())
 	} else {
-		err = json.NewEncoder(f.report).Encode(r)
+		err = json.NewEncoder(printable.JSON(f.report)).Encode(r)
 	}
 	if err = errors.Join(err, f.report.Close()); err != nil {
 		return fmt.Errorf("cannot write the report: %w", err)

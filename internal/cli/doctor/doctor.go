@@ -197,7 +197,7 @@ func (r Report) Healthy() bool {
 // Print writes a table, or one JSON object.
 func (r Report) Print(out io.Writer, asJSON bool) error {
 	if asJSON {
-		return json.NewEncoder(out).Encode(struct {
+		return json.NewEncoder(printable.JSON(out)).Encode(struct {
 			Healthy bool   `json:"healthy"`
 			Layers  Report `json:"layers"`
 		}{r.Healthy(), r})

@@ -9,14 +9,10 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"strings"
-	"time"
-	"unicode/utf16"
 
 	"github.com/egressbox/egressbox/approvals"
 	"github.com/egressbox/egressbox/internal/daemon/runlink"
 	"github.com/egressbox/egressbox/internal/printable"
-	"github.com/egressbox/egressbox/policy"
 )
 
 const (
@@ -57,6 +53,18 @@ func (c *Client) Answer(ctx context.Context, id string, answer approvals.Reply) 
 	return err
 }
 
+// Answers returns the answers that last until their runs end.
+func (c *Client) Answers(ctx context.Context) ([]approvals.Remembered, error) {
+	list, err := call[answerList](ctx, c, http.MethodGet, "/v1/answers", nil)
+	return list.Answers, err
+}
+
+// Withdraw returns once the run has forgotten the answer, and closed what it had opened.
+func (c *Client) Withdraw(ctx context.Context, id string) error {
+	_, err := call[approvals.Remembered](ctx, c, http.MethodDelete, "/v1/answers/"+url.PathEscape(id), nil)
+	return err
+}
+
 // SignInLink returns a new one-time link to the page.
 func (c *Client) SignInLink(ctx context.Context) (string, error) {
 	fresh, err := call[signInLink](ctx, c, http.MethodPost, "/v1/sign-in-links", nil)
@@ -93,78 +101,4 @@ func call[T any](ctx context.Context, c *Client, method, path string, body []byt
 		refused.Error = "serve answered " + response.Status
 	}
 	return result, errors.New(printable.Line(refused.Error))
-}
-
-// PrintQuestions writes questions for a terminal, or as the API's JSON.
-func PrintQuestions(out io.Writer, questions []approvals.Question, asJSON bool) error {
-	if asJSON {
-		return printJSON(out, questionList{append([]approvals.Question{}, questions...)})
-	}
-	var text strings.Builder
-	if len(questions) == 0 {
-		text.WriteString("No question is open. For the next 30 seconds, new ones will wait for an answer.\n")
-	}
-	for i, question := range questions {
-		if i > 0 {
-			text.WriteString("\n")
-		}
-		describeQuestion(&text, question)
-	}
-	_, err := io.WriteString(out, text.String())
-	return err
-}
-
-func printJSON[T any](out io.Writer, value T) error {
-	encoded, err := json.Marshal(value)
-	if err == nil {
-		_, err = fmt.Fprintln(out, toASCII(string(encoded)))
-	}
-	return err
-}
-
-// toASCII escapes what JSON may leave as it is, and a terminal would act on, such as U+009B.
-func toASCII(encoded string) string {
-	var text strings.Builder
-	for _, unit := range utf16.Encode([]rune(encoded)) {
-		if unit > '~' {
-			fmt.Fprintf(&text, `\u%04x`, unit)
-		} else {
-			text.WriteByte(byte(unit))
-		}
-	}
-	return text.String()
-}
-
-func describeQuestion(text *strings.Builder, question approvals.Question) {
-	field := func(name, value string) {
-		if value != "" {
-			fmt.Fprintf(text, "  %-11s%s\n", name, printable.Line(value))
-		}
-	}
-	id := printable.Line(question.ID)
-	fmt.Fprintf(text, "%s  (%s left)\n", id, max(0, time.Until(question.ExpiresAt)).Round(time.Second))
-	answers := "once|deny"
-	if question.Kind == approvals.KindNetwork {
-		field("connect to", policy.Target{Host: question.Host, Port: question.Port}.String())
-		field("rule", question.Rule)
-		answers = "once|run|save|save-project|deny|save-deny"
-	}
-	field("command", question.Command)
-	field("action", question.Action)
-	field("repository", question.Repository)
-	field("refs", printable.Command(question.Refs))
-	if len(question.Dangers) > 0 {
-		field("DANGER", question.Detail)
-	} else {
-		field("why", question.Detail)
-	}
-	if program := question.Program; program != nil {
-		field("program", program.String())
-		field("in", program.Dir)
-		field("", "(by its own account, which can be false)")
-	}
-	field("sandbox", strings.TrimSpace(question.Sandbox.ID+" "+question.Sandbox.Name))
-	field("running", printable.Command(question.Sandbox.Command))
-	field("project", question.Sandbox.Project)
-	field("answer", "egressbox approvals answer "+id+" "+answers)
 }
