@@ -121,11 +121,7 @@ func (p *actionPolicy) add(found remote) {
 	if !found.isHTTP {
 		p.tunnels = append(p.tunnels, found.target)
 	}
-	forge := policy.Target{Host: found.target.Host}
-	if forge.Host.IsLocalhost() {
-		forge = found.target // its other ports are other services
-	}
-	p.forges = append(p.forges, policy.RuleFor(forge))
+	p.forges = append(p.forges, found.forge())
 }
 
 func (p *actionPolicy) isOpaqueTunnel(target policy.Target) bool {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -122,5 +123,20 @@ func TestGapBlocksWhatCannotBeJudged(t *testing.T) {
 	judging.Apply(&config.Settings{})
 	if handling, _ := judging.Handling(must(policy.ParseTarget("github.com:22", 0))); handling != proxy.Refuse {
 		t.Errorf("SSH is handled as %v once actions are removed", handling)
+	}
+}
+
+func TestAFaultInActionsLeavesNoForgeOutOfTheGap(t *testing.T) {
+	const remote = "https://forge.test/a/b.git"
+	for name, c := range map[string]struct{ listed, remotes []string }{
+		"a bad entry":      {[]string{"owner/name/more", "listed.test/a"}, []string{remote}},
+		"too many remotes": {[]string{"listed.test/a"}, slices.Repeat([]string{remote}, 257)},
+	} {
+		gap := broker.FindGap(nil, &config.Settings{Actions: &config.Actions{Repositories: c.listed}}, func() []string { return c.remotes })
+		for target, want := range map[string]bool{"forge.test:443": true, "listed.test:443": true, "other.test:443": false} {
+			if _, got := gap.Blocks(must(policy.ParseTarget(target, 0))); got != want {
+				t.Errorf("%s: %s is blocked: %t, want %t", name, target, got, want)
+			}
+		}
 	}
 }

@@ -41,12 +41,27 @@ func FindGap(b *Broker, settings *config.Settings, remotes func() []string) *Gap
 	case inForce && b.keepsLastActions(settings):
 		gap.Warnings = append(gap.Warnings, fmt.Sprintf("%s: the removal of actions waits for the next run; this one keeps their last decisions", b.options.Settings.SourceOf("actions")))
 	case !inForce && settings.Actions != nil:
-		// After an error it has the forges that it could find.
-		actions, _ := newActionPolicy(Options{Settings: settings, Remotes: remotes(), Notify: func(string) {}})
-		gap.forges, gap.actionsAt = actions.forges, settings.SourceOf("actions")
+		gap.forges, gap.actionsAt = everyForge(settings.Actions.Repositories, remotes()), settings.SourceOf("actions")
 		gap.Warnings = append(gap.Warnings, fmt.Sprintf("%s: this run started without actions and cannot judge them, so GitHub, like each host of the project's remotes, %s", gap.actionsAt, blocked))
 	}
 	return gap
+}
+
+// everyForge passes over an entry that it cannot read, so that one fault leaves no other forge open.
+func everyForge(listed, remotes []string) []policy.Rule {
+	forges := githubForges()
+	add := func(found remote, err error) {
+		if err == nil {
+			forges = append(forges, found.forge())
+		}
+	}
+	for _, text := range listed {
+		add(parseListed(text))
+	}
+	for _, text := range remotes {
+		add(parseRemote(text))
+	}
+	return forges
 }
 
 // Blocks returns the verdict on a target that lies in the gap.

@@ -37,6 +37,14 @@ type remote struct {
 	isHTTP bool
 }
 
+// forge returns the rule for the host that serves the remote.
+func (r remote) forge() policy.Rule {
+	if r.target.Host.IsLocalhost() {
+		return policy.RuleFor(r.target) // its other ports are other services
+	}
+	return policy.RuleFor(policy.Target{Host: r.target.Host})
+}
+
 var errLocalRemote = errors.New("it is a local path")
 
 // parseRemote reads a URL or git's USER@HOST:PATH. Its errors never quote the text, which may hold a password.
