@@ -53,7 +53,8 @@ type sight struct {
 // admit charges event to the share, and reports whether there was room.
 func (s share) admit(event policy.Event) bool {
 	now, isLookUp := time.Now(), event.Port == 0
-	size := lineOverhead + len(event.Run) + len(event.Name) + len(event.Host.String()) + len(event.Rule) + len(event.Source) + len(event.Detail) + len(event.Program)
+	size := lineOverhead + len(event.Run) + len(event.Name) + len(event.Host.String()) + len(event.Rule) + len(event.Source) + len(event.Detail) + len(event.Program) +
+		len(event.Approver) + len(event.Explanation)
 	if event.Via == ViaCommand {
 		return s.part(class{novelty: command}).bytes.AllowN(now, size)
 	}

@@ -165,6 +165,20 @@ func TestASteadyRunLogsForEver(t *testing.T) {
 	})
 }
 
+func TestAnApproversWordsCountAgainstTheShare(t *testing.T) {
+	denied := event("r", "example.com:443", policy.Blocked, policy.ReasonDeclined)
+	denied.Approver, denied.Explanation = strings.Repeat("語", 100), strings.Repeat("語", 300)
+	synctest.Test(t, func(t *testing.T) {
+		logged := 0
+		for s := (share{}); s.admit(denied); {
+			logged += len(denied.Approver) + len(denied.Explanation)
+		}
+		if logged == 0 || logged > partSize {
+			t.Errorf("repeats of one denial put %d bytes in the log, and may put %d", logged, partSize)
+		}
+	})
+}
+
 func TestAnEndedRunsLossReachesTheLogOnce(t *testing.T) {
 	dir := t.TempDir()
 	must(t, os.Mkdir(Path(dir), 0o700)) // so that it cannot be written
