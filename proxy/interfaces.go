@@ -1,10 +1,11 @@
 package proxy
 
 import (
-	"net"
 	"net/netip"
 	"sync"
 	"time"
+
+	"github.com/egressbox/egressbox/internal/hostdial"
 )
 
 const ownAddressLifetime = 2 * time.Second
@@ -22,16 +23,10 @@ func (o *ownAddresses) current() (map[netip.Addr]bool, error) {
 	if time.Until(o.expires) > 0 {
 		return o.set, nil
 	}
-	listed, err := net.InterfaceAddrs()
+	set, err := hostdial.OwnAddresses()
 	if err != nil {
 		return nil, err
 	}
-	o.set, o.expires = map[netip.Addr]bool{}, time.Now().Add(ownAddressLifetime)
-	for _, each := range listed {
-		if network, ok := each.(*net.IPNet); ok {
-			addr, _ := netip.AddrFromSlice(network.IP)
-			o.set[addr.Unmap()] = true
-		}
-	}
+	o.set, o.expires = set, time.Now().Add(ownAddressLifetime)
 	return o.set, nil
 }

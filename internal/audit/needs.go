@@ -3,7 +3,6 @@ package audit
 import (
 	"fmt"
 	"maps"
-	"net"
 	"net/netip"
 	"slices"
 
@@ -142,16 +141,4 @@ func whyNotPrivate(event policy.Event, own map[netip.Addr]bool) string {
 	default:
 		return ""
 	}
-}
-
-// ownAddresses returns those of this machine, which network.allowPrivate does not open.
-func ownAddresses() map[netip.Addr]bool {
-	own := map[netip.Addr]bool{}
-	addrs, _ := net.InterfaceAddrs() // Without them a suggestion may not be enough, but opens no more.
-	for _, addr := range addrs {
-		if prefix, err := netip.ParsePrefix(addr.String()); err == nil {
-			own[prefix.Addr().Unmap()] = true
-		}
-	}
-	return own
 }

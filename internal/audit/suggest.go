@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/egressbox/egressbox/internal/hostdial"
 	"github.com/egressbox/egressbox/internal/printable"
 	"github.com/egressbox/egressbox/policy"
 )
@@ -53,7 +54,8 @@ func Suggest(stateDir string, selection Selection) (*Suggestion, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Suggestion{runs: history.chosen, needs: findNeeds(events, ownAddresses())}
+	own, _ := hostdial.OwnAddresses() // Without them a suggestion may not be enough, but opens no more.
+	s := &Suggestion{runs: history.chosen, needs: findNeeds(events, own)}
 	s.Notes = slices.Concat(s.needs.notes, history.notes)
 	for _, kind := range slices.Sorted(maps.Keys(dropped)) {
 		s.dropped += dropped[kind]

@@ -2,13 +2,12 @@ package cli
 
 import (
 	"fmt"
-	"net"
 	"net/netip"
-	"slices"
 	"strings"
 
 	"github.com/egressbox/egressbox/internal/broker"
 	"github.com/egressbox/egressbox/internal/egress"
+	"github.com/egressbox/egressbox/internal/hostdial"
 	"github.com/egressbox/egressbox/internal/printable"
 	"github.com/egressbox/egressbox/policy"
 )
@@ -70,8 +69,9 @@ func eventRemedy(event policy.Event) string {
 
 // addressRemedy offers only what the policy would accept for a target that leads to addr.
 func addressRemedy(target policy.Target, addr netip.Addr) string {
+	own, _ := hostdial.OwnAddresses() // they only choose the advice
 	opens := func(settings policy.Settings) bool {
-		return policy.Compile(settings).CheckAddress(target, policy.Address{IP: addr, Own: isOwn(addr)}).Allows()
+		return policy.Compile(settings).CheckAddress(target, policy.Address{IP: addr, Own: own[addr]}).Allows()
 	}
 	rule := policy.RuleFor(policy.Target{Host: policy.HostFromAddr(addr), Port: target.Port})
 	allow := "--allow " + shellWord(rule.String())
@@ -87,12 +87,6 @@ func addressRemedy(target policy.Target, addr netip.Addr) string {
 	default:
 		return "the name leads to a local address; if you mean it, add " + allow
 	}
-}
-
-// isOwn reports whether addr is one of this machine's, which network.allowPrivate does not open.
-func isOwn(addr netip.Addr) bool {
-	listed, _ := net.InterfaceAddrs()
-	return slices.ContainsFunc(listed, func(each net.Addr) bool { return strings.HasPrefix(each.String(), addr.String()+"/") })
 }
 
 // remedy says how to allow what a verdict blocked.

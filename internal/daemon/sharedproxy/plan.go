@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"net/netip"
 	"slices"
 	"strconv"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/egressbox/egressbox/internal/broker"
 	"github.com/egressbox/egressbox/internal/config"
 	"github.com/egressbox/egressbox/internal/egress"
+	"github.com/egressbox/egressbox/internal/hostdial"
 	"github.com/egressbox/egressbox/policy"
 )
 
@@ -160,13 +162,11 @@ func isThisMachine(host string) bool {
 	ctx, cancel := context.WithTimeout(context.Background(), upstreamLookupTimeout)
 	defer cancel()
 	// An upstream that cannot be found now is reported when a request needs it.
-	found, _ := net.DefaultResolver.LookupIP(ctx, "ip", host)
-	own, _ := net.InterfaceAddrs()
-	return slices.ContainsFunc(found, func(ip net.IP) bool {
-		return ip.IsLoopback() || ip.IsUnspecified() || slices.ContainsFunc(own, func(each net.Addr) bool {
-			network, ok := each.(*net.IPNet)
-			return ok && network.IP.Equal(ip)
-		})
+	found, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	own, _ := hostdial.OwnAddresses()
+	return slices.ContainsFunc(found, func(addr netip.Addr) bool {
+		addr = addr.Unmap().WithZone("")
+		return addr.IsLoopback() || addr.IsUnspecified() || own[addr]
 	})
 }
 
