@@ -21,17 +21,14 @@ func logCommand() command {
 			flags.BoolVar(&view.JSON, "json", false, "print JSON")
 			suggest := flags.Bool("suggest", false, "print the allowlist that the selected runs needed, or the last run")
 			flags.StringArrayVar(&view.Runs, "run", nil, "select the runs that have this `ID_OR_NAME` (repeatable)")
-			since := flags.String("since", "", "select the last `DURATION`, such as 30m, 2h or 7d")
+			var since time.Duration
+			defineDuration(flags, &since, "since", "select the last `DURATION`, such as 30m, 2h or 7d")
 			return func([]string) (int, error) {
 				if *suggest && (view.Follow || view.Blocked) {
 					return 0, usageError("--suggest goes with neither --follow nor --blocked")
 				}
-				if *since != "" {
-					age, err := parseDuration("since", *since)
-					if err != nil {
-						return 0, err
-					}
-					view.Since = time.Now().Add(-age)
+				if since > 0 {
+					view.Since = time.Now().Add(-since)
 				}
 				folders, err := dirs.Find()
 				if err != nil {
