@@ -41,21 +41,21 @@ func (e entry) inUTC() *entry {
 	return &e
 }
 
-// Path returns the file that is being written.
-func Path(stateDir string) string { return filepath.Join(stateDir, "audit.jsonl") }
+// currentPath returns the file that is being written.
+func currentPath(stateDir string) string { return filepath.Join(stateDir, "audit.jsonl") }
 
 // rotatedPath returns the file that has been rotated age times.
 func rotatedPath(stateDir string, age int) string {
 	if age == 0 {
-		return Path(stateDir)
+		return currentPath(stateDir)
 	}
-	return Path(stateDir) + "." + strconv.Itoa(age)
+	return currentPath(stateDir) + "." + strconv.Itoa(age)
 }
 
 // appendLines adds lines in one write, which the system does not interleave with another.
 // It returns how many of them are whole in the file.
 func appendLines(stateDir string, lines []byte, maxSize int64) (int, error) {
-	info, err := os.Stat(Path(stateDir))
+	info, err := os.Stat(currentPath(stateDir))
 	if err != nil {
 		err = os.MkdirAll(stateDir, 0o700)
 	} else if info.Size() >= maxSize {
@@ -64,7 +64,7 @@ func appendLines(stateDir string, lines []byte, maxSize int64) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	file, err := os.OpenFile(Path(stateDir), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	file, err := os.OpenFile(currentPath(stateDir), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
 		return 0, err
 	}
@@ -102,7 +102,7 @@ func rotate(stateDir string, maxSize int64) error {
 	if err != nil {
 		return err
 	}
-	info, err := os.Stat(Path(stateDir))
+	info, err := os.Stat(currentPath(stateDir))
 	switch {
 	case err != nil || info.Size() < maxSize:
 		return nil

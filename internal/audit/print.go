@@ -51,9 +51,9 @@ func Print(ctx context.Context, out io.Writer, stateDir string, view View, notif
 		return err
 	}
 	if !view.Follow {
-		return cmp.Or(showNew(log.readWithNotes), wanted.unknown())
+		return cmp.Or(showNew(log.readWithMarkers), wanted.unknown())
 	}
-	// A follower sees the notes when they reach the log.
+	// A follower sees the markers when they reach the log.
 	err := showNew(log.read)
 	if unknown := wanted.unknown(); err == nil && unknown != nil {
 		notify("waiting: " + unknown.Error())

@@ -54,16 +54,16 @@ func (r *reader) read(visit func(entry) error) error {
 	return nil
 }
 
-// readWithNotes is read, and then visits the summaries that are not in the log yet.
-func (r *reader) readWithNotes(visit func(entry) error) error {
+// readWithMarkers is read, and then visits the summaries that are not in the log yet.
+func (r *reader) readWithMarkers(visit func(entry) error) error {
 	if err := r.read(visit); err != nil {
 		return err
 	}
-	noted := summaries{}
-	for _, summary := range readNotes(r.stateDir) {
-		noted.add(summary)
+	marked := summaries{}
+	for _, summary := range readMarkers(r.stateDir) {
+		marked.add(summary)
 	}
-	for _, summary := range noted.take() {
+	for _, summary := range marked.take() {
 		if err := visit(summary); err != nil {
 			return err
 		}

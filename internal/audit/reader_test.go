@@ -69,7 +69,7 @@ func TestFollow(t *testing.T) {
 			func() { appendText(t, dir, `{"v":1,"ru`) },
 			func() { appendText(t, dir, `n":"b"}`+"\n") },
 			func() { record(maxFileSize, "c"); record(1, "d", "e") }, // two rotations between two looks
-			func() { must(t, os.Truncate(Path(dir), 0)) },
+			func() { must(t, os.Truncate(currentPath(dir), 0)) },
 			func() { record(maxFileSize, "f") },
 			stop,
 		} {

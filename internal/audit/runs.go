@@ -44,7 +44,7 @@ func chooseRuns(stateDir string, selection Selection) (*history, error) {
 	defer log.close()
 	var latest *run
 	var latestAt time.Time
-	err := log.readWithNotes(func(line entry) error {
+	err := log.readWithMarkers(func(line entry) error {
 		if line.Via == ViaCommand {
 			return nil
 		}

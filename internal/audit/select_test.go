@@ -86,10 +86,10 @@ func TestNamesAreBoundedAndStayApart(t *testing.T) {
 
 func TestWhatAFullDiskRefusedKeepsItsName(t *testing.T) {
 	dir, name := t.TempDir(), "a,b/../c"
-	must(t, os.Mkdir(Path(dir), 0o700)) // so that it cannot be written
+	must(t, os.Mkdir(currentPath(dir), 0o700)) // so that it cannot be written
 	write(dir, maxFileSize, step("a", name, 0), step("a", name, 0), step("b", strings.Repeat("/", maxNameLength), 0))
-	must(t, os.Remove(Path(dir)))
-	for range 2 { // in notes, and then in the log
+	must(t, os.Remove(currentPath(dir)))
+	for range 2 { // in markers, and then in the log
 		log, _ := printed(t, dir, View{Selection: Selection{Runs: []string{name, "b"}}})
 		contains(t, log, "and 1 more", "  name "+name+"\n", "  b  ")
 		got := suggested(t, dir, Selection{Runs: []string{name}})

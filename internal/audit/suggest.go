@@ -36,7 +36,7 @@ func Suggest(stateDir string, selection Selection) (*Suggestion, error) {
 	events, dropped := map[policy.Event]bool{}, map[string]int{}
 	log := reader{stateDir: stateDir}
 	defer log.close()
-	err = log.readWithNotes(func(line entry) error {
+	err = log.readWithMarkers(func(line entry) error {
 		if r := history.runs[line.Run]; r == nil || !r.chosen || !selection.isRecent(line) || line.Via == ViaCommand {
 			return nil
 		}

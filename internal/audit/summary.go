@@ -49,15 +49,15 @@ func (s summaries) take() []entry {
 	return slices.SortedFunc(maps.Values(s), func(a, b entry) int { return a.Time.Compare(b.Time) })
 }
 
-// A note is a summary that a run could not write before it ended. It is the name
+// A marker is a summary that a run could not write before it ended. It is the name
 // of an empty file, which a full disk still has room for. The target would not fit.
-const notePrefix = "audit.lost,"
+const markerPrefix = "audit.lost,"
 
-// lostDetail marks a summary that comes from a note.
+// lostDetail marks a summary that comes from a marker.
 const lostDetail = "the log could not be written"
 
-func leaveNote(stateDir string, line entry) error {
-	name := fmt.Sprintf("%s%d,%d,%d,%s,%s,%s,%s", notePrefix, line.Since.UnixNano(), line.Time.UnixNano(), line.Dropped,
+func leaveMarker(stateDir string, line entry) error {
+	name := fmt.Sprintf("%s%d,%d,%d,%s,%s,%s,%s", markerPrefix, line.Since.UnixNano(), line.Time.UnixNano(), line.Dropped,
 		line.Via, line.Decision, line.Reason, url.QueryEscape(line.Run))
 	path := filepath.Join(stateDir, name)
 	// The count matters more than a sandbox's name that is too long for a file's.
@@ -67,25 +67,25 @@ func leaveNote(stateDir string, line entry) error {
 	return os.WriteFile(path, nil, 0o600)
 }
 
-// readNotes maps each note's path to its summary.
-func readNotes(stateDir string) map[string]entry {
-	notes := map[string]entry{}
+// readMarkers maps each marker's path to its summary.
+func readMarkers(stateDir string) map[string]entry {
+	markers := map[string]entry{}
 	files, _ := os.ReadDir(stateDir) // The log itself meets the same failure.
 	for _, file := range files {
-		if line, ok := parseNote(file.Name()); ok {
-			notes[filepath.Join(stateDir, file.Name())] = line
+		if line, ok := parseMarker(file.Name()); ok {
+			markers[filepath.Join(stateDir, file.Name())] = line
 		}
 	}
-	return notes
+	return markers
 }
 
-func parseNote(name string) (entry, bool) {
-	name, isNote := strings.CutPrefix(name, notePrefix)
+func parseMarker(name string) (entry, bool) {
+	name, isMarker := strings.CutPrefix(name, markerPrefix)
 	fields := strings.Split(name, ",")
 	if len(fields) == 7 {
 		fields = append(fields, "") // The sandbox's name is optional.
 	}
-	if !isNote || len(fields) != 8 {
+	if !isMarker || len(fields) != 8 {
 		return entry{}, false
 	}
 	since, sinceErr := strconv.ParseInt(fields[0], 10, 64)

@@ -39,11 +39,11 @@ type Writer struct {
 	maxSize             int64
 	warnOnce, shareOnce sync.Once
 
-	flushing    sync.Mutex // held across a write, so that batches stay in order
-	spareQueue  []entry
-	lines       bytes.Buffer
-	unwritten   summaries // what the disk refused
-	notesReadAt time.Time
+	flushing      sync.Mutex // held across a write, so that batches stay in order
+	spareQueue    []entry
+	lines         bytes.Buffer
+	unwritten     summaries // what the disk refused
+	markersReadAt time.Time
 
 	mu           sync.Mutex // never held across I/O
 	queue        []entry
@@ -111,7 +111,7 @@ func (w *Writer) Close() {
 	go func() {
 		defer close(flushed)
 		w.flush(true)
-		w.leaveNotes()
+		w.leaveMarkers()
 	}()
 	select {
 	case <-flushed:
@@ -138,7 +138,7 @@ func (w *Writer) flush(summarise bool) {
 	}
 	dropped += w.write(batch)
 	if len(batch) > 0 && len(w.unwritten) == 0 {
-		w.adoptNotes()
+		w.adoptMarkers()
 	}
 	w.spareQueue = batch[:0]
 	if len(w.unwritten) > 0 {
@@ -195,14 +195,14 @@ func (w *Writer) append(batch []entry) (written int, err error) {
 	return appendLines(w.stateDir, w.lines.Bytes(), w.maxSize)
 }
 
-// adoptNotes moves other runs' notes into the log. Whoever removes a note has it.
-func (w *Writer) adoptNotes() {
-	if time.Since(w.notesReadAt) < maxSummaryDelay {
+// adoptMarkers moves other runs' markers into the log. Whoever removes a marker has it.
+func (w *Writer) adoptMarkers() {
+	if time.Since(w.markersReadAt) < maxSummaryDelay {
 		return
 	}
-	w.notesReadAt = time.Now()
+	w.markersReadAt = time.Now()
 	adopted := summaries{}
-	for path, summary := range readNotes(w.stateDir) {
+	for path, summary := range readMarkers(w.stateDir) {
 		if os.Remove(path) == nil {
 			adopted.add(summary)
 		}
@@ -210,12 +210,12 @@ func (w *Writer) adoptNotes() {
 	w.write(adopted.take())
 }
 
-func (w *Writer) leaveNotes() {
+func (w *Writer) leaveMarkers() {
 	w.flushing.Lock()
 	defer w.flushing.Unlock()
 	uncounted := 0
 	for _, summary := range w.unwritten.take() {
-		if leaveNote(w.stateDir, summary) != nil {
+		if leaveMarker(w.stateDir, summary) != nil {
 			uncounted += summary.Dropped + 1
 		}
 	}

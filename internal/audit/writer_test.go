@@ -73,13 +73,13 @@ func TestLogIsLazyPromptAndPrivate(t *testing.T) {
 		defer w.Close()
 		w.Record(blocked("r1", "example.com:443"))
 		time.Sleep(2 * flushDelay)
-		content, err := os.ReadFile(Path(dir))
+		content, err := os.ReadFile(currentPath(dir))
 		must(t, err)
 		const want = `{"v":1,"time":"2000-01-01T00:00:00Z","run":"r1","via":"connect","host":"example.com","port":443,"decision":"blocked","reason":"not_listed","rule":""}` + "\n"
 		if string(content) != want {
 			t.Errorf("got %s", content)
 		}
-		for _, path := range []string{dir, Path(dir)} {
+		for _, path := range []string{dir, currentPath(dir)} {
 			if info, err := os.Stat(path); err != nil || runtime.GOOS != "windows" && info.Mode().Perm()&0o077 != 0 {
 				t.Errorf("%s: %v, %v", path, info, err)
 			}
@@ -133,7 +133,7 @@ func TestFloodIsBoundedAndCountedAndHidesNothingNew(t *testing.T) {
 		if want := 2*seconds*each + len(late) + 1; total(entries) != want || len(entries)+reported != want {
 			t.Errorf("%d lines stand for %d events, with %d drops reported; want %d", len(entries), total(entries), reported, want)
 		}
-		if info, err := os.Stat(Path(dir)); err != nil || info.Size() > 2*(partSize+seconds*partRefill) {
+		if info, err := os.Stat(currentPath(dir)); err != nil || info.Size() > 2*(partSize+seconds*partRefill) {
 			t.Errorf("the log is %v, %v", info, err)
 		}
 		if len(notices) != 1 || !strings.Contains(notices[0], "too many decisions") {
@@ -181,10 +181,10 @@ func TestAnApproversWordsCountAgainstTheShare(t *testing.T) {
 
 func TestAnEndedRunsLossReachesTheLogOnce(t *testing.T) {
 	dir := t.TempDir()
-	must(t, os.Mkdir(Path(dir), 0o700)) // so that it cannot be written
+	must(t, os.Mkdir(currentPath(dir), 0o700)) // so that it cannot be written
 	const run = "a,b/../c"
 	write(dir, maxFileSize, blocked(run, "example.org:443"), blocked(run, "example.net:443"), allowed(run, "example.com:443"))
-	must(t, os.Remove(Path(dir)))
+	must(t, os.Remove(currentPath(dir)))
 	if shown, _ := printed(t, dir, View{Blocked: true}); !strings.Contains(shown, run) || !strings.Contains(shown, "and 1 more") {
 		t.Errorf("before any run has room, the log shows %q", shown)
 	}
@@ -193,8 +193,8 @@ func TestAnEndedRunsLossReachesTheLogOnce(t *testing.T) {
 		later.Go(func() { write(dir, maxFileSize, allowed("later", "later.example.com:443")) })
 	}
 	later.Wait()
-	if got := total(readAll(t, dir)); got != 3+4 || len(readNotes(dir)) > 0 {
-		t.Errorf("the log counts %d events, and these notes are left: %v", got, readNotes(dir))
+	if got := total(readAll(t, dir)); got != 3+4 || len(readMarkers(dir)) > 0 {
+		t.Errorf("the log counts %d events, and these markers are left: %v", got, readMarkers(dir))
 	}
 	contains(t, suggested(t, dir, Selection{}).text, "What run later ")
 }
@@ -220,7 +220,7 @@ func TestFullDiskIsToldOnceAndOutlived(t *testing.T) {
 	}
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
-		must(t, os.Symlink("/dev/full", Path(dir)))
+		must(t, os.Symlink("/dev/full", currentPath(dir)))
 		var warnings []string
 		lost := 0
 		w := NewWriter(dir, Options{Notify: func(line string) { warnings = append(warnings, line) }, Dropped: func(count int) { lost += count }})
@@ -228,7 +228,7 @@ func TestFullDiskIsToldOnceAndOutlived(t *testing.T) {
 			w.Record(blocked("r", "example.com"))
 			time.Sleep(time.Second)
 		}
-		must(t, os.Remove(Path(dir)))
+		must(t, os.Remove(currentPath(dir)))
 		w.Record(blocked("r", "example.com"))
 		w.Close()
 		if len(warnings) != 1 || !strings.Contains(warnings[0], "no space left") || lost != 3 || total(readAll(t, dir)) != 4 {
@@ -283,7 +283,7 @@ func TestStoppedRotationNeitherBlocksNorUnbounds(t *testing.T) {
 		_, err := appendLines(dir, []byte("\n"), 1)
 		must(t, err)
 	}
-	must(t, os.Truncate(Path(dir), 2*maxFileSize))
+	must(t, os.Truncate(currentPath(dir), 2*maxFileSize))
 	if _, err := appendLines(dir, []byte("\n"), 1); err == nil {
 		t.Error("the log grows without bound")
 	}

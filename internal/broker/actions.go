@@ -213,7 +213,7 @@ func (x *exchange) approve(writes []github.Write, detail string) error {
 
 // holdWrite judges a write for as long as its request is in progress.
 func (x *exchange) holdWrite(write github.Write) rules.Ruling {
-	return x.standing.hold(string(write.Action), func() rules.Ruling {
+	return x.held.hold(string(write.Action), func() rules.Ruling {
 		ruling, _ := x.actions.judge(write)
 		if write.Merge != nil && len(write.Refs) == 0 && len(x.actions.settings.Load().Branches) > 0 {
 			// Branch rules came after the request began, so its base was not looked up.

@@ -51,7 +51,7 @@ type Options struct {
 
 // A Broker is one run's [proxy.Interceptor].
 type Broker struct {
-	*stock
+	*keyring
 	options  Options
 	closed   atomic.Bool
 	hosts    []policy.Rule
@@ -88,7 +88,7 @@ func New(ctx context.Context, options Options) (*Broker, error) {
 			options.Notify(`a rule in network.requests has the host "*", so every host is intercepted`)
 		}
 	}
-	if err := b.openStock(ctx); err != nil {
+	if err := b.openKeyring(ctx); err != nil {
 		return nil, err
 	}
 	return b, nil

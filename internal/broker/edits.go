@@ -20,7 +20,7 @@ func (b *Broker) Apply(settings *config.Settings) {
 	}
 	b.open.Range(func(each, _ any) bool {
 		x := each.(*exchange)
-		if refused := x.standing.overruled(); refused != nil {
+		if refused := x.held.overruled(); refused != nil {
 			b.open.Delete(x)
 			x.report(refused) // First, since the cut may close the client's socket.
 			x.cut(revoked{refused})
@@ -39,8 +39,8 @@ type revoked struct{ refused *refusal }
 
 func (r revoked) Error() string { return r.refused.Error() }
 
-// A standing holds the rulings on which a request in progress rests.
-type standing struct {
+// heldRulings are those on which a request in progress rests.
+type heldRulings struct {
 	mu      sync.Mutex
 	rulings []heldRuling
 }
@@ -52,7 +52,7 @@ type heldRuling struct {
 }
 
 // hold returns judge's ruling, and has it judge again after each edit.
-func (s *standing) hold(subject string, judge func() rules.Ruling) rules.Ruling {
+func (s *heldRulings) hold(subject string, judge func() rules.Ruling) rules.Ruling {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	ruling := judge()
@@ -62,7 +62,7 @@ func (s *standing) hold(subject string, judge func() rules.Ruling) rules.Ruling 
 	return ruling
 }
 
-func (s *standing) overruled() *refusal {
+func (s *heldRulings) overruled() *refusal {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, held := range s.rulings {

@@ -23,21 +23,21 @@ type exchange struct {
 	origin   policy.Origin
 	next     http.RoundTripper
 	path     rules.Path // set once the request has to be judged
-	release  func()     // gives back a slot among the open writes, if one was taken
-	standing *standing
+	freeSlot func()     // gives back a slot among the open writes, if one was taken
+	held     *heldRulings
 	cut      context.CancelCauseFunc
 }
 
 // RoundTrip implements [proxy.Interceptor]. A refusal is a response, not an error.
 func (b *Broker) RoundTrip(request *http.Request, target policy.Target, via policy.Via, next http.RoundTripper) (*http.Response, error) {
-	x := &exchange{Broker: b, target: target, via: via, origin: originOf(request), next: next, release: func() {}, standing: &standing{}}
+	x := &exchange{Broker: b, target: target, via: via, origin: originOf(request), next: next, freeSlot: func() {}, held: &heldRulings{}}
 	ctx := x.track(request.Context())
 	x.request = request.Clone(ctx)
 	x.request.Trailer = request.Trailer // filled in as the body is read
 	if x.request.Body == nil {
 		x.request.Body = http.NoBody
 	}
-	defer func() { x.release() }()
+	defer func() { x.freeSlot() }()
 	response, err := x.run(request)
 	if cause, isCut := errors.AsType[revoked](context.Cause(ctx)); isCut && err != nil {
 		response, err = x.forbidden(cause.refused), nil
@@ -76,7 +76,7 @@ func (x *exchange) run(original *http.Request) (*http.Response, error) {
 
 // checkRules goes by the original, since an edit has it judged again while our copy is being changed.
 func (x *exchange) checkRules(original *http.Request) error {
-	ruling := x.standing.hold(x.summary(), func() rules.Ruling {
+	ruling := x.held.hold(x.summary(), func() rules.Ruling {
 		requests := x.requests.Load()
 		if !requests.Names(x.target) {
 			return rules.Ruling{Choice: config.Allow}

@@ -76,7 +76,7 @@ func originOf(request *http.Request) policy.Origin {
 // respondRefused reports a refusal, and words it so that the client shows it.
 func (x *exchange) respondRefused(refused *refusal) *http.Response {
 	x.report(refused)
-	x.release()
+	x.freeSlot()
 	if x.request.Method == http.MethodPost && x.mentionsPush() {
 		// Git reads no reply until it has sent everything.
 		_, _ = io.CopyN(io.Discard, x.request.Body, maxDrained)

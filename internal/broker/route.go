@@ -180,7 +180,7 @@ func (x *exchange) beginReading() error {
 	if err := x.actions.openWrites.Acquire(x.request.Context(), 1); err != nil {
 		return err
 	}
-	x.release = sync.OnceFunc(func() { x.actions.openWrites.Release(1) })
+	x.freeSlot = sync.OnceFunc(func() { x.actions.openWrites.Release(1) })
 	return nil
 }
 

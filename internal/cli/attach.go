@@ -51,7 +51,7 @@ func Attach(options AttachOptions) (int, error) {
 	}
 	defer console.Close()
 	heard, feed := newAudience(files, options.Reporting, console.Notice)
-	defer heard.notices.queue.Flush(context.Background(), patience)
+	defer heard.notices.queue.Flush(context.Background(), flushTimeout)
 
 	result := report.Report{Name: options.Name}
 	if result.Run, err = options.filter(ctx, heard, feed, console); err != nil {
@@ -92,7 +92,7 @@ func (o AttachOptions) filter(ctx context.Context, heard audience, feed *report.
 		heard.tell(launch.Hint, "metrics at "+endpoint.URL()+"/metrics")
 	}
 	feed.Started(filter.ID, o.Name)
-	heard.notices.queue.Flush(ctx, patience)
+	heard.notices.queue.Flush(ctx, flushTimeout)
 	if said := fmt.Sprintf("filtering %s as %s", DescribeTarget(o.Target), filter.ID); o.LogStdout {
 		// Whoever reads the log expects JSON alone.
 		line, _ := json.Marshal(map[string]string{"attached": said}) // it is text

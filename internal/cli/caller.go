@@ -30,7 +30,7 @@ func survey() (registry live.Registry, alive []live.Info, ended []live.Ended, er
 	}
 	registry = live.In(folders.State)
 	alive, ended, err = registry.List()
-	lines := lastWords(ended)
+	lines := unshownNotices(ended)
 	if slices.ContainsFunc(ended, func(e live.Ended) bool { return e.Died }) {
 		lines = append(lines, fileview.Recover(folders)...)
 	}

@@ -60,7 +60,7 @@ func (o *owner) serveCall(conn *live.Conn) {
 		case message.Exec != nil && len(message.Exec.Args) > 0 && len(files) >= 3:
 			var extra descriptors.Set
 			if extra, err = descriptors.Place(message.Exec.Extra, files[3:]); err == nil {
-				o.serveExec(newGuest(conn, *message.Exec), append(files[:3:3], pty), extra)
+				o.serveExec(newSession(conn, *message.Exec), append(files[:3:3], pty), extra)
 				return
 			}
 		case message.Publish != nil:
@@ -113,19 +113,19 @@ func (o *owner) checkHidden(paths []string) error {
 
 // serveStop returns only if the caller gives up. Otherwise that learns of our exit from the socket.
 func (o *owner) serveStop(conn *live.Conn) {
-	g := newGuest(conn, live.Exec{})
-	g.staysOn = true
+	s := newSession(conn, live.Exec{})
+	s.staysOn = true
 	_ = conn.Send(live.Message{OK: true})
-	o.guests.add(g)
-	defer o.guests.remove(g)
+	o.sessions.add(s)
+	defer o.sessions.remove(s)
 	o.inner.End(errStopped)
 	_, _, _ = conn.Receive()
 	o.inner.Hurry(errStopped)
 }
 
 // serveExec takes three streams and a terminal, which may be nil.
-func (o *owner) serveExec(g *guest, files []*os.File, extra descriptors.Set) {
-	request := g.request
+func (o *owner) serveExec(s *session, files []*os.File, extra descriptors.Set) {
+	request := s.request
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
 	if request.Timeout > 0 {
@@ -137,17 +137,17 @@ func (o *owner) serveExec(g *guest, files []*os.File, extra descriptors.Set) {
 	cmd := o.command(ctx, commandOf(request.Words), func(command *launch.Command) {
 		// Not as Cmd.Env, which would leave out what this process happens to have too.
 		command.Env, command.Terminal, command.Stopped = live.Strings(request.Env), files[3], stopped
-		command.Observe, command.Notify, command.Launching, command.ExtraFiles = g.observe, g.tell, launching, extra
+		command.Observe, command.Notify, command.Launching, command.ExtraFiles = s.observe, s.tell, launching, extra
 		command.OnlyBlocks = !request.Report && !request.Events && !request.Verbose
 	})
 	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = string(request.Dir), files[0], files[1], files[2]
 
-	o.guests.add(g)
+	o.sessions.add(s)
 	tried, hungUp := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(hungUp)
 		defer cancel(errCallerGone)
-		o.obey(g, func(signal syscall.Signal) {
+		o.obey(s, func(signal syscall.Signal) {
 			// The command may be running before Start returns, and must then get the signal, not be killed.
 			giveUp(interruption{signal})
 			<-tried
@@ -160,12 +160,12 @@ func (o *owner) serveExec(g *guest, files []*os.File, extra descriptors.Set) {
 	extra.Close()
 	done := live.Done{Status: statusOfFailure(err)}
 	if err == nil {
-		g.send(2*queue.Notice, live.Message{Started: true})
+		s.send(2*queue.Notice, live.Message{Started: true})
 		go func() {
 			for {
 				select {
 				case <-stopped:
-					g.send(queue.Notice, live.Message{Stopped: true})
+					s.send(queue.Notice, live.Message{Stopped: true})
 				case <-hungUp:
 					return
 				}
@@ -173,7 +173,7 @@ func (o *owner) serveExec(g *guest, files []*os.File, extra descriptors.Set) {
 		}()
 		done.Status, err = await(cmd)
 	}
-	o.answerExec(g, done, err)
+	o.answerExec(s, done, err)
 	<-hungUp
 }
 
@@ -183,18 +183,18 @@ type interruption struct{ syscall.Signal }
 func (i interruption) Error() string { return i.String() }
 
 // obey does what the caller says until it hangs up.
-func (o *owner) obey(g *guest, signal func(syscall.Signal)) {
+func (o *owner) obey(s *session, signal func(syscall.Signal)) {
 	for {
-		message, files, err := g.conn.Receive()
+		message, files, err := s.conn.Receive()
 		switch {
 		case err != nil:
 			return
 		case message.Signal != 0:
 			signal(syscall.Signal(message.Signal))
 		case message.Connected != nil:
-			o.guests.change(func() { g.connected.Store(*message.Connected) })
+			o.sessions.change(func() { s.connected.Store(*message.Connected) })
 		case message.Answer != nil:
-			go g.answer(*message.Answer) // a save may wait for a lock
+			go s.answer(*message.Answer) // a save may wait for a lock
 		case message.Discard && len(files) == 1:
 			o.inner.Discard(files[0])
 			continue
@@ -204,24 +204,24 @@ func (o *owner) obey(g *guest, signal func(syscall.Signal)) {
 }
 
 // answerExec takes the error of a command that did not start, or the cause for which it was killed.
-func (o *owner) answerExec(g *guest, done live.Done, err error) {
+func (o *owner) answerExec(s *session, done live.Done, err error) {
 	if signal, was := errors.AsType[interruption](err); was {
 		done.Status, err = job.StatusAfter(signal.Signal), nil
 	} else if errors.Is(err, errTimedOut) {
-		done.Status, err = statusTimedOut, fmt.Errorf("the command was killed after its --timeout of %v", g.request.Timeout)
-	} else if done.Status == 0 && (g.request.FailOnBlock || o.FailOnBlock) && g.notices.sawBlock() {
+		done.Status, err = statusTimedOut, fmt.Errorf("the command was killed after its --timeout of %v", s.request.Timeout)
+	} else if done.Status == 0 && (s.request.FailOnBlock || o.FailOnBlock) && s.notices.sawBlock() {
 		done.Status = statusBlocked
 	}
-	if g.tally != nil {
+	if s.tally != nil {
 		settling, cancel := context.WithTimeout(context.Background(), settleTime)
 		defer cancel()
-		g.tally.Settle(settling)
+		s.tally.Settle(settling)
 	}
-	o.guests.change(func() { g.isLeaving = true })
-	defer o.guests.remove(g)
-	if done.Error = textOf(err); g.tally != nil {
-		done.Report = live.Encode(report.Report{}.With(g.tally))
+	o.sessions.change(func() { s.isLeaving = true })
+	defer o.sessions.remove(s)
+	if done.Error = textOf(err); s.tally != nil {
+		done.Report = live.Encode(report.Report{}.With(s.tally))
 	}
-	g.sendLast(done)
-	g.notices.queue.Flush(context.Background(), patience)
+	s.sendLast(done)
+	s.notices.queue.Flush(context.Background(), flushTimeout)
 }

@@ -22,16 +22,16 @@ import (
 	"github.com/egressbox/egressbox/metrics"
 )
 
-// patience is how long a reader that takes nothing may hold up the end of a sandbox.
-const patience = 5 * time.Second
+// flushTimeout is how long a reader that takes nothing may hold up the end of a sandbox.
+const flushTimeout = 5 * time.Second
 
 // An owner is the process that holds a sandbox, for `run` or for `start`.
 type owner struct {
 	Options
 	audience
-	files  *report.Files
-	events *report.Feed
-	guests guests
+	files    *report.Files
+	events   *report.Feed
+	sessions sessions
 
 	metrics *api.Endpoint
 	box     *egressbox.Sandbox
@@ -87,10 +87,10 @@ func (o *owner) open(adjust func(*launch.Options)) (err error) {
 	}
 	ctx := launch.WithAdjustment(context.Background(), func(options *launch.Options) {
 		options.Flags, options.Overlay, options.Continue, options.Metrics = o.flags(), o.Overlay, o.Continue, collector
-		options.Approvers, options.Observe = []approvals.Approver{o.events, &o.guests}, o.observe
+		options.Approvers, options.Observe = []approvals.Approver{o.events, &o.sessions}, o.observe
 		options.Notify = func(level launch.Level, line string) {
 			o.tell(level, line)
-			o.guests.tell(level, line)
+			o.sessions.tell(level, line)
 		}
 		adjust(options)
 	})
@@ -128,14 +128,14 @@ func (o *owner) register(box *launch.Sandbox) {
 		}
 		o.listen(entry)
 		_, ended, _ := registry.List() // the next command that needs the list says why it cannot be had
-		for _, line := range lastWords(ended) {
+		for _, line := range unshownNotices(ended) {
 			o.notices.tell(launch.Warning, line)
 		}
 	})
 }
 
-// lastWords returns the notices that nobody has been shown.
-func lastWords(ended []live.Ended) (lines []string) {
+// unshownNotices returns the notices that nobody has been shown.
+func unshownNotices(ended []live.Ended) (lines []string) {
 	for _, each := range ended {
 		for _, notice := range each.Notices {
 			lines = append(lines, printable.Line(fmt.Sprintf("from the sandbox %s, which has ended: %s", each.Label(), notice)))
@@ -175,12 +175,12 @@ func (o *owner) finish(status int, killedBy, err error) int {
 	}
 	warn := func(line string) {
 		o.notices.tell(launch.Warning, line)
-		o.guests.tell(launch.Warning, line)
+		o.sessions.tell(launch.Warning, line)
 	}
 	status = conclude(o.files, o.events, result.With(o.tally), warn)
-	o.guests.dismiss(func() {
+	o.sessions.dismiss(func() {
 		if o.Attached {
-			o.notices.queue.Flush(context.Background(), patience)
+			o.notices.queue.Flush(context.Background(), flushTimeout)
 		}
 		if o.entry != nil {
 			o.entry.Close()
@@ -195,7 +195,7 @@ func conclude(files *report.Files, feed *report.Feed, result report.Report, warn
 		warn(err.Error())
 		result.Status = cmp.Or(result.Status, StatusFailed)
 	}
-	if feed.Exit(result.Status, result.Error); !feed.Queue.Flush(context.Background(), patience) {
+	if feed.Exit(result.Status, result.Error); !feed.Queue.Flush(context.Background(), flushTimeout) {
 		warn(fmt.Sprintf("%d events were not written, because nothing read them", feed.Queue.Close()))
 	}
 	return result.Status

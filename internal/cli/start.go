@@ -43,7 +43,7 @@ func Start(options Options) (int, error) {
 	})
 	status, killedBy, err := o.stay(isDetached)
 	status = o.finish(status, killedBy, err)
-	o.notices.queue.Flush(context.Background(), patience)
+	o.notices.queue.Flush(context.Background(), flushTimeout)
 	return status, err
 }
 
@@ -62,7 +62,7 @@ func (o *owner) stay(isDetached bool) (status int, killedBy, err error) {
 			o.inner = box
 			o.endOnSignals(giveUp, isDetached)
 			entry, ended, err := live.In(box.Dirs.State).Claim(o.describe())
-			for _, line := range lastWords(ended) {
+			for _, line := range unshownNotices(ended) {
 				o.notices.tell(launch.Warning, line)
 			}
 			if err == nil {
@@ -75,10 +75,10 @@ func (o *owner) stay(isDetached bool) (status int, killedBy, err error) {
 		return 0, nil, err
 	}
 	if isDetached {
-		o.guests.change(func() { o.guests.keeper = o.entry })
+		o.sessions.change(func() { o.sessions.keeper = o.entry })
 	}
 	o.markReady()
-	o.notices.queue.Flush(wanted, patience)
+	o.notices.queue.Flush(wanted, flushTimeout)
 	o.events.Started(o.inner.ID, o.Name)
 	fmt.Println(o.inner.ID)
 	if isDetached {
@@ -88,7 +88,7 @@ func (o *owner) stay(isDetached bool) (status int, killedBy, err error) {
 		}
 	}
 	if o.Idle > 0 {
-		o.guests.endWhenIdle(o.Idle, o.inner.End)
+		o.sessions.endWhenIdle(o.Idle, o.inner.End)
 	}
 	select {
 	case <-wanted.Done():

@@ -23,7 +23,7 @@ import (
 // DefaultDrain ends within the 30 seconds that Kubernetes gives a pod by default.
 const DefaultDrain = 25 * time.Second
 
-const stderrPatience = 2 * time.Second
+const flushTimeout = 2 * time.Second
 
 // Options is what `egressbox serve` was asked to do.
 type Options struct {
@@ -51,7 +51,7 @@ func Run(options Options) error {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	// Nor may a reader that stalls hold up a reload or a connection.
 	var lines queue.Queue
-	defer lines.Flush(context.Background(), stderrPatience)
+	defer lines.Flush(context.Background(), flushTimeout)
 	write := options.Notify
 	options.Notify = func(line string) { lines.Add(queue.Notice, func() { write(line) }) }
 	lines.Dropped = func(count int) { write(fmt.Sprintf("%d lines were dropped, because nothing read them", count)) }

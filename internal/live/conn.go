@@ -88,7 +88,8 @@ func decode(from io.Reader) (message Message, err error) {
 	if _, err := io.ReadFull(from, body); err != nil {
 		return message, err
 	}
-	return message, json.Unmarshal(body, &message)
+	err = json.Unmarshal(body, &message)
+	return message, err
 }
 
 // SetDeadline bounds Receive.

@@ -83,8 +83,8 @@ func (r Registry) Claim(info Info) (*Entry, []Ended, error) {
 		return nil, ended, err
 	case other >= 0 && info.Name != "":
 		return nil, ended, fmt.Errorf("the name %q is in use; choose another, or end that sandbox with: egressbox stop %s", info.Name, alive[other].ID)
-	case len(alive) >= MaxSandboxes:
-		return nil, ended, fmt.Errorf("%d sandboxes are live, and %d is the most; see egressbox ps, and stop one", len(alive), MaxSandboxes)
+	case len(alive) >= maxSandboxes:
+		return nil, ended, fmt.Errorf("%d sandboxes are live, and %d is the most; see egressbox ps, and stop one", len(alive), maxSandboxes)
 	}
 	entry, err := r.Register(info)
 	return entry, ended, err

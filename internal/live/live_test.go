@@ -82,7 +82,7 @@ func TestClaimRefusesANameInUseAndTooMany(t *testing.T) {
 		return err
 	}
 	register(t, r, "0", "taken")
-	for i := 1; i < MaxSandboxes-1; i++ {
+	for i := 1; i < maxSandboxes-1; i++ {
 		register(t, r, fmt.Sprint(i), "")
 	}
 	for name, isFree := range map[string]bool{"taken": false, "0": false, "": true, "other": true} {

@@ -20,8 +20,8 @@ import (
 	"github.com/egressbox/egressbox/internal/printable"
 )
 
-// MaxSandboxes is how many may be live before `start` refuses another.
-const MaxSandboxes = 256
+// maxSandboxes is how many may be live before `start` refuses another.
+const maxSandboxes = 256
 
 const recordSuffix, socketSuffix = ".json", ".sock"
 
@@ -115,9 +115,6 @@ func (r Registry) read(id string) (info Info, notices []string, ok bool) {
 	return info, notices, true
 }
 
-// ErrDied is wrapped by the error for a sandbox whose owner was killed.
-var ErrDied = errors.New("its process was killed")
-
 // Choose finds the sandbox with that id, or the only one of that name.
 func Choose(wanted string, alive []Info, ended []Ended) (Info, error) {
 	var named []string
@@ -136,7 +133,7 @@ func Choose(wanted string, alive []Info, ended []Ended) (Info, error) {
 	case len(named) > 1:
 		return Info{}, fmt.Errorf("%d sandboxes are named %q; give one of their ids: %s", len(named), wanted, strings.Join(named, ", "))
 	case gone >= 0 && ended[gone].Died:
-		return Info{}, fmt.Errorf("the sandbox %q is gone, because %w; start it again", wanted, ErrDied)
+		return Info{}, fmt.Errorf("the sandbox %q is gone, because its process was killed; start it again", wanted)
 	case gone >= 0:
 		return Info{}, fmt.Errorf("the sandbox %q has ended; start it again", wanted)
 	default:

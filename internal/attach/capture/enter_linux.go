@@ -15,19 +15,19 @@ import (
 // process with threads may join. So a bare copy of one thread does it, and makes the sockets
 // in our own table. We own that user namespace, which is all the right that they then need.
 
-// An errand is the child's result, in memory that it shares.
-type errand struct {
+// A childResult lies in memory that the child shares.
+type childResult struct {
 	sockets socketSet
 	failure syscall.Errno
 }
 
 func makeSocketsIn(namespace *os.File) (socketSet, error) {
-	memory, err := unix.Mmap(-1, 0, int(unsafe.Sizeof(errand{})), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_ANONYMOUS)
+	memory, err := unix.Mmap(-1, 0, int(unsafe.Sizeof(childResult{})), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_ANONYMOUS)
 	if err != nil {
 		return noSockets(), os.NewSyscallError("mmap", err)
 	}
 	defer unix.Munmap(memory) //nolint:errcheck // it was just mapped
-	result := (*errand)(unsafe.Pointer(&memory[0]))
+	result := (*childResult)(unsafe.Pointer(&memory[0]))
 	result.sockets = noSockets()
 	owner, err := unix.IoctlRetInt(int(namespace.Fd()), unix.NS_GET_USERNS)
 	if err == nil {
@@ -44,7 +44,7 @@ func makeSocketsIn(namespace *os.File) (socketSet, error) {
 	if err := unix.PthreadSigmask(unix.SIG_SETMASK, &all, &usual); err != nil {
 		return noSockets(), os.NewSyscallError("rt_sigprocmask", err)
 	}
-	child, errno := runErrand(namespace.Fd(), uintptr(owner), result)
+	child, errno := forkInto(namespace.Fd(), uintptr(owner), result)
 	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &usual, nil) // it has just worked
 	if errno != 0 {
 		return noSockets(), os.NewSyscallError("clone", errno)
@@ -60,7 +60,7 @@ func makeSocketsIn(namespace *os.File) (socketSet, error) {
 
 //go:nosplit
 //go:norace
-func runErrand(network, owner uintptr, result *errand) (child uintptr, errno syscall.Errno) {
+func forkInto(network, owner uintptr, result *childResult) (child uintptr, errno syscall.Errno) {
 	if child, _, errno = syscall.RawSyscall6(unix.SYS_CLONE, unix.CLONE_FILES, 0, 0, 0, 0, 0); child != 0 || errno != 0 {
 		return child, errno
 	}

@@ -13,8 +13,8 @@ import (
 	"strings"
 )
 
-// Annotation asks for the filter. Its value names a profile.
-const Annotation = "egressbox.profile"
+// profileAnnotation asks for the filter. Its value names a profile.
+const profileAnnotation = "egressbox.profile"
 
 // A Container has its namespaces, and has run nothing yet.
 type Container struct {
@@ -63,7 +63,7 @@ func Read(input io.Reader) (Container, error) {
 			return Container{}, err
 		}
 	}
-	container := Container{PID: now.PID, Name: stored.name(), Profile: config.Annotations[Annotation], Bundle: now.Bundle}
+	container := Container{PID: now.PID, Name: stored.name(), Profile: config.Annotations[profileAnnotation], Bundle: now.Bundle}
 	for _, mount := range config.Mounts {
 		if mount.Destination == "/etc/resolv.conf" {
 			container.ResolvConf = mount.Source
@@ -85,8 +85,8 @@ func readJSON(path string, into any) error {
 
 // checkAnnotation meets misspellings because the hook's JSON matches them, so that they leave no container unfiltered.
 func (s spec) checkAnnotation() error {
-	if s.Annotations[Annotation] == "" {
-		return fmt.Errorf("the container names no profile; give it --annotation %s=NAME, with one of the profiles in your settings", Annotation)
+	if s.Annotations[profileAnnotation] == "" {
+		return fmt.Errorf("the container names no profile; give it --annotation %s=NAME, with one of the profiles in your settings", profileAnnotation)
 	}
 	return nil
 }

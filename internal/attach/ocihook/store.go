@@ -63,8 +63,8 @@ func (s stored) checkImage() error {
 		if _, isUnread := errors.AsType[*fs.PathError](readJSON(filepath.Join(dir, file.Name()), &manifest)); isUnread {
 			return fmt.Errorf("%s cannot be read, %s", dir, imageUnknown)
 		}
-		if _, has := manifest.Annotations[Annotation]; has {
-			return fmt.Errorf("the image itself has the annotation %s, and only you may choose a profile; use an image without it", Annotation)
+		if _, has := manifest.Annotations[profileAnnotation]; has {
+			return fmt.Errorf("the image itself has the annotation %s, and only you may choose a profile; use an image without it", profileAnnotation)
 		}
 	}
 	return nil

@@ -6,8 +6,8 @@ import (
 	"sync"
 )
 
-// ailments are what the shared proxy has found amiss.
-type ailments struct {
+// proxyHealth is what the shared proxy has found amiss.
+type proxyHealth struct {
 	mu           sync.Mutex
 	isStale      bool
 	emptyPresets []string
@@ -15,21 +15,21 @@ type ailments struct {
 
 // Reloaded says whether the shared proxy could put its edited files in force.
 func (s *Server) Reloaded(succeeded bool) {
-	s.ailments.mu.Lock()
-	defer s.ailments.mu.Unlock()
-	s.ailments.isStale = !succeeded
+	s.proxyHealth.mu.Lock()
+	defer s.proxyHealth.mu.Unlock()
+	s.proxyHealth.isStale = !succeeded
 	s.collector.Reloaded(succeeded)
 }
 
 // SetEmptyPresets names the presets that allow a client of the shared proxy nothing.
 func (s *Server) SetEmptyPresets(names []string) {
-	s.ailments.mu.Lock()
-	defer s.ailments.mu.Unlock()
-	s.ailments.emptyPresets = names
+	s.proxyHealth.mu.Lock()
+	defer s.proxyHealth.mu.Unlock()
+	s.proxyHealth.emptyPresets = names
 }
 
 // problems quote no file, since anyone who can reach the port can read them.
-func (a *ailments) problems() (found []string) {
+func (a *proxyHealth) problems() (found []string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.isStale {
@@ -48,7 +48,7 @@ func (s *Server) health(w http.ResponseWriter, _ *http.Request) error {
 		Version  string   `json:"version"`
 		Backend  Backend  `json:"backend"`
 		Problems []string `json:"problems,omitempty"`
-	}{"ok", s.options.Version, s.options.Backend, s.ailments.problems()}
+	}{"ok", s.options.Version, s.options.Backend, s.proxyHealth.problems()}
 	if len(report.Problems) > 0 || !report.Backend.Usable && !s.options.IsProxy {
 		report.Status = "degraded"
 	}

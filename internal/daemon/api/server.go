@@ -49,7 +49,7 @@ type Server struct {
 	credentials *credentials
 	collector   *metrics.Collector
 	backlog     *backlog
-	ailments    ailments
+	proxyHealth proxyHealth
 }
 
 // Start takes the state folder's socket and the port, and serves until Close.

@@ -31,8 +31,8 @@ const (
 	writeTimeout = 5 * time.Second
 )
 
-// ErrRunning says that this user already has a serve.
-var ErrRunning = errors.New("egressbox serve is already running")
+// errRunning says that this user already has a serve.
+var errRunning = errors.New("egressbox serve is already running")
 
 // An Observer hears what runs tell the hub. Its methods must not wait, nor call the hub.
 type Observer interface {
@@ -103,7 +103,7 @@ type run struct {
 }
 
 // Listen takes over the socket in stateDir and accepts runs until Close. It
-// fails with [ErrRunning] if another hub has it.
+// fails with errRunning if another hub has it.
 func Listen(stateDir string, metrics Metrics, observer Observer) (*Hub, error) {
 	return listenAs(stateDir, metrics, observer, os.Geteuid())
 }
@@ -137,9 +137,9 @@ func lockState(stateDir string) (*flock.Flock, error) {
 	_, err := lock.TryLockContext(ctx, lockTimeout/20)
 	if errors.Is(err, context.DeadlineExceeded) {
 		if address, err := ServeAddress(stateDir); err == nil {
-			return nil, fmt.Errorf("%w at %s; use that one, or stop it first", ErrRunning, address)
+			return nil, fmt.Errorf("%w at %s; use that one, or stop it first", errRunning, address)
 		}
-		return nil, fmt.Errorf("%w; use that one, or stop it first", ErrRunning)
+		return nil, fmt.Errorf("%w; use that one, or stop it first", errRunning)
 	}
 	return lock, err
 }

@@ -295,7 +295,7 @@ func TestSecondServeAndKilledServe(t *testing.T) {
 		t.Errorf("before the announcement: %v", err)
 	}
 	must(t, first.Announce(address, 0))
-	if _, err := Listen(dir, metrics.New(""), first); !errors.Is(err, ErrRunning) || !firstState(startRun(t, dir)) {
+	if _, err := Listen(dir, metrics.New(""), first); !errors.Is(err, errRunning) || !firstState(startRun(t, dir)) {
 		t.Errorf("a second serve: %v", err)
 	}
 	if got, err := ServeAddress(dir); err != nil || got != address {

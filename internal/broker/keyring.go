@@ -15,42 +15,42 @@ import (
 
 const authorityAdvice = "make one with `egressbox config authority FOLDER`, and have the clients trust its certificate"
 
-// A stock is the part of a broker that is read from outside.
-type stock struct {
+// A keyring is the part of a broker that is read from outside: its authority and its secrets.
+type keyring struct {
 	authority   *authority.Authority
 	credentials []*credential
-	users       int // guarded by sharedStocks
+	users       int // guarded by sharedKeyrings
 }
 
-// sharedStocks spares each of a profile's clients its own run of a secret's command, and its own certificates.
-var sharedStocks = struct {
+// sharedKeyrings spares each of a profile's clients its own run of a secret's command, and its own certificates.
+var sharedKeyrings = struct {
 	sync.Mutex
-	of map[*config.Settings]*stock
-}{of: map[*config.Settings]*stock{}}
+	of map[*config.Settings]*keyring
+}{of: map[*config.Settings]*keyring{}}
 
-func (b *Broker) openStock(ctx context.Context) (err error) {
+func (b *Broker) openKeyring(ctx context.Context) (err error) {
 	if !b.options.Shared {
-		b.stock, err = b.readStock(ctx, b.makeAuthority)
+		b.keyring, err = b.readKeyring(ctx, b.makeAuthority)
 		return err
 	}
-	sharedStocks.Lock()
-	defer sharedStocks.Unlock()
-	if b.stock = sharedStocks.of[b.options.Settings]; b.stock == nil {
-		if b.stock, err = b.readStock(ctx, b.loadAuthority); err != nil {
+	sharedKeyrings.Lock()
+	defer sharedKeyrings.Unlock()
+	if b.keyring = sharedKeyrings.of[b.options.Settings]; b.keyring == nil {
+		if b.keyring, err = b.readKeyring(ctx, b.loadAuthority); err != nil {
 			return err
 		}
-		sharedStocks.of[b.options.Settings] = b.stock
+		sharedKeyrings.of[b.options.Settings] = b.keyring
 	}
 	b.users++
 	return nil
 }
 
-func (b *Broker) readStock(ctx context.Context, findAuthority func() (*authority.Authority, error)) (*stock, error) {
+func (b *Broker) readKeyring(ctx context.Context, findAuthority func() (*authority.Authority, error)) (*keyring, error) {
 	found, err := findAuthority()
 	if err != nil {
 		return nil, err
 	}
-	s := &stock{authority: found}
+	s := &keyring{authority: found}
 	for _, entry := range b.options.Settings.Credentials {
 		loaded, err := b.load(ctx, entry)
 		if err != nil {
@@ -105,22 +105,22 @@ func whyNeeded(settings *config.Settings) string {
 
 // Close revokes the tokens of GitHub Apps that no other broker uses. It waits a few seconds at most for each App.
 func (b *Broker) Close() error {
-	if b.closed.Swap(true) || b.options.Shared && !b.leaveStock() {
+	if b.closed.Swap(true) || b.options.Shared && !b.leaveKeyring() {
 		return nil
 	}
 	return b.revoke(context.Background())
 }
 
-func (b *Broker) leaveStock() (wasLast bool) {
-	sharedStocks.Lock()
-	defer sharedStocks.Unlock()
+func (b *Broker) leaveKeyring() (wasLast bool) {
+	sharedKeyrings.Lock()
+	defer sharedKeyrings.Unlock()
 	if b.users--; b.users == 0 {
-		delete(sharedStocks.of, b.options.Settings)
+		delete(sharedKeyrings.of, b.options.Settings)
 	}
 	return b.users == 0
 }
 
-func (s *stock) revoke(ctx context.Context) error {
+func (s *keyring) revoke(ctx context.Context) error {
 	var failures []error
 	for _, c := range s.credentials {
 		if c.app == nil {
