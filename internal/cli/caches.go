@@ -111,6 +111,22 @@ func (p Pruning) takes(store cachestore.Store) bool {
 	}
 }
 
+// mentions passes over an empty store, as the list does. Every run leaves one, even outside a project.
+func (p Pruning) mentions(store cachestore.Store) bool {
+	return len(store.Parts) > 0 || len(p.Named) > 0
+}
+
+func (p Pruning) howToTakeMore() string {
+	switch {
+	case p.OlderThan > 0:
+		return ": nothing has gone unused for that long; see: egressbox cache list"
+	case p.All:
+		return ""
+	default:
+		return "; to take more, give a project, --older-than or --all"
+	}
+}
+
 // Run names each store that goes, and through warn each that was chosen and stays.
 func (p Pruning) Run(out io.Writer, warn func(string)) (status int, _ error) {
 	stores, err := listCaches()
@@ -127,14 +143,15 @@ func (p Pruning) Run(out io.Writer, warn func(string)) (status int, _ error) {
 		verb, remove = "would remove", cachestore.Store.CheckRemoval
 	}
 	chosen := slices.DeleteFunc(stores, func(store cachestore.Store) bool { return !p.takes(store) })
-	if len(chosen) == 0 {
-		warn("nothing to remove; to take more, give a project, --older-than or --all")
+	if !slices.ContainsFunc(chosen, p.mentions) {
+		warn("nothing to remove" + p.howToTakeMore())
 	}
 	for _, store := range chosen {
 		what := fmt.Sprintf("%s of %s", formatSize(store.Size), describeStore(store))
 		err := remove(store, p.Force)
 		_, holdsData := errors.AsType[*cachestore.DataError](err)
 		switch data := store.DataPaths(); {
+		case !p.mentions(store) && (err == nil || errors.Is(err, cachestore.ErrInUse)):
 		case holdsData:
 			warn(fmt.Sprintf("left %s: %v; to remove that too: egressbox cache prune --force %s", what, err, store.ID))
 		case errors.Is(err, cachestore.ErrInUse):

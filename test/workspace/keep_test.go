@@ -48,7 +48,8 @@ func TestListAndPrune(t *testing.T) {
 		u.Run("cache", "prune", "--dry-run").WantStatus(0).WantStdout("would remove 1.5 MB").WantAbsent(u.Project)
 		u.Run("cache", "prune", ".", "mistyped").WantStatus(125).WantStderr(`nothing is kept for "mistyped"`)
 		u.Run("cache", "prune").WantStatus(0).WantStdout("removed 1.5 MB").WantAbsent(u.Project)
-		u.Run("cache", "prune", "--older-than", "1d").WantStatus(0).WantStderr("nothing to remove")
+		u.Run("cache", "prune", "--older-than", "1d").WantStatus(0).WantStderr("nothing to remove").WantAbsent("--older-than")
+		u.Run("cache", "prune").WantStatus(0).WantStderr("nothing to remove", "--older-than")
 
 		running := paused(u, `pause; test -s ~/.cache/kept`)
 		u.Run("cache", "list").WantStdout(u.Project + ", in use")
@@ -59,6 +60,17 @@ func TestListAndPrune(t *testing.T) {
 		wantEqual(t, "what is left", outside(u, `ls ~/precious ~/.cache/egressbox/projects-v1 | grep -v /`).Stdout, "lock\n\nfile\n")
 		inside(u, `refused test -e ~/.cache/kept`).WantAbsent(setAside)
 	})
+}
+
+func TestPruneRemovesAnEmptyStoreWithoutNamingIt(t *testing.T) {
+	u := testnet.NewParallelUser(t)
+	inside(u.WithDir("/"), `true`)
+	u.Run("cache", "prune", "--all", "--dry-run").WantStatus(0).WantStderr("nothing to remove").WantAbsent("would remove").WantAbsent("--all")
+	u.Run("cache", "prune", "--dry-run", "/").WantStatus(0).WantStdout("would remove 0 B of /\n")
+
+	inside(u, `echo four >~/.cache/kept`)
+	wantEqual(t, "what is named", u.Run("cache", "prune", "--all").WantStatus(0).Stdout, "removed 5 B of "+u.Project+"\n")
+	u.Run("cache", "list", "--json").WantStdout("[]")
 }
 
 func TestPruneLeavesDataUnlessForced(t *testing.T) {
