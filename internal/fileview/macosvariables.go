@@ -64,7 +64,8 @@ func (b *builder) pointAtRunDir(variables map[string]string) {
 	}
 	temp := b.runDir.temp()
 	variables["TMPDIR"] = temp
-	// These programs would go to the user's shared folders, whatever TMPDIR says.
+	// These programs would go to the user's shared folders, whatever TMPDIR says. The system's bash has no such
+	// variable for here-documents, and /var/tmp stays closed: there a command could rewrite those of the host's scripts.
 	variables["TMPPREFIX"] = filepath.Join(temp, "zsh")
 	variables["xcrun_db"] = filepath.Join(temp, "xcrun_db")
 	variables["CLANG_MODULE_CACHE_PATH"] = filepath.Join(temp, "clang")
