@@ -67,8 +67,13 @@ func (s *session) memoryAtRest(b *bench) (float64, error) {
 	return s.memory()
 }
 
-func memoryOf(pid int) (float64, error) {
-	size, err := field(fmt.Sprintf("/proc/%d/smaps_rollup", pid), "Pss")
+func memoryOf(pid int) (float64, error) { return mebibytesOf(pid, "Pss") }
+
+// heapOf leaves out the pages of files, which the kernel can drop and all copies of a program share.
+func heapOf(pid int) (float64, error) { return mebibytesOf(pid, "Pss_Anon") }
+
+func mebibytesOf(pid int, name string) (float64, error) {
+	size, err := field(fmt.Sprintf("/proc/%d/smaps_rollup", pid), name)
 	if err != nil {
 		return 0, err
 	}

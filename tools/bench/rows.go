@@ -71,6 +71,7 @@ func allRows(divisor int) []row {
 	gateway.suits = func(c contestant) bool { return c.way == asGateway }
 	memory := func(name, label string, tunnels int) row {
 		r := traffic(name, label, memoryWith(tunnels))
+		r.figures = append(r.figures, figure{name + " heap", "– without the pages of files"})
 		r.isSlowForPeers, r.suits = true, func(c contestant) bool { return c.carries && c.program != "" }
 		return r
 	}

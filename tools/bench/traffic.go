@@ -79,16 +79,18 @@ func (s *session) sample(b *bench, o order, in unit) ([]float64, error) {
 // memoryWith counts as idle a tool that has carried one connection.
 func memoryWith(tunnels int) measurement {
 	return func(b *bench, c contestant) ([]float64, error) {
-		var size float64
+		var size, heap float64
 		err := b.inSession(c, func(s *session) error {
 			if _, err := s.ask(order{Load: connect, Host: allowedHost, Count: 1}); err != nil {
 				return err
 			}
 			return s.amidTunnels(keepOpen, tunnels, func() (err error) {
-				size, err = s.memoryAtRest(b)
+				if size, err = s.memoryAtRest(b); err == nil {
+					heap, err = sumOverTool(s, heapOf)
+				}
 				return err
 			})
 		})
-		return []float64{size}, err
+		return []float64{size, heap}, err
 	}
 }
