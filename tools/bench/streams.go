@@ -28,11 +28,14 @@ func readRate(stream io.Reader, duration time.Duration) (float64, error) {
 	return float64(total) / time.Since(started).Seconds(), err
 }
 
-func readUntil(stream io.Reader, buffer []byte, end time.Time) (total int, err error) {
-	for n := 0; err == nil && time.Now().Before(end); total += n {
-		n, err = stream.Read(buffer)
+func readUntil(stream io.Reader, buffer []byte, end time.Time) (total int, _ error) {
+	for time.Now().Before(end) {
+		n, err := stream.Read(buffer)
+		if total += n; err != nil {
+			return total, err
+		}
 	}
-	return total, err
+	return total, nil
 }
 
 // downloadMany has one clock for all its streams, or one that began late would have the machine to itself.
