@@ -19,7 +19,7 @@ import (
 const (
 	manyMounts        = 100
 	maxBwrapMounts    = 2000
-	maxBwrapArguments = 9000 - 3 // the last ones start init
+	maxBwrapArguments = 9000
 )
 
 const fewerMounts = "use --backend builtin, or deny whole folders instead of many files"
@@ -50,8 +50,8 @@ func startBwrap(request setup, options Options) (*launcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(args) > maxBwrapArguments {
-		return nil, fmt.Errorf("the file rules need %d arguments, and bwrap takes %d; %s", len(args), maxBwrapArguments, fewerMounts)
+	if count := len(args) + len(initCommand()); count > maxBwrapArguments {
+		return nil, fmt.Errorf("the file rules need %d arguments, and bwrap takes %d; %s", count, maxBwrapArguments, fewerMounts)
 	}
 	if started := useStandby(Bwrap, func(s *standby) bool { return s.feedBwrap(program, args, contents) }); started != nil {
 		return started, nil
@@ -72,15 +72,17 @@ func startBwrap(request setup, options Options) (*launcher, error) {
 	return started, err
 }
 
+// initCommand ends bwrap's arguments. Our own file may be hidden inside, so bwrap executes a descriptor.
+func initCommand() []string { return []string{"--", descriptorPath(executableFD), initArgument} }
+
 // spawnBwrap passes the files on from firstDataFD.
 func spawnBwrap(program string, args []string, files []*os.File) (*launcher, error) {
-	// Our own file may be hidden inside, so bwrap executes a descriptor.
 	self, err := os.Open("/proc/self/exe")
 	if err != nil {
 		return nil, err
 	}
 	defer self.Close()
-	argv := slices.Concat([]string{program}, args, []string{"--", descriptorPath(executableFD), initArgument})
+	argv := slices.Concat([]string{program}, args, initCommand())
 	// No Pdeathsig: killed just after its fork, bwrap would leave its child waiting
 	// for ever. Until --die-with-parent is armed, init sees our end by its socket.
 	return spawnLauncher(argv, &syscall.SysProcAttr{}, append([]*os.File{self}, files...)...)
