@@ -56,8 +56,10 @@ func (d desk) signIn(w *windowtest.Window) {
 
 func TestOneSignInServesEveryProject(t *testing.T) {
 	forAgents(t, "all", func(t *testing.T, d desk) {
-		d.SetLifetime(time.Second)
+		const lifetime = time.Second
+		d.SetLifetime(lifetime)
 		d.signIn(windowtest.Open(t, d.User))
+		time.Sleep(lifetime) // only time ends a token, and a quick agent can finish before that
 		d.SetLifetime(time.Hour)
 		for _, project := range []string{"~/project", "~/other"} {
 			d.Exec("git", "init", "-q", d.Path(project)).WantStatus(0)
